@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/mishear demo
+
+test: lint
+	$(BIN)/pytest
+
+# mypy must see the repository's root under the package's name.
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	link=$$(mktemp -d) && ln -s "$(CURDIR)" "$$link/mishear" && \
+	    (cd "$$link" && "$(CURDIR)/$(BIN)/mypy" --config-file mishear/pyproject.toml \
+	        --cache-dir "$(CURDIR)/.mypy_cache" mishear); \
+	    status=$$?; rm -r "$$link"; exit $$status
+
+install: .venv/installed
+
+.venv/installed: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable .
+	touch $@
+
+# robustness is a test reference only. Its own dependencies are large and unused.
+.venv/dev-installed: .venv/installed
+	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --no-deps robustness
+	touch $@

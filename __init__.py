@@ -1,0 +1,1 @@
+"""Attack speech recognisers, and train them to resist."""

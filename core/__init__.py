@@ -1,0 +1,1 @@
+"""Audio, text, batches and errors: what every other layer shares."""

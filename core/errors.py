@@ -1,0 +1,45 @@
+"""The error for a user's mistake, and the checks that raise it."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(Exception):
+    """Something that the user can put right. Commands print it as one line and exit with status 2."""
+
+
+def check_number(
+    name: str,
+    value: float,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value}")
+    for relation, bound, holds in (
+        ("at least", at_least, at_least is None or value >= at_least),
+        ("above", above, above is None or value > above),
+        ("at most", at_most, at_most is None or value <= at_most),
+        ("below", below, below is None or value < below),
+    ):
+        if not holds:
+            raise InputError(f"{name} must be {relation} {bound}, not {value}")
+
+
+def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+    if name not in options:
+        raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(options)}")
+    return options[name]
+
+
+def check_format_version(source: object, found: object, newest: int) -> None:
+    if not isinstance(found, int):
+        raise InputError(f"{source} has no mishear format version")
+    if found > newest:
+        raise InputError(f"{source} has format version {found}, and this mishear reads up to {newest}; upgrade it")

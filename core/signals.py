@@ -1,0 +1,41 @@
+"""The two forms in which speech enters a model. Both are padded at the end of their last axis."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+SAMPLE_RATE = 16_000
+
+
+class Waveforms(NamedTuple):
+    samples: Tensor  # (batch, time), at SAMPLE_RATE
+    lengths: Tensor
+
+    @classmethod
+    def from_clips(cls, clips: Sequence[Tensor]) -> "Waveforms":
+        samples = pad_sequence(list(clips), batch_first=True)
+        return cls(samples, torch.tensor([len(clip) for clip in clips], device=samples.device))
+
+    def clips(self) -> list[Tensor]:
+        return [row[:length] for row, length in zip(self.samples, self.lengths.tolist(), strict=True)]
+
+
+class Spectrograms(NamedTuple):
+    magnitudes: Tensor  # (batch, bins, frames), linear
+    lengths: Tensor
+
+
+Signal = Waveforms | Spectrograms
+
+
+def length_mask(lengths: Tensor, size: int) -> Tensor:
+    """(batch, size), true where a position is not padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def per_utterance(values: Tensor, like: Tensor) -> Tensor:
+    """Shape one value per utterance so that it broadcasts over `like`."""
+    return values.view(-1, *[1] * (like.dim() - 1))

@@ -1,0 +1,1 @@
+"""Recognisers, the pipeline that an attack sees, and model files."""

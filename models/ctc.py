@@ -1,0 +1,59 @@
+"""Connectionist temporal classification over a character alphabet."""
+
+import unicodedata
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mishear.core.errors import InputError
+from mishear.core.text import normalize
+
+ENGLISH_LABELS = "_'ABCDEFGHIJKLMNOPQRSTUVWXYZ "
+BLANK_LABEL = "_"
+
+
+class CtcAlphabet:
+    def __init__(self, labels: str) -> None:
+        if labels.count(BLANK_LABEL) != 1:
+            raise InputError(f"the labels {labels!r} need exactly one {BLANK_LABEL!r}, the CTC blank")
+        self.labels = labels
+        self.blank = labels.index(BLANK_LABEL)
+        self._ids = {label.upper(): index for index, label in enumerate(labels) if index != self.blank}
+
+    def encode(self, text: str) -> list[int]:
+        """Label ids of the normalised text. A letter with an accent that the alphabet lacks loses the accent."""
+        letters = [c if c in self._ids else unicodedata.normalize("NFD", c)[0] for c in normalize(text)]
+        if unknown := sorted(set(letters) - self._ids.keys()):
+            raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
+        return [self._ids[letter] for letter in letters]
+
+    def check_fits(self, text: str, frames: int) -> None:
+        needed = _frames_needed(self.encode(text))
+        if needed > frames:
+            raise InputError(f"{text!r} needs {needed} frames and the audio has {frames}")
+
+    def loss(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> Tensor:
+        """Per utterance, from (batch, frames, labels). A text that cannot fit gets infinity and no gradient."""
+        encoded = [self.encode(text) for text in texts]
+        targets = torch.tensor([label for ids in encoded for label in ids], dtype=torch.long, device=log_probs.device)
+        target_lengths = torch.tensor([len(ids) for ids in encoded])
+        losses = functional.ctc_loss(
+            log_probs.transpose(0, 1), targets, lengths, target_lengths, self.blank, "none", zero_infinity=True
+        )
+        needed = lengths.new_tensor([_frames_needed(ids) for ids in encoded])
+        return losses.masked_fill(needed > lengths, torch.inf)
+
+    def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+        paths = zip(log_probs.argmax(dim=-1).tolist(), lengths.tolist(), strict=True)
+        return [self._collapse(path[:length]) for path, length in paths]
+
+    def _collapse(self, path: list[int]) -> str:
+        text = "".join(self.labels[label] for label, _ in groupby(path) if label != self.blank)
+        return " ".join(text.split())
+
+
+def _frames_needed(ids: list[int]) -> int:
+    return len(ids) + sum(left == right for left, right in pairwise(ids))  # a blank must part repeats

@@ -1,0 +1,1 @@
+"""DeepSpeech2, and the reader of deepspeech.pytorch's checkpoints."""

@@ -1,0 +1,76 @@
+"""DeepSpeech2's recurrent layers, on dense (frames, batch, features) input.
+
+Packed sequences would leave oneDNN's fused LSTM and cost several times as much on a CPU. Instead each direction
+is its own RNN, and the backward one reads every clip reversed within its own length, so padding always comes last.
+"""
+
+import functools
+import logging
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mishear.core.signals import length_mask
+
+CELLS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
+
+log = logging.getLogger(__name__)
+
+
+class SequenceNorm(nn.BatchNorm1d):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(0, 1)).view_as(input)
+
+
+class RecurrentLayer(nn.Module):
+    def __init__(self, cell: str, input_size: int, hidden_size: int, bidirectional: bool, normalize: bool) -> None:
+        super().__init__()
+        self.norm = SequenceNorm(input_size) if normalize else nn.Identity()
+        self.forward_rnn = CELLS[cell](input_size, hidden_size)
+        self.backward_rnn = CELLS[cell](input_size, hidden_size) if bidirectional else None
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        inputs = self.norm(inputs)
+        outputs = _run(self.forward_rnn, inputs)
+        if self.backward_rnn is not None:
+            outputs = outputs + _reverse(_run(self.backward_rnn, _reverse(inputs, lengths)), lengths)
+        return outputs * length_mask(lengths, len(inputs)).T[..., None]
+
+
+class Lookahead(nn.Module):
+    """Lets a unidirectional network see a few frames ahead."""
+
+    def __init__(self, features: int, context: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(features, features, context, groups=features, bias=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        padded = functional.pad(inputs.permute(1, 2, 0), (0, self.conv.kernel_size[0] - 1))
+        return functional.hardtanh(self.conv(padded), 0.0, 20.0).permute(2, 0, 1)
+
+
+def _reverse(inputs: Tensor, lengths: Tensor) -> Tensor:
+    frames, batch, _ = inputs.shape
+    steps = torch.arange(frames, device=inputs.device)[:, None]
+    rows = torch.where(steps < lengths, lengths - 1 - steps, steps) * batch + torch.arange(batch, device=inputs.device)
+    return inputs.flatten(0, 1).index_select(0, rows.flatten()).view_as(inputs)
+
+
+def _run(rnn: nn.Module, inputs: Tensor) -> Tensor:
+    if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not _cpu_runs_rnn_in(torch.get_autocast_dtype("cpu")):
+        with torch.autocast("cpu", enabled=False):
+            return rnn(inputs.float())[0]
+    return rnn(inputs)[0]
+
+
+@functools.cache
+def _cpu_runs_rnn_in(dtype: torch.dtype) -> bool:
+    """oneDNN raises where it has no kernel, as for bfloat16 with only AVX2, and no public flag says where that is."""
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng([]):
+            nn.LSTM(1, 1)(torch.zeros(1, 1, 1))[0].sum().backward()
+    except (RuntimeError, ValueError):
+        log.warning("This CPU has no %s RNN, so the recurrent layers run in float32.", dtype)
+        return False
+    return True

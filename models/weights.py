@@ -1,0 +1,25 @@
+"""Putting stored weights into a model, all of them or none."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from torch import Tensor
+
+from mishear.core.errors import InputError
+
+
+def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    """Refuse a file whose weights are not exactly the expected names and shapes, or are not finite."""
+    if missing := sorted(expected.keys() - found.keys()):
+        raise InputError(f"{path} lacks the weight {_first_of(missing)}")
+    if unexpected := sorted(found.keys() - expected.keys()):
+        raise InputError(f"{path} has the unexpected weight {_first_of(unexpected)}")
+    for name, weight in found.items():
+        if weight.shape != expected[name].shape:
+            raise InputError(f"{path}: {name} has shape {list(weight.shape)}, not {list(expected[name].shape)}")
+        if not weight.isfinite().all():
+            raise InputError(f"{path}: {name} holds NaN or infinite values")
+
+
+def _first_of(names: list[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")

@@ -1,0 +1,1 @@
+"""Error rates, distortion and the result record."""

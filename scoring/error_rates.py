@@ -1,0 +1,56 @@
+"""Word and character error rates, summed over a whole set and divided once."""
+
+from collections.abc import Sequence
+
+import jiwer
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from mishear.core.text import normalize
+
+
+class ErrorRates(Metric):
+    """WER, CER, MER, WIL and WIP as fractions, from jiwer's alignments of normalised text. CER ignores spaces."""
+
+    full_state_update = False
+    words: Tensor
+    characters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Hits, substitutions, deletions and insertions.
+        self.add_state("words", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
+        self.add_state("characters", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
+
+    def update(self, references: Sequence[str], hypotheses: Sequence[str]) -> None:
+        said, heard = [normalize(text) for text in references], [normalize(text) for text in hypotheses]
+        self.words += self._counts(jiwer.process_words(said, heard))
+        self.characters += self._counts(jiwer.process_characters(_without_spaces(said), _without_spaces(heard)))
+
+    def compute(self) -> dict[str, float]:
+        hits, substitutions, deletions, insertions = self.words.tolist()
+        said, heard = hits + substitutions + deletions, hits + substitutions + insertions
+        errors = substitutions + deletions + insertions
+        preserved = hits * hits / (said * heard) if hits else float(errors == 0)
+        return {
+            "wer": errors / max(said, 1),
+            "cer": int(self.characters[1:].sum()) / max(int(self.characters[:3].sum()), 1),
+            "mer": errors / max(hits + errors, 1),
+            "wil": 1 - preserved,
+            "wip": preserved,
+        }
+
+    def _counts(self, alignment: jiwer.WordOutput | jiwer.CharacterOutput) -> Tensor:
+        counts = [alignment.hits, alignment.substitutions, alignment.deletions, alignment.insertions]
+        return torch.tensor(counts, device=self.words.device)
+
+
+def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
+    metric = ErrorRates()
+    metric.update(references, hypotheses)
+    return metric.compute()
+
+
+def _without_spaces(texts: list[str]) -> list[str]:
+    return [text.replace(" ", "") for text in texts]
