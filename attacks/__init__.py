@@ -1,0 +1,1 @@
+"""Threats, objectives, update rules and the one loop that joins them."""
