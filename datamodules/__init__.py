@@ -1,0 +1,1 @@
+"""Corpora, and their batching by length."""

@@ -1,0 +1,60 @@
+"""Random changes to training audio.
+
+SpecAugment's masks are rendered back to a waveform, so the inner attack sees exactly what the model then learns from.
+"""
+
+import random
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mishear.core.audio import resample
+from mishear.core.errors import check_number
+from mishear.core.signals import Waveforms
+from mishear.core.stft import Stft
+
+_STFT = Stft()
+_LARGEST_MASKED_SHARE = 0.1  # of a clip's frames, for one mask: a short clip must keep its word
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to each training clip. Zero turns one off.
+
+    Args:
+        speed: The largest change of speed, as a share.
+        gain_db: The largest change of level.
+        masks: How many frequency bands, and how many stretches of time, are silenced.
+        mask_bins: The widest band, in bins of 50 Hz.
+        mask_frames: The longest stretch, in frames of 10 ms.
+    """
+
+    speed: float = 0.0
+    gain_db: float = 0.0
+    masks: int = 0
+    mask_bins: int = 15
+    mask_frames: int = 15
+
+    def __post_init__(self) -> None:
+        check_number("augment.speed", self.speed, at_least=0, at_most=0.5)
+        check_number("augment.gain_db", self.gain_db, at_least=0, at_most=60)
+        check_number("augment.masks", self.masks, at_least=0)
+        check_number("augment.mask_bins", self.mask_bins, at_least=0, below=_STFT.bins)
+        check_number("augment.mask_frames", self.mask_frames, at_least=0)
+
+    def apply(self, clip: Tensor, rng: random.Random) -> Tensor:
+        # Whole percents keep the resampling kernel small.
+        clip = resample(clip, round(100 * (1 + rng.uniform(-self.speed, self.speed))), 100)
+        if self.masks:
+            clip = self._masked(clip, rng)
+        clip = clip * 10 ** (rng.uniform(-self.gain_db, self.gain_db) / 20)
+        return clip / clip.abs().max().clamp_min(1.0)
+
+    def _masked(self, clip: Tensor, rng: random.Random) -> Tensor:
+        audio = Waveforms.from_clips([clip])
+        spectrum = _STFT.analyze(audio)
+        longest = min(self.mask_frames, int(_LARGEST_MASKED_SHARE * spectrum.shape[2]))
+        for axis, widest in [(1, self.mask_bins), (2, longest)] * self.masks:
+            width = rng.randint(0, widest)
+            spectrum.narrow(axis, rng.randint(0, spectrum.shape[axis] - width), width).zero_()
+        return _STFT.synthesize(spectrum, audio)[0]

@@ -1,0 +1,86 @@
+"""What a corpus reader returns, and how a corpus is split."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mishear.core.batch import Transcripts
+from mishear.core.errors import InputError
+from mishear.core.seeding import derive_seed
+
+Split = Literal["train", "validation", "test"]
+
+_HELD_OUT_SHARE = 0.07
+_MOST_HELD_OUT = 500
+_FEWEST_SPEAKERS_TO_HOLD_ONE_OUT = 10
+
+
+class Utterance(NamedTuple):
+    id: str
+    path: Path
+    texts: Transcripts
+    speaker: str | None = None
+
+
+Reader = Callable[[], list[Utterance]]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A reader for each split, so that only the splits in use are listed or downloaded."""
+
+    name: str
+    train: Reader | None
+    test: Reader | None
+    validation: Reader | None = None
+
+    @classmethod
+    def unsplit(cls, name: str, reader: Reader) -> "Corpus":
+        """One set, used for whatever the command does."""
+        return cls(name, train=reader, test=reader)
+
+    def read(self, split: Split) -> list[Utterance]:
+        if split == "test":
+            return self._checked("test", self.test)
+        if self.validation is not None:
+            return self._checked(split, self.train if split == "train" else self.validation)
+        kept, held_out = hold_out(self._checked("train", self.train))
+        return kept if split == "train" else held_out
+
+    def read_as_validation(self) -> list[Utterance]:
+        """All of an unsplit set; of a whole corpus, its validation split and never its test split."""
+        return self.read("test" if self.train is self.test else "validation")
+
+    def _checked(self, split: Split, reader: Reader | None) -> list[Utterance]:
+        if reader is None:
+            raise InputError(f"{self.name} has no {split} split; give the path of the split to use")
+        utterances = reader()
+        if not utterances:
+            raise InputError(f"{self.name} lists no utterances")
+        repeated, count = Counter(utterance.id for utterance in utterances).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{self.name} lists {repeated} {count} times")
+        return utterances
+
+
+def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
+    """Split off a validation set, by speaker where there are enough of them.
+
+    The choice ignores the seed, so a fine-tuned model is never validated on what its parent trained on.
+    """
+    if len(utterances) < 2:
+        raise InputError("training needs at least 2 utterances, since one is held out for validation")
+    by_speaker = len({utterance.speaker for utterance in utterances}) >= _FEWEST_SPEAKERS_TO_HOLD_ONE_OUT
+    groups = [utterance.speaker if by_speaker else utterance.id for utterance in utterances]
+    sizes = Counter(groups)
+    wanted = min(_HELD_OUT_SHARE * len(utterances), _MOST_HELD_OUT)
+    chosen, count = set(), 0
+    for group in sorted(sizes, key=derive_seed)[:-1]:
+        if count >= wanted:
+            break
+        chosen.add(group)
+        count += sizes[group]
+    pairs = list(zip(utterances, groups, strict=True))
+    return [u for u, group in pairs if group not in chosen], [u for u, group in pairs if group in chosen]

@@ -1,0 +1,80 @@
+"""LibriSpeech: one split, or the folder that holds several."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from mishear.core.download import cache_folder, fetch_folder
+from mishear.core.errors import choose
+from mishear.core.files import read_text
+from mishear.datamodules.corpus import Corpus, Reader, Utterance
+
+OPENSLR_URL = "https://www.openslr.org/resources"
+# OpenSLR's resource number, and the archive's MD5.
+ARCHIVES = {
+    "dev-clean": (12, "42e2234ba48799c1f50f24a7926300a1"),
+    "dev-other": (12, "c8d0bcc9cca99d4f8b62fcc847357931"),
+    "test-clean": (12, "32fa31d27d2e1cad72775fee3f4849a9"),
+    "test-other": (12, "fb5a50374b501bb3bac4815ee91d3135"),
+    "train-clean-100": (12, "2a93770f6d5c6c964bc36631d331a522"),
+    "train-clean-360": (12, "c0e676e450a7ff2f54aeade5171606fa"),
+    "train-other-500": (12, "d1a0fd59409feb2c614ce4d30c387708"),
+    "dev-clean-2": (31, "6d7ab67ac6a1d2c993d050e16d61080d"),
+    "train-clean-5": (31, "5df7d4e78065366204ca6845bb08f490"),
+}
+_TRANSCRIPTS = "*/*/[!.]*.trans.txt"  # not the "._" twins that macOS leaves on foreign disks
+
+
+def is_librispeech_split(folder: Path) -> bool:
+    return any(folder.glob(_TRANSCRIPTS))
+
+
+def is_librispeech_root(folder: Path) -> bool:
+    return any(is_librispeech_split(folder / split) for split in ARCHIVES)
+
+
+def open_librispeech_split(folder: Path) -> Corpus:
+    return Corpus.unsplit(str(folder), partial(_read, [folder]))
+
+
+def open_librispeech_root(root: Path) -> Corpus:
+    """Trains on every training split present; validates and tests on the clean split where there is one."""
+
+    def reader(prefix: str, most: int | None = None) -> Reader | None:
+        folders = [root / split for split in ARCHIVES if split.startswith(prefix) and (root / split).is_dir()]
+        return partial(_read, folders[:most]) if folders else None
+
+    return Corpus(str(root), train=reader("train"), test=reader("test", 1), validation=reader("dev", 1))
+
+
+def download_librispeech(split: str | None) -> Corpus:
+    if split is not None:
+        choose("LibriSpeech split", split, ARCHIVES)
+        return Corpus.unsplit(f"librispeech/{split}", partial(_download_and_read, split))
+    return Corpus(
+        "librispeech",
+        train=partial(_download_and_read, "train-clean-100", "train-clean-360", "train-other-500"),
+        test=partial(_download_and_read, "test-clean"),
+        validation=partial(_download_and_read, "dev-clean"),
+    )
+
+
+def _download_and_read(*splits: str) -> list[Utterance]:
+    folders = []
+    for split in splits:
+        number, md5 = ARCHIVES[split]
+        inner = f"LibriSpeech/{split}"
+        folders.append(
+            fetch_folder(f"{OPENSLR_URL}/{number}/{split}.tar.gz", cache_folder() / "data" / inner, inner, md5)
+        )
+    return _read(folders)
+
+
+def _read(folders: Sequence[Path]) -> list[Utterance]:
+    # Keyed by id, because Mini LibriSpeech repeats utterances of the full splits.
+    utterances = {}
+    for transcript in sorted(path for folder in folders for path in folder.glob(_TRANSCRIPTS)):
+        for fields in filter(None, map(str.split, read_text(transcript).splitlines())):
+            name, text = fields[0], " ".join(fields[1:])
+            utterances[name] = Utterance(name, transcript.with_name(f"{name}.flac"), (text,), name.split("-")[0])
+    return list(utterances.values())

@@ -1,0 +1,29 @@
+"""The corpus `sample`."""
+
+import csv
+import io
+from functools import partial
+from pathlib import Path
+
+from mishear.core.files import read_text
+from mishear.datamodules.corpus import Corpus, Split, Utterance
+
+FOLDER = Path(__file__).parent
+INDEX = FOLDER / "sentences.tsv"
+
+
+def audio_path(name: str) -> Path:
+    return FOLDER / "audio" / f"{name}.opus"
+
+
+def open_sample() -> Corpus:
+    return Corpus("sample", partial(_read, "train"), partial(_read, "test"), partial(_read, "validation"))
+
+
+def _read(split: Split) -> list[Utterance]:
+    rows = csv.DictReader(io.StringIO(read_text(INDEX)), delimiter="\t")
+    return [
+        Utterance(row["id"], audio_path(row["id"]), (row["text"],), row["voice"])
+        for row in rows
+        if row["split"] == split
+    ]
