@@ -1,0 +1,25 @@
+# Parenza et al.'s protocol: 15 epochs on PGD examples, with eps rising from 0 over the first 10.
+# Every other recipe and config file starts from these values.
+eps: 0.1
+attack: pgd
+steps: 3
+adversary:
+  ramp_share: 0.6667
+  clean_share: 0.0
+optimizer:
+  lr: 0.001
+  dropout: 0.1
+network:
+  conv_channels: 8
+  rnn_layers: 3
+  hidden_size: 160
+  magnitude_gain: 100.0
+augment:
+  speed: 0.12
+  gain_db: 10.0
+  masks: 2
+loader:
+  batch_size: 12
+trainer:
+  max_epochs: 15
+  gradient_clip_val: 1.0

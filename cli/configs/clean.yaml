@@ -1,0 +1,14 @@
+# Ordinary training of a small DeepSpeech2 from scratch. On AN4 this makes ds2-an4.
+eps: 0.0
+optimizer:
+  lr: 0.002
+  warmup_share: 0.2
+  dropout: 0.2
+augment:
+  speed: 0.12
+  gain_db: 10.0
+  masks: 2
+loader:
+  batch_size: 12
+trainer:
+  max_epochs: 60

@@ -1,0 +1,48 @@
+"""`mishear demo`: `train`, then `evaluate`, on the bundled synthetic speech."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from mishear.cli import evaluate, run_folder, train
+from mishear.cli.parsing import command_parser, parse
+from mishear.cli.trainer import add_trainer_options
+
+_STARTING_MODEL = "ds2-sample"
+_BUDGETS = ("0", "0.1", "0.3")
+
+log = logging.getLogger(__name__)
+
+
+def run(argv: Sequence[str]) -> None:
+    parser = command_parser("demo")
+    parser.add_argument("--out", type=str | None, help="A new folder; runs/demo, runs/demo-2 and so on if unset.")
+    parser.add_argument("--epochs", type=int | None, help="Epochs of adversarial training, in place of the recipe's.")
+    parser.add_argument("--limit", type=int | None, help="Use at most this many utterances of each split.")
+    add_trainer_options(parser, training=False)
+    options = parse(parser, argv)
+    folder = _first_free_folder() if options.out is None else Path(options.out).expanduser()
+    run_folder.check_unused(folder)
+    shared = ["--data", "sample"]
+    for key, value in options.items():
+        if key not in ("out", "epochs") and value != parser.get_default(key):
+            shared += [f"--{key}", str(value)]
+
+    training = ["--config", "demo", "--recognizer", _STARTING_MODEL, *shared, "--out", str(folder / "train")]
+    training += [] if options.epochs is None else ["--epochs", str(options.epochs)]
+    log.info("Hardening a small model on synthetic speech:\n  mishear train %s", shlex.join(training))
+    hardened = train.train(training)
+
+    evaluation = ["--recognizer", _STARTING_MODEL, str(hardened), *shared, "--eps", *_BUDGETS, "--save-audio"]
+    evaluation += ["--out", str(folder / "evaluate")]
+    log.info(
+        "\nAttacking both models on sentences that neither trained on:\n  mishear evaluate %s", shlex.join(evaluation)
+    )
+    evaluate.run(evaluation)
+
+
+def _first_free_folder() -> Path:
+    folders = (Path("runs", "demo" if number == 1 else f"demo-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())

@@ -1,0 +1,66 @@
+"""`mishear COMMAND`. Nothing heavy is imported until a command is chosen."""
+
+import argparse
+import importlib
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from mishear.core.errors import InputError
+
+COMMANDS = {
+    "demo": "harden a small model on bundled synthetic speech, and compare before and after",
+    "train": "train a recogniser, adversarially or on clean speech",
+    "evaluate": "measure error rates across models and attack budgets",
+    "transcribe": "print what a recogniser hears in audio files",
+}
+# Advice from Lightning that does not apply to this program, or that a user cannot act on.
+_IRRELEVANT_WARNINGS = (
+    r".*does not have many workers",
+    r".*LeafSpec.*is deprecated",
+    r".*smaller than the logging interval",
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments or arguments[0] in ("-h", "--help", "--version"):
+        _overview().parse_args(arguments[:1] or ["--help"])
+    try:
+        if arguments[0] not in COMMANDS:
+            raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
+        command = importlib.import_module(f"mishear.cli.{arguments[0]}")
+        _configure_messages()
+        command.run(arguments[1:])
+    except (InputError, OSError) as error:
+        print("mishear: error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mishear",
+        description="Attack speech recognisers, and train them to resist.",
+        epilog="`mishear COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"mishear {version('mishear')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _configure_messages() -> None:
+    ours = logging.getLogger("mishear")
+    ours.handlers = [logging.StreamHandler(sys.stderr)]
+    ours.setLevel(logging.INFO)
+    ours.propagate = False
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    for pattern in _IRRELEVANT_WARNINGS:
+        warnings.filterwarnings("ignore", pattern)

@@ -1,0 +1,27 @@
+"""`mishear transcribe`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from mishear.cli.parsing import command_parser, parse
+from mishear.core.audio import audio_seconds, read_audio
+from mishear.core.signals import Waveforms
+from mishear.models.catalog import load_recognizer
+from mishear.models.pipeline import Pipeline
+
+
+def run(argv: Sequence[str]) -> None:
+    parser = command_parser("transcribe")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="Audio of any common format, rate and channel count.")
+    parser.add_argument("--recognizer", type=str, required=True, help="A model name or file.")
+    options = parse(parser, argv)
+    for file in options.files:
+        audio_seconds(Path(file))  # name a bad file before any work is done
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    pipeline = Pipeline(load_recognizer(options.recognizer)).to(device)
+    for file in options.files:
+        (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
+        for text in texts:
+            print(f"{file}\t{text}", flush=True)

@@ -1,0 +1,1 @@
+"""Adversarial training and robustness evaluation under a Lightning Trainer."""

@@ -1,0 +1,128 @@
+"""Madry et al.'s min-max training: the attack raises the loss, then the weights lower it."""
+
+import random
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from mishear.attacks.settings import AttackSettings
+from mishear.core.batch import Batch
+from mishear.core.errors import InputError
+from mishear.core.seeding import derive_seed
+from mishear.core.signals import Signal
+from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.models.pipeline import Pipeline
+from mishear.models.recognizer import Recognizer
+from mishear.scoring.error_rates import ErrorRates
+
+SCORE = "val_score"  # the mean of the clean and the attacked WER; lower is better
+
+
+class AdversarialTraining(LightningModule):
+    """With eps 0 this is ordinary training."""
+
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        eps: float,
+        attack: AttackSettings | None = None,
+        adversary: Adversary | None = None,
+        optimizer: Optimizer | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.pipeline = Pipeline(recognizer).train()
+        self.eps = eps
+        self.adversary = adversary or Adversary()
+        self.optimizer_settings = optimizer or Optimizer()
+        self.seed = seed
+        attack = attack or AttackSettings()
+        self.inner_attack = replace(attack.build(self.pipeline, eps), keep_best=False)
+        validation = AttackSettings(threat=attack.threat, steps=self.adversary.validation_steps)
+        self.validation_attack = validation.build(self.pipeline, eps, seed)
+        self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
+        for module in recognizer.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = self.optimizer_settings.dropout
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        settings, weights = self.optimizer_settings, list(self.parameters())
+        groups: list[dict[str, Any]] = [
+            {"params": [weight for weight in weights if weight.dim() > 1]},
+            {"params": [weight for weight in weights if weight.dim() <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(groups, settings.lr, weight_decay=settings.weight_decay)
+        steps = self.trainer.estimated_stepping_batches
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: settings.lr_factor((step + 0.5) / steps))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.
+        step_seed = derive_seed(self.seed, self.current_epoch, batch_index)
+        torch.manual_seed(step_seed)
+        eps = self.eps * self.adversary.eps_factor((self.global_step + 1) / self.trainer.estimated_stepping_batches)
+        signal, failures = self._training_input(batch, eps, step_seed)
+
+        losses = self.pipeline.loss(signal, batch.texts)
+        characters = losses.new_tensor([max(1, sum(map(len, texts))) for texts in batch.texts])
+        too_short = losses.isposinf()  # sped up until its text no longer fits
+        loss = (losses.masked_fill(too_short, 0.0) / characters).mean()
+
+        per_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(batch.ids)}
+        self.log("train_loss", loss, **per_epoch)
+        self.log("eps", eps, reduce_fx="max", **per_epoch)
+        counts = {"attack_failures": float(failures), "skipped_clips": too_short.sum().float()}
+        self.log_dict(counts, reduce_fx="sum", **per_epoch)
+        return loss
+
+    def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, int]:
+        rng = random.Random(seed)
+        rows = [row for row in range(len(batch.ids)) if rng.random() >= self.adversary.clean_share]
+        if eps == 0 or not rows:
+            return batch.waveforms, 0
+        example = replace(self.inner_attack, eps=eps, seed=seed)(self.pipeline, batch.select(rows))
+        failures = sum(failure is not None for failure in example.failures)
+        if len(rows) == len(batch.ids):
+            return example.signal, failures
+        threat = self.inner_attack.threat(self.pipeline, batch.waveforms, eps)
+        delta = threat.zero()
+        delta[rows] = example.delta
+        return threat.render(delta), failures
+
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        references = list(chain(*batch.texts))
+        self.clean_errors.update(references, list(chain(*self.pipeline.transcribe(batch.waveforms))))
+        if self.eps == 0:
+            return
+        example = self.validation_attack(self.pipeline, batch)
+        # An attack that could not run must not make these weights look like the best.
+        heard = zip(self.pipeline.transcribe(example.signal), example.failures, strict=True)
+        self.attacked_errors.update(references, ["" if failure else text for texts, failure in heard for text in texts])
+
+    def test_step(self, batch: Batch, batch_index: int) -> None:
+        self.validation_step(batch, batch_index)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_error_rates("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_error_rates("test")
+
+    def on_train_epoch_end(self) -> None:
+        if not all(weight.isfinite().all() for weight in self.parameters()):
+            raise InputError(f"training diverged in epoch {self.current_epoch + 1}; lower optimizer.lr")
+
+    def _log_error_rates(self, stage: str) -> None:
+        metrics = {stage: self.clean_errors} | ({f"{stage}_attacked": self.attacked_errors} if self.eps else {})
+        wers = []
+        for prefix, metric in metrics.items():
+            rates = metric.compute()
+            metric.reset()
+            self.log_dict({f"{prefix}_wer": rates["wer"], f"{prefix}_cer": rates["cer"]})
+            wers.append(rates["wer"])
+        self.log(f"{stage}_score", sum(wers) / len(wers))

@@ -1,0 +1,39 @@
+"""Progress on standard error, which leaves standard output to the results."""
+
+import logging
+import time
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LINES = 60
+
+log = logging.getLogger(__name__)
+
+
+class Progress(Callback):
+    """A bar on a terminal; in a log file, a line now and then."""
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._open(f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", trainer.num_training_batches)
+
+    def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._open("evaluating", sum(trainer.num_test_batches))
+
+    def _open(self, title: str, batches: float) -> None:
+        self._bar = tqdm(desc=title, total=batches, unit="batch", leave=False, disable=None)
+        self._title, self._done, self._last_line = title, 0, time.monotonic()
+
+    def _advance(self, *_: Any, **__: Any) -> None:
+        self._bar.update()
+        self._done += 1
+        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            log.info("%s: batch %d of %d", self._title, self._done, self._bar.total)
+            self._last_line = time.monotonic()
+
+    def _close(self, *_: Any, **__: Any) -> None:
+        self._bar.close()
+
+    on_train_batch_end = on_test_batch_end = _advance
+    on_train_epoch_end = on_test_epoch_end = _close

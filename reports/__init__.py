@@ -1,0 +1,1 @@
+"""Tables and figures, all made from result records."""

@@ -1,0 +1,98 @@
+"""The paper's figures: error rates by model and budget, and a spectrogram beside its change."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mishear.core.audio import read_audio
+from mishear.core.signals import SAMPLE_RATE, Waveforms
+from mishear.core.stft import Stft
+from mishear.reports.summary import Cell
+from mishear.reports.table import budget_label
+from mishear.scoring.records import Result
+
+_STYLE = {"text.parse_math": False, "savefig.dpi": 130, "axes.titlesize": 10, "axes.axisbelow": True}
+_DYNAMIC_RANGE_DB = 70
+_MOST_CHANGE_PANELS = 3
+
+
+def draw_figures(cells: Sequence[Cell], results: Sequence[Result], folder: Path) -> None:
+    figures = folder / "figures"
+    figures.mkdir(exist_ok=True)
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        error_rate_figure(cells).savefig(figures / "error_rates.png")
+        if examples := _examples(results):
+            spectrogram_figure(examples, folder).savefig(figures / "spectrogram.png")
+
+
+def error_rate_figure(cells: Sequence[Cell]) -> Figure:
+    figure = Figure((10, 4.2), layout="constrained")
+    for axes, rate in zip(figure.subplots(1, 2), ("wer", "cer"), strict=True):
+        _draw_rates(axes, cells, rate)
+    first, lines = cells[0], figure.axes[0].lines
+    figure.suptitle(f"{first.attack} ({first.steps} steps) under {first.threat}, {first.utterances} utterances")
+    figure.legend(lines, [str(line.get_gid()) for line in lines], loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
+    """One utterance, and what the attack on each model did to the delivered audio."""
+    figure = Figure((10, 2.4 * (1 + len(examples))), layout="constrained")
+    panels = figure.subplots(1 + len(examples), sharex=True)
+    clean = _magnitudes(folder / str(examples[0].clean_audio))
+    floor = clean.max() * 10 ** (-_DYNAMIC_RANGE_DB / 20)
+    title = f"{examples[0].id}, clean: {_quoted(examples[0].references)}"
+    _draw_image(panels[0], 20 * np.log10(clean + floor), title, "magnitude, dB", "magma")
+    changes = [20 * np.log10((_magnitudes(folder / str(row.audio)) + floor) / (clean + floor)) for row in examples]
+    limit = max(float(np.quantile(np.abs(changes), 0.99)), 0.01)
+    for panel, row, change in zip(panels[1:], examples, changes, strict=True):
+        title = f"Change at {budget_label(row.eps)} against {row.recognizer}\nheard as {_quoted(row.hypotheses)}"
+        _draw_image(panel, change, title, "change, dB", "RdBu_r", limit)
+    panels[-1].set_xlabel("seconds")
+    return figure
+
+
+def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
+    budgets = sorted({cell.eps for cell in cells})
+    for index, model in enumerate(dict.fromkeys(cell.recognizer for cell in cells)):
+        own = sorted((cell for cell in cells if cell.recognizer == model), key=lambda cell: cell.eps)
+        for key, source, style in ((f"feature_{rate}", "spectrogram", "o--"), (rate, "16-bit audio", ".-")):
+            rates = np.array([getattr(cell, key) for cell in own], dtype=float)
+            if not np.isnan(rates).all():
+                places = [budgets.index(cell.eps) for cell in own]
+                axes.plot(places, 100 * rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
+    axes.set_xticks(range(len(budgets)), [f"{eps:g}" if eps else "clean" for eps in budgets])
+    axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, None))
+    axes.grid(alpha=0.3)
+
+
+def _draw_image(axes: Axes, image: np.ndarray, title: str, unit: str, colours: str, limit: float | None = None) -> None:
+    extent = (0, image.shape[1] * Stft.hop / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
+    drawn = axes.imshow(image, colours, aspect="auto", origin="lower", extent=extent, vmin=limit and -limit, vmax=limit)
+    axes.set(title=title, ylabel="kHz")
+    axes.figure.colorbar(drawn, ax=axes, label=unit, pad=0.01)
+
+
+def _examples(results: Sequence[Result]) -> list[Result]:
+    """One saved utterance's rows at the largest budget under 1, or else at the smallest."""
+    saved = [result for result in results if result.audio and result.eps and result.failure is None]
+    if not saved:
+        return []
+    budgets = {result.eps for result in saved}
+    eps = max((eps for eps in budgets if eps < 1), default=min(budgets))
+    rows = [result for result in saved if result.eps == eps]
+    ids = list(dict.fromkeys(result.id for result in rows))
+    return [result for result in rows if result.id == ids[len(ids) // 2]][:_MOST_CHANGE_PANELS]
+
+
+def _magnitudes(path: Path) -> np.ndarray:
+    return Stft().magnitudes(Waveforms.from_clips([read_audio(path)])).magnitudes[0].numpy()
+
+
+def _quoted(texts: list[str]) -> str:
+    text = " | ".join(texts)
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
