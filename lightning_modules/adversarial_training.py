@@ -76,7 +76,7 @@ class AdversarialTraining(LightningModule):
         per_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(batch.ids)}
         self.log("train_loss", loss, **per_epoch)
         self.log("eps", eps, reduce_fx="max", **per_epoch)
-        counts = {"attack_failures": float(failures), "skipped_clips": too_short.sum().float()}
+        counts: dict[str, Any] = {"attack_failures": float(failures), "skipped_clips": too_short.sum().float()}
         self.log_dict(counts, reduce_fx="sum", **per_epoch)
         return loss
 

@@ -1,0 +1,127 @@
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+
+from mishear.cli.main import main
+from mishear.core.audio import read_audio
+from mishear.core.batch import Batch
+from mishear.core.signals import Waveforms
+from mishear.datamodules.catalog import open_corpus
+from mishear.models.catalog import load_recognizer
+from mishear.models.deepspeech2.architecture import Architecture
+from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.pipeline import Pipeline
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("MISHEAR_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def test_data(repository):
+    folder = Path(os.environ.get("MISHEAR_TEST_DATA", repository.parent / "shared")).resolve()
+    if not (folder / "data" / "an4").is_dir():
+        pytest.skip("needs real speech and reference checkpoints; set MISHEAR_TEST_DATA (see docs/development.md)")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def an4(test_data):
+    return test_data / "data" / "an4"
+
+
+@pytest.fixture(scope="session")
+def reference(test_data):
+    return test_data / "reference" / "deepspeech"
+
+
+@pytest.fixture(scope="session")
+def make_batch():
+    def make(clips, texts):
+        audio, lengths = Waveforms.from_clips(clips)
+        return Batch([f"clip-{index}" for index in range(len(clips))], audio, lengths, [(text,) for text in texts])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def utterances(an4):
+    """Three real utterances of 1 to 3 s, from speakers that ds2-an4 did not train on."""
+    held_out = open_corpus(str(an4)).read("validation")
+    return [min(held_out, key=lambda u: abs(u.path.stat().st_size / 32000 - seconds)) for seconds in (1, 3, 2)]
+
+
+@pytest.fixture
+def speech(utterances, make_batch):
+    return make_batch([read_audio(u.path) for u in utterances], [u.texts[0] for u in utterances])
+
+
+@pytest.fixture
+def manifest(utterances, tmp_path):
+    folder = tmp_path / "corpus"
+    folder.mkdir()
+    for utterance in utterances:
+        shutil.copyfile(utterance.path, folder / f"{utterance.id}.wav")
+        (folder / f"{utterance.id}.txt").write_text(utterance.texts[0])
+    path = folder / "manifest.csv"
+    path.write_text("".join(f"{u.id}.wav,{u.id}.txt\n" for u in utterances))
+    return path
+
+
+@pytest.fixture
+def trained():
+    return Pipeline(load_recognizer("ds2-an4"))
+
+
+@pytest.fixture
+def tiny():
+    torch.manual_seed(0)
+    return DeepSpeech2(Architecture(conv_channels=4, rnn_layers=2, hidden_size=16))
+
+
+@pytest.fixture
+def mishear(capsys):
+    """Runs a command in this process, and checks its exit status."""
+
+    def run(*arguments, status=0):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def refused(mishear):
+    """Runs a command that must stop with one line and status 2, and returns the line."""
+
+    def run(*arguments):
+        printed = mishear(*arguments, status=2)
+        assert printed.out == ""
+        (line,) = printed.err.splitlines()
+        return line
+
+    return run

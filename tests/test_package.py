@@ -1,0 +1,79 @@
+"""The package as a user installs it, away from the checkout."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from mishear.datamodules.catalog import open_corpus
+
+
+def run(*command, **options):
+    finished = subprocess.run([str(part) for part in command], capture_output=True, text=True, **options)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished
+
+
+@pytest.fixture(scope="module")
+def source(repository, tmp_path_factory):
+    """A git repository of what the working tree would commit."""
+    folder = tmp_path_factory.mktemp("source")
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=repository).stdout
+    for name in filter(lambda name: (repository / name).is_file(), listed.split("\0")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(repository / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Snapshot"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+def install(requirement, folder):
+    """Returns a runner for the installed command, with no FFmpeg or other program on its PATH."""
+    site = folder / "site"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, requirement)
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mishear"}
+    options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")}, "cwd": folder}
+    assert str(site) in run(sys.executable, "-c", "import mishear.cli as cli; print(cli.__file__)", **options).stdout
+    return lambda *arguments: run(site / "bin" / "mishear", *arguments, **options)
+
+
+def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path)("demo")
+    assert "WER %" in printed.stdout
+    assert "Warning" not in printed.stderr
+    folder = tmp_path / "runs" / "demo" / "evaluate"
+    with (folder / "summary.csv").open() as file:
+        parent, hardened = (float(row["wer"]) for row in csv.DictReader(file) if row["eps"] == "0.3")
+    assert hardened < 0.8 * parent
+    assert len(list(folder.glob("figures/*.png"))) == 2
+    assert len(list(folder.glob("audio/clean/*.wav"))) == 72
+
+
+def test_d4_an_install_from_git_runs_the_demo_and_reads_flac_without_ffmpeg(source, tmp_path):
+    mishear = install(f"git+{source.as_uri()}", tmp_path)
+    (tmp_path / "runs" / "demo").mkdir(parents=True)
+    assert "WER %" in mishear("demo", "--limit", 2, "--epochs", 1).stdout
+    assert not any((tmp_path / "runs" / "demo").iterdir())
+
+    wav = min(tmp_path.glob("runs/demo-2/evaluate/audio/clean/*.wav"))
+    soundfile.write(tmp_path / "copy.flac", *soundfile.read(wav, dtype="int16"))
+    lines = mishear("transcribe", wav, "copy.flac", "--recognizer", "ds2-sample").stdout.splitlines()
+    said = next(u.texts[0] for u in open_corpus("sample").read("test") if u.id == wav.stem)
+    assert lines == [f"{wav}\t{said}", f"copy.flac\t{said}"]
+
+
+def test_help_does_not_import_torch():
+    printed = run(sys.executable, "-X", "importtime", "-c", "from mishear.cli.main import main; main(['--help'])")
+    assert "evaluate" in printed.stdout
+    assert "mishear.cli.main" in printed.stderr
+    assert "torch" not in printed.stderr
+
+
+def test_evaluate_py_is_the_evaluate_command(repository):
+    assert "mishear evaluate" in run(sys.executable, repository / "evaluate.py", "--help").stdout

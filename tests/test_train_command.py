@@ -1,0 +1,106 @@
+import csv
+
+import pytest
+import torch
+import yaml
+
+from mishear.cli.parsing import RECIPES
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.models.catalog import load_recognizer
+
+SMALL = ["--network.conv_channels", 2, "--network.rnn_layers", 1, "--network.hidden_size", 16]
+SMALL += ["--steps", 1, "--adversary.validation_steps", 1, "--trainer.accelerator", "cpu"]
+
+
+def metrics(folder):
+    with (folder / "metrics.csv").open() as file:
+        return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def last_weights(folder):
+    return torch.load(folder / "last.ckpt", weights_only=True)["state_dict"]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_data, tmp_path, recipe):
+    data = test_data / "data" / "LibriSpeech" / "train-clean-5"
+    options = ["--limit", 2, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]
+    printed = mishear("train", "--config", recipe, "--data", data, "--out", tmp_path, *SMALL, *options)
+    assert printed.out == f"{tmp_path / 'model.safetensors'}\n"
+    assert files(tmp_path).keys() == {"config.yaml", "metrics.csv", "last.ckpt", "model.safetensors"}
+    rows = metrics(tmp_path)
+    assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
+    assert rows[-1]["train_loss"] < 0.9 * rows[0]["train_loss"]
+    assert ("val_attacked_wer" in rows[0]) == (recipe != "clean")
+
+
+def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp_path, monkeypatch, capsys):
+    command = ["train", "--data", manifest, "--epochs", 3, "--loader.batch_size", 1, *SMALL, "--out"]
+    mishear(*command, tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(AdversarialTraining, "on_train_batch_start", lambda self, *_: 0 / (self.global_step - 3))
+        with pytest.raises(ZeroDivisionError):
+            mishear(*command, tmp_path / "stopped")
+    capsys.readouterr()
+    assert torch.load(tmp_path / "stopped" / "last.ckpt", weights_only=True)["mishear_format_version"] == 1
+
+    before = files(tmp_path / "stopped")
+    assert "--resume" in refused(*command, tmp_path / "stopped")
+    assert "eps was 0.1 and is now 0.2" in refused(*command, tmp_path / "stopped", "--resume", "--eps", 0.2)
+    assert files(tmp_path / "stopped") == before
+
+    assert "epoch 1/3" not in mishear(*command, tmp_path / "stopped", "--resume").err
+    torch.testing.assert_close(last_weights(tmp_path / "stopped"), last_weights(tmp_path / "whole"), atol=0, rtol=0)
+    assert [row["train_loss"] for row in metrics(tmp_path / "stopped")] == [
+        row["train_loss"] for row in metrics(tmp_path / "whole")
+    ]
+    finished = files(tmp_path / "stopped")
+    mishear(*command, tmp_path / "stopped", "--resume")
+    assert files(tmp_path / "stopped") == finished
+
+    (tmp_path / "stopped" / "last.ckpt").write_bytes(finished["last.ckpt"][:999])
+    assert "last.ckpt is damaged" in refused(*command, tmp_path / "stopped", "--resume")
+    assert "training state" in refused(
+        "train", "--recognizer", tmp_path / "whole/last.ckpt", *command[1:], tmp_path / "x"
+    )
+
+
+def test_a_runs_config_repeats_it_and_another_seed_does_not(mishear, manifest, tmp_path):
+    mishear("train", "--data", manifest, "--epochs", 1, *SMALL, "--out", tmp_path / "first")
+    again = ["train", "--config", tmp_path / "first" / "config.yaml", "--out"]
+    mishear(*again, tmp_path / "same")
+    mishear(*again, tmp_path / "other", "--seed", 1)
+    first, same, other = (files(tmp_path / name)["model.safetensors"] for name in ("first", "same", "other"))
+    assert first == same != other
+
+
+def test_fine_tuning_starts_from_an_upstream_checkpoint(mishear, manifest, reference, tmp_path):
+    parent = reference / "v3_unigru.ckpt"
+    options = ["--epochs", 1, "--steps", 1, "--adversary.validation_steps", 1, "--optimizer.lr", 1e-5]
+    mishear("train", "--recognizer", parent, "--data", manifest, "--out", tmp_path / "run", *options)
+    before, after = load_recognizer(str(parent)), load_recognizer(str(tmp_path / "run" / "model.safetensors"))
+    assert 0 < (after.output.weight - before.output.weight).abs().max() < 1e-4
+    assert yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())["network"]["rnn_type"] == "gru"
+
+
+def test_a_given_validation_set_replaces_the_held_out_one(mishear, refused, manifest, tmp_path):
+    command = ["train", "--data", manifest, "--epochs", 1, "--limit", 5, *SMALL, "--out", tmp_path / "run"]
+    assert "both the training and the validation" in refused(*command, "--validation", manifest)
+    assert "on 3 utterances (0.1 min), validating on 5" in mishear(*command, "--validation", "sample").err
+
+
+def test_flags_override_a_recipe_wherever_they_stand(mishear):
+    printed = mishear("train", "--epochs", 7, "--config", "librispeech", "--trainer.precision", "32", "--print_config")
+    config = yaml.safe_load(printed.out)
+    assert (config["trainer"]["max_epochs"], str(config["trainer"]["precision"])) == (7, "32")
+    assert [config["network"][key] for key in ("conv_channels", "rnn_layers", "hidden_size")] == [32, 5, 1024]
+
+
+def test_the_default_recipe_is_the_papers_protocol(mishear):
+    config = yaml.safe_load(mishear("train", "--print_config").out)
+    assert (config["attack"], config["trainer"]["max_epochs"]) == ("pgd", 15)
+    assert 15 * config["adversary"]["ramp_share"] == pytest.approx(10, abs=0.01)
