@@ -91,8 +91,7 @@ class Attack:
                 (gradient,) = torch.autograd.grad(gain, variable, torch.full_like(gain, scale))
             return gain.detach(), gradient / scale
 
-        device = delta.device.type
-        if not (torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.float16):
+        if not _may_use_float16(delta.device.type):
             return differentiate(1.0)
         gain, gradient = differentiate(_FLOAT16_SCALES[0])
         for scale in _FLOAT16_SCALES[1:]:
@@ -100,6 +99,11 @@ class Attack:
                 break
             gradient = _pick(finite, gradient, differentiate(scale)[1])
         return gain, gradient
+
+
+def _may_use_float16(device: str) -> bool:
+    # Autocast can run cuDNN's RNNs in float16 even when it is asked for bfloat16.
+    return torch.is_autocast_enabled(device) and (device == "cuda" or torch.get_autocast_dtype(device) == torch.float16)
 
 
 def _all_finite(values: Tensor) -> Tensor:

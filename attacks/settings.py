@@ -8,6 +8,7 @@ from mishear.attacks.objectives import Objective, Targeted, Untargeted
 from mishear.attacks.rules import SteepestAscent
 from mishear.attacks.threats import THREATS, Threat, default_threat
 from mishear.core.errors import InputError, check_number, choose
+from mishear.core.text import normalize
 from mishear.models.pipeline import Pipeline
 
 DEFAULT_PGD_STEPS = 20
@@ -28,6 +29,8 @@ class AttackSettings:
         choose("attack", self.attack, ATTACKS)
         if self.threat is not None:
             choose("threat", self.threat, THREATS)
+        if self.target is not None and self.target.strip() and not normalize(self.target):
+            raise InputError(f"the target {self.target!r} has no words; for silence, give an empty one")
         if self.steps is not None:
             check_number("steps", self.steps, at_least=1)
         if self.step_size is not None:

@@ -10,7 +10,7 @@ from jsonargparse import Namespace
 from mishear.attacks.settings import AttackSettings
 from mishear.cli import run_folder
 from mishear.cli.parsing import add_attack_options, add_data_options, command_parser, parse
-from mishear.cli.trainer import add_trainer_options, build_trainer
+from mishear.cli.trainer import add_trainer_options, build_trainer, stoppable
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
@@ -22,7 +22,7 @@ from mishear.models.pipeline import Pipeline
 from mishear.reports.figures import draw_figures
 from mishear.reports.summary import summarize, write_summary
 from mishear.reports.table import format_table
-from mishear.scoring.records import read_results
+from mishear.scoring.records import RESULTS_FILE, read_results
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def build_parser() -> jsonargparse.ArgumentParser:
     parser.add_argument("--split", type=Split, default="test", help="The part of a whole corpus to use.")
     parser.add_argument("--eps", type=float, nargs="+", help="Budgets; 0 is clean. The threat's own sweep if unset.")
     add_attack_options(parser)
-    parser.add_argument("--target", type=str | None, help="The text to make the model hear; untargeted if unset.")
+    parser.add_argument("--target", type=str, help="The text to make the model hear; untargeted if unset.")
     parser.add_argument("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not one example.")
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)
@@ -43,7 +43,7 @@ def build_parser() -> jsonargparse.ArgumentParser:
 
 def run(argv: Sequence[str]) -> None:
     parser = build_parser()
-    options = parse(parser, argv)
+    options = parse(parser, argv, lists=("recognizer", "eps"))
     folder = Path(options.out).expanduser()
     run_folder.check_unused(folder)
     settings = AttackSettings(options.attack, options.threat, options.steps, options.step_size, options.target)
@@ -66,13 +66,14 @@ def run(argv: Sequence[str]) -> None:
         for pipeline in pipelines.values():
             speech.check_texts(pipeline.recognizer, options.target)
 
-    first = next(iter(attacks.values()))[0]
-    options.steps, options.step_size = first.steps, first.rule.step_size
+    # An unset step size stays unset, so that it follows --steps and --attack when config.yaml is used again.
+    options.steps = next(iter(attacks.values()))[0].steps
     run_folder.start_run(folder, parser, options)
     for name, pipeline in pipelines.items():
         log.info("Evaluating %s on %d utterances (%.1f min).", name, len(speech), sum(speech.seconds) / 60)
         module = RobustnessEvaluation(name, pipeline, attacks[name], folder, _ids_to_save(options, speech))
-        trainer.test(module, data, verbose=False)
+        with stoppable(trainer, f"the finished rows are in {folder / RESULTS_FILE}"):
+            trainer.test(module, data, verbose=False)
 
     results = read_results(folder)
     cells = summarize(results)

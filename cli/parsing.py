@@ -1,9 +1,9 @@
 """Options that every command shares: recipes, config files and dotted overrides."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jsonargparse
 import yaml
@@ -20,7 +20,9 @@ def command_parser(command: str) -> jsonargparse.ArgumentParser:
     parser = jsonargparse.ArgumentParser(
         prog=f"mishear {command}", description=COMMANDS[command], exit_on_error=False, allow_abbrev=False
     )
-    parser.add_argument("--config", action="config", help="A recipe's name or a YAML file. Flags override it.")
+    parser.add_argument(
+        "--config", action="config", help="A YAML file or, for train, a recipe's name. Flags override it."
+    )
     parser.add_argument("--seed", type=int, default=0, help="Fixes every random choice.")
     return parser
 
@@ -40,29 +42,54 @@ def add_attack_options(parser: jsonargparse.ArgumentParser) -> None:
     parser.add_argument("--step_size", "--step-size", type=float | None, help="As a share of eps; 2.5/steps if unset.")
 
 
-def parse(parser: jsonargparse.ArgumentParser, argv: Sequence[str], base: Path | None = None) -> Namespace:
-    """Apply `base`, then each `--config` in turn, then the flags, wherever they stand on the line."""
-    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    finder.add_argument("--config", action="append", default=[])
+def parse(
+    parser: jsonargparse.ArgumentParser, argv: Sequence[str], base: Sequence[Path] = (), lists: Sequence[str] = ()
+) -> Namespace:
+    """Apply the `base` files, then each `--config` in turn, then the flags, wherever they stand on the line.
+
+    A file may give a single value for a key in `lists`.
+    """
+    found, flags = peek(argv, config={"action": "append", "default": []})
+    layers = [read_config(path) for path in [*base, *(_config_file(name, parser) for name in found.config)]]
+    for layer in layers:
+        layer |= {key: [layer[key]] for key in lists if not isinstance(layer.get(key), list | None)}
     try:
-        found, flags = finder.parse_known_args(argv)
-        files = ([] if base is None else [base]) + [_config_file(name) for name in found.config]
-        options = parser.parse_args([*(f"--config={file}" for file in files), *flags])
+        options = parser.parse_args([*(f"--config={yaml.safe_dump(layer)}" for layer in layers), *flags])
     except argparse.ArgumentError as error:
-        raise InputError(re.sub(r"\s+", " ", str(error))) from None
+        raise InputError(" ".join(str(error).split())) from None
     options.pop("config")
+    for key, default in parser.get_defaults().items():
+        if default is not None and options.get(key) is None:
+            raise InputError(f"{key} has no value")
     check_number("seed", options.seed, at_least=0, below=2**63)
     return options
 
 
-def _config_file(name: str) -> Path:
+def peek(argv: Sequence[str], **flags: dict[str, Any]) -> tuple[argparse.Namespace, list[str]]:
+    """The few flags that decide how the others are read, and those others."""
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for name, settings in flags.items():
+        finder.add_argument(f"--{name}", **settings)
+    try:
+        return finder.parse_known_args(argv)
+    except argparse.ArgumentError as error:
+        raise InputError(str(error)) from None
+
+
+def _config_file(name: str, parser: jsonargparse.ArgumentParser) -> Path:
+    if name in RECIPES and parser.prog != "mishear train":
+        raise InputError(f"{name} is a recipe for mishear train; here --config takes a YAML file")
     path = RECIPES.get(name, Path(name).expanduser())
     if not path.is_file():
         raise InputError(f"no config file or recipe named {name!r}; recipes are {', '.join(RECIPES)}")
+    return path
+
+
+def read_config(path: Path) -> dict[str, Any]:
     try:
         settings = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no `key: value` settings")
-    return path
+    return settings

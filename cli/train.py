@@ -11,15 +11,15 @@ from jsonargparse import Namespace
 
 from mishear.attacks.settings import AttackSettings
 from mishear.cli import run_folder
-from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, command_parser, parse
-from mishear.cli.trainer import add_trainer_options, build_trainer
+from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, command_parser, parse, peek, read_config
+from mishear.cli.trainer import add_trainer_options, build_trainer, check_batch_limit, stoppable
 from mishear.core.errors import InputError
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
-from mishear.lightning_modules.run_keeper import MODEL_FILE, STATE_FILE, RunKeeper, check_training_state
+from mishear.lightning_modules.run_keeper import MODEL_FILE, RunKeeper, saved_state
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.architecture import Architecture
@@ -53,11 +53,8 @@ def run(argv: Sequence[str]) -> None:
 def train(argv: Sequence[str]) -> Path:
     """Train, and return the file of the best weights."""
     parser = build_parser()
-    options = parse(parser, argv, base=RECIPES["adversarial"])
-    if options.recognizer is not None and (flags := [flag for flag in argv if flag.startswith("--network.")]):
-        raise InputError(f"{flags[0]} cannot change {options.recognizer}; leave out --recognizer to train a new model")
+    options, resuming = _read_options(parser, argv)
     folder = Path(options.out).expanduser()
-    resuming = options.resume and (folder / run_folder.CONFIG_FILE).exists()
     if not resuming:
         run_folder.check_unused(folder, "choose another --out, or add --resume")
 
@@ -74,17 +71,35 @@ def train(argv: Sequence[str]) -> Path:
     trainer = build_trainer(options.trainer, keeper)
     data = _checked_data(options, model)
 
-    state = folder / STATE_FILE if resuming and (folder / STATE_FILE).exists() else None
     if resuming:
         run_folder.check_same_settings(folder, parser, options)
     else:
         run_folder.start_run(folder, parser, options)
-    if state is not None:
-        check_training_state(state)
+    state = saved_state(folder)
     _announce(model, data)
-    trainer.fit(module, data, ckpt_path=state, weights_only=True)
+    with stoppable(trainer, "--resume continues after the last finished epoch"):
+        trainer.fit(module, data, ckpt_path=state, weights_only=True)
     log.info("Kept the weights of epoch %d.", keeper.best_epoch)
     return folder / MODEL_FILE
+
+
+def _read_options(parser: jsonargparse.ArgumentParser, argv: Sequence[str]) -> tuple[Namespace, bool]:
+    """The settings, and whether they continue an earlier run."""
+    base = RECIPES["adversarial"]
+    options = parse(parser, [*_earlier_settings(argv), *argv], [base])
+    if options.recognizer is not None and (flags := [flag for flag in argv if flag.startswith("--network.")]):
+        raise InputError(f"{flags[0]} cannot change {options.recognizer}; leave out --recognizer to train a new model")
+    recipe = read_config(base)
+    for key in ("steps", "step_size"):
+        if options.attack != recipe["attack"] and options[key] == recipe.get(key):
+            options[key] = None  # the recipe's values are for its own attack
+    return options, options.resume and Path(options.out, run_folder.CONFIG_FILE).expanduser().exists()
+
+
+def _earlier_settings(argv: Sequence[str]) -> list[str]:
+    found, _ = peek(argv, out={}, resume={"action": "store_true"})
+    config = Path(found.out or "", run_folder.CONFIG_FILE).expanduser()
+    return [f"--config={config}"] if found.resume and found.out and config.exists() else []
 
 
 def _starting_model(options: Namespace) -> DeepSpeech2:
@@ -103,8 +118,10 @@ def _checked_data(options: Namespace, model: DeepSpeech2) -> SpeechDataModule:
         corpus = replace(corpus, validation=open_corpus(options.validation).read_as_validation)
     data = SpeechDataModule(corpus, loader, augmentation, limit=options.limit, seed=options.seed)
     training, validation = data.speech("train", augmented=True), data.speech("validation")
-    if shared := {u.path.absolute() for u in training.utterances} & {u.path.absolute() for u in validation.utterances}:
+    if shared := {u.path.resolve() for u in training.utterances} & {u.path.resolve() for u in validation.utterances}:
         raise InputError(f"{min(shared)} is in both the training and the validation data")
+    for name, batches in ("limit_train_batches", data.train_dataloader()), ("limit_val_batches", data.val_dataloader()):
+        check_batch_limit(name, options.trainer[name], len(batches))
     training.check_texts(model)
     validation.check_texts(model)
     return data

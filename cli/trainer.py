@@ -1,9 +1,14 @@
 """The `--trainer.*` options, and the Trainer that they describe."""
 
 import inspect
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jsonargparse
+import torch
 from jsonargparse import Namespace
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
@@ -21,7 +26,7 @@ _FIXED: dict[str, Any] = {
     "num_sanity_val_steps": 0,
 }
 # Lightning's other options would make a run write elsewhere, load code or skip its own bookkeeping.
-_SHARED = {"accelerator", "devices", "precision", "deterministic", "benchmark"}
+_SHARED = {"accelerator", "devices", "precision", "benchmark"}
 _TRAINING = {
     "max_steps",
     "accumulate_grad_batches",
@@ -33,6 +38,8 @@ _TRAINING = {
     "detect_anomaly",
 }
 
+log = logging.getLogger(__name__)
+
 
 def add_trainer_options(parser: jsonargparse.ArgumentParser, training: bool) -> None:
     offered = _SHARED | _TRAINING if training else _SHARED
@@ -42,13 +49,12 @@ def add_trainer_options(parser: jsonargparse.ArgumentParser, training: bool) -> 
 
 def build_trainer(options: Namespace, keeper: Checkpoint | None = None) -> Trainer:
     settings = options.as_dict()
-    for name in ("max_epochs", "accumulate_grad_batches", "check_val_every_n_epoch", "limit_train_batches"):
-        if settings.get(name) is not None:
-            check_number(f"trainer.{name}", settings[name], above=0)
-    if settings.get("max_steps", -1) != -1:
-        check_number("trainer.max_steps", settings["max_steps"], above=0)
-    if settings.get("gradient_clip_val") is not None:
-        check_number("trainer.gradient_clip_val", settings["gradient_clip_val"], at_least=0)
+    if keeper is not None:
+        _check_training_numbers(settings)
+    if settings["accelerator"] == "auto":  # Lightning would also pick Apple's MPS, on which nothing is tested
+        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    if settings["accelerator"] == "cpu" and settings["precision"] == "16-mixed":
+        settings["precision"] = "bf16-mixed"  # as Lightning does, with a warning
     callbacks: list[Callback] = [Progress()] if keeper is None else [Progress(), keeper]
     try:
         trainer = Trainer(**settings, **_FIXED, enable_checkpointing=keeper is not None, callbacks=callbacks)
@@ -59,3 +65,29 @@ def build_trainer(options: Namespace, keeper: Checkpoint | None = None) -> Train
     if trainer.world_size > 1:
         raise InputError("mishear runs on one device; set trainer.devices to 1")
     return trainer
+
+
+@contextmanager
+def stoppable(trainer: Trainer, what_remains: str) -> Iterator[None]:
+    """End an interrupted run with one line and the signal's exit status. Lightning would exit 0 on SIGTERM."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError("out of device memory; start again with a lower --loader.batch_seconds") from None
+    except SystemExit:
+        log.warning("Stopped; %s.", what_remains)
+        raise SystemExit(128 + (signal.SIGTERM if trainer.received_sigterm else signal.SIGINT)) from None
+
+
+def check_batch_limit(name: str, limit: float | None, batches: int) -> None:
+    if isinstance(limit, float) and limit * batches < 1:
+        raise InputError(f"trainer.{name} of {limit} leaves none of the {batches} batch(es)")
+
+
+def _check_training_numbers(settings: dict[str, Any]) -> None:
+    for name in ("max_epochs", "accumulate_grad_batches", "check_val_every_n_epoch"):
+        check_number(f"trainer.{name}", settings[name], at_least=1)
+    for name in ("limit_train_batches", "limit_val_batches", "max_steps", "gradient_clip_val"):
+        is_off = settings[name] is None or (name, settings[name]) in (("max_steps", -1), ("gradient_clip_val", 0))
+        if not is_off:
+            check_number(f"trainer.{name}", settings[name], above=0)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from mishear.cli.parsing import command_parser, parse
+from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.audio import audio_seconds, read_audio
 from mishear.core.signals import Waveforms
 from mishear.models.catalog import load_recognizer
@@ -16,12 +15,15 @@ def run(argv: Sequence[str]) -> None:
     parser = command_parser("transcribe")
     parser.add_argument("files", nargs="+", metavar="FILE", help="Audio of any common format, rate and channel count.")
     parser.add_argument("--recognizer", type=str, required=True, help="A model name or file.")
+    add_trainer_options(parser, training=False)
     options = parse(parser, argv)
     for file in options.files:
         audio_seconds(Path(file))  # name a bad file before any work is done
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    trainer = build_trainer(options.trainer)
+    device = trainer.strategy.root_device
     pipeline = Pipeline(load_recognizer(options.recognizer)).to(device)
     for file in options.files:
-        (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
+        with trainer.precision_plugin.forward_context():
+            (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
         for text in texts:
             print(f"{file}\t{text}", flush=True)

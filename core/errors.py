@@ -13,13 +13,15 @@ class InputError(Exception):
 
 def check_number(
     name: str,
-    value: float,
+    value: float | None,
     *,
     at_least: float | None = None,
     above: float | None = None,
     at_most: float | None = None,
     below: float | None = None,
 ) -> None:
+    if value is None:
+        raise InputError(f"{name} has no value")
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value}")
     for relation, bound, holds in (

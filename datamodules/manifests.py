@@ -28,16 +28,21 @@ def _read(manifest: Path) -> list[Utterance]:
 
 
 def _csv_pairs(manifest: Path) -> list[tuple[Path, Path]]:
-    pairs = []
-    rows = csv.reader(io.StringIO(read_text(manifest)), skipinitialspace=True)
+    text, pairs = read_text(manifest), []
+    # Spreadsheets save with any of these. The separator is on every line; in a path it would be on some.
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for row in rows:
             cells = [cell.strip() for cell in row if cell.strip()]
             if not cells:
                 continue
             if len(cells) != 2 or not all(Path(cell).suffix for cell in cells):
-                raise csv.Error(f"expected AUDIO_PATH,TRANSCRIPT_PATH with no header, found {','.join(row)[:80]!r}")
-            pairs.append((manifest.parent / cells[0], manifest.parent / cells[1]))
+                raise csv.Error(
+                    f"expected AUDIO_PATH,TRANSCRIPT_PATH with no header, found {separator.join(row)[:80]!r}"
+                )
+            audio, transcript = sorted(cells, key=lambda cell: cell.lower().endswith(".txt"))
+            pairs.append((manifest.parent / audio, manifest.parent / transcript))
     except csv.Error as error:
         raise InputError(f"{manifest}, line {rows.line_num}: {error}") from None
     return pairs

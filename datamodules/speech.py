@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from pytorch_lightning import LightningDataModule
@@ -26,8 +27,9 @@ class SpeechSet(Dataset[Batch]):
         self.utterances = utterances
         self.augmentation = augmentation
         self.seed = seed
-        checking = tqdm(utterances, "checking audio", leave=False, delay=2, disable=None)
-        self.seconds = [audio_seconds(utterance.path) for utterance in checking]
+        with ThreadPool() as pool:
+            durations = pool.imap(audio_seconds, [utterance.path for utterance in utterances])
+            self.seconds = list(tqdm(durations, "checking audio", len(utterances), leave=False, delay=2, disable=None))
 
     def __len__(self) -> int:
         return len(self.utterances)

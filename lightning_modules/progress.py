@@ -15,6 +15,9 @@ log = logging.getLogger(__name__)
 class Progress(Callback):
     """A bar on a terminal; in a log file, a line now and then."""
 
+    def __init__(self) -> None:
+        self._bar = tqdm(disable=True)
+
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", trainer.num_training_batches)
 
@@ -36,4 +39,4 @@ class Progress(Callback):
         self._bar.close()
 
     on_train_batch_end = on_test_batch_end = _advance
-    on_train_epoch_end = on_test_epoch_end = _close
+    on_train_epoch_end = on_test_epoch_end = on_exception = _close

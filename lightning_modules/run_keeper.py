@@ -48,6 +48,11 @@ class RunKeeper(Checkpoint):
         self._epoch_start = time.monotonic()
         trainer.callback_metrics.clear()  # an epoch without validation must not inherit the last one's score
 
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step >= trainer.estimated_stepping_batches:
+            # Validate the final weights wherever the run ends, or they could never be kept.
+            trainer.check_val_every_n_epoch, trainer.should_stop = 1, True
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         row = {"epoch": epoch, "step": trainer.global_step, "seconds": time.monotonic() - self._epoch_start}
@@ -82,10 +87,17 @@ class RunKeeper(Checkpoint):
             writer.writerows({name: round(value, 6) for name, value in row.items()} for row in self.history)
 
 
-def check_training_state(path: Path) -> None:
+def saved_state(folder: Path) -> Path | None:
+    """The state to resume from, or None if no epoch has finished."""
+    path, model = folder / STATE_FILE, folder / MODEL_FILE
+    if not path.exists():
+        if model.exists():
+            raise InputError(f"{path} is missing, so the run cannot resume; start a new one from {model}")
+        return None
     try:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         version = state.get("mishear_format_version")
     except Exception:  # damaged bytes can make the unpickler raise nearly anything
-        raise InputError(f"{path} is damaged; start a new run from {path.with_name(MODEL_FILE)}") from None
+        raise InputError(f"{path} is damaged; start a new run from {model}") from None
     check_format_version(path, version, FORMAT_VERSION)
+    return path

@@ -13,7 +13,7 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     rnn_dropouts = {module: module.dropout for module in modes if isinstance(module, nn.RNNBase)}
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
-    # Autocast would cache its casts of the frozen weights, and the training pass after would get no gradients.
+    # A weight's cast that autocast cached here would have no graph, and the training pass after would reuse it.
     uncached = torch.autocast(device.type, enabled=torch.is_autocast_enabled(device.type), cache_enabled=False)
     try:
         model.eval()

@@ -12,7 +12,7 @@ from mishear.core.audio import read_audio
 from mishear.core.signals import SAMPLE_RATE, Waveforms
 from mishear.core.stft import Stft
 from mishear.reports.summary import Cell
-from mishear.reports.table import budget_label
+from mishear.reports.table import budget_label, describe
 from mishear.scoring.records import Result
 
 _STYLE = {"text.parse_math": False, "savefig.dpi": 130, "axes.titlesize": 10, "axes.axisbelow": True}
@@ -33,8 +33,8 @@ def error_rate_figure(cells: Sequence[Cell]) -> Figure:
     figure = Figure((10, 4.2), layout="constrained")
     for axes, rate in zip(figure.subplots(1, 2), ("wer", "cer"), strict=True):
         _draw_rates(axes, cells, rate)
-    first, lines = cells[0], figure.axes[0].lines
-    figure.suptitle(f"{first.attack} ({first.steps} steps) under {first.threat}, {first.utterances} utterances")
+    lines = figure.axes[0].lines
+    figure.suptitle(describe(cells), wrap=True)
     figure.legend(lines, [str(line.get_gid()) for line in lines], loc="outside lower center", ncols=2, frameon=False)
     return figure
 

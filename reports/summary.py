@@ -23,6 +23,7 @@ class Cell:
     threat: str
     eps: float
     steps: int
+    step_size: float
     target: str | None
     utterances: int
     failures: int
@@ -69,6 +70,7 @@ def _pool(group: list[Result]) -> Cell:
         threat=first.threat,
         eps=first.eps,
         steps=first.steps,
+        step_size=first.step_size,
         target=first.target,
         utterances=len(group),
         failures=len(group) - len(scored),

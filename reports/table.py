@@ -7,9 +7,7 @@ from mishear.reports.summary import Cell
 
 def format_table(cells: Sequence[Cell], holds_silence_from: float | None = None) -> str:
     first = cells[0]
-    goal = "untargeted" if first.target is None else f"target {first.target!r}"
-    steps = f"{first.steps} step{'s' * (first.steps != 1)}"
-    heading = f"{first.attack}, {steps}, {goal}, threat {first.threat}, {first.utterances} utterances"
+    heading = describe(cells)
     if any(cell.feature_wer is not None and cell.eps for cell in cells):
         heading += "\nWER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"
 
@@ -27,6 +25,16 @@ def format_table(cells: Sequence[Cell], holds_silence_from: float | None = None)
     widths = [max(map(len, column)) for column in zip(*(row for grid in grids for row in grid), strict=True)]
     tables = ["\n".join(_line(row, widths) for row in grid) for grid in grids]
     return "\n\n".join(filter(None, [heading, *tables, "\n".join(_notes(cells, holds_silence_from))]))
+
+
+def describe(cells: Sequence[Cell]) -> str:
+    first = cells[0]
+    amount = f"{first.utterances} utterance{'s' * (first.utterances != 1)}"
+    if not any(cell.eps for cell in cells):
+        return f"No attack, {amount}"
+    goal = "untargeted" if first.target is None else f"target {first.target!r}"
+    steps = f"{first.steps} step{'s' * (first.steps != 1)} of {first.step_size:.3g} eps"
+    return f"{first.attack}, {steps}, {goal}, threat {first.threat}, {amount}"
 
 
 def budget_label(eps: float) -> str:

@@ -55,16 +55,30 @@ def test_d1_phone_and_browser_recordings_load(tmp_path, name, codec, rate):
 
 
 @pytest.mark.parametrize("read", [read_audio, audio_seconds])
-@pytest.mark.parametrize("name", ["text.wav", "text.m4a", "text.raw", "cut.flac", "empty.wav", "nan.wav", "gone.wav"])
+@pytest.mark.parametrize(
+    "name",
+    ["text.wav", "text.m4a", "text.raw", "cut.flac", "cut.wav", "holed.flac", "empty.wav", "nan.wav", "gone.wav"],
+)
 def test_d1_an_unreadable_file_is_named(tmp_path, read, name):
     for text_file in ("text.wav", "text.m4a", "text.raw"):
         (tmp_path / text_file).write_text("not audio")
-    soundfile.write(tmp_path / "cut.flac", tone(48000, 1), 16000)
-    (tmp_path / "cut.flac").write_bytes((tmp_path / "cut.flac").read_bytes()[:6000])
+    for suffix in ("wav", "flac"):
+        soundfile.write(tmp_path / f"whole.{suffix}", tone(48000, 1), 16000)
+        whole = (tmp_path / f"whole.{suffix}").read_bytes()
+        (tmp_path / f"cut.{suffix}").write_bytes(whole[:6000])
+        (tmp_path / f"holed.{suffix}").write_bytes(whole[:6000] + bytes(300) + whole[6300:])
     soundfile.write(tmp_path / "empty.wav", np.zeros(0), 16000)
     soundfile.write(tmp_path / "nan.wav", np.array([0, np.nan]), 16000, "FLOAT")
     with pytest.raises(InputError, match=name):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("declared", [0xFFFFFFFF, 0x7FFFF000, 32044])
+def test_a_wav_from_a_pipe_or_a_sloppy_recorder_is_not_taken_for_a_cut_one(tmp_path, declared):
+    soundfile.write(tmp_path / "a.wav", tone(16000, 1), 16000)
+    data = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(data[:40] + declared.to_bytes(4, "little") + data[44:])
+    assert_is_the_tone(tmp_path / "a.wav")
 
 
 def test_a_float_file_past_full_scale_is_scaled_not_clipped(tmp_path):

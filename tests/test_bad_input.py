@@ -14,6 +14,8 @@ EITHER = [
     (["--config", "typo.yaml"], "epz"),
     (["--config", "nested-typo.yaml"], "batch_sise"),
     (["--config", "broken.yaml"], "broken.yaml"),
+    (["--config", "empty-value.yaml"], "loader.batch_size has no value"),
+    (["--config", "empty-seed.yaml"], "seed has no value"),
     (["--bogus", "1"], "--bogus"),
     (["--attack", "pdg"], "pdg"),
     (["--threat", "l7"], "l7"),
@@ -39,6 +41,9 @@ EITHER = [
 ]
 TRAIN = [
     (["--epochs", "0"], "max_epochs"),
+    (["--config", "empty-epochs.yaml"], "max_epochs has no value"),
+    (["--trainer.limit_train_batches", "0.1"], "limit_train_batches"),
+    (["--validation", "corpus/../corpus/manifest.csv"], "both the training and the validation"),
     (["--optimizer.lr", "-1"], "optimizer.lr"),
     (["--adversary.clean_share", "1.5"], "clean_share"),
     (["--augment.speed", "2"], "augment.speed"),
@@ -51,6 +56,10 @@ TRAIN = [
 EVALUATE = [
     (["--target", "gate 7"], "'7'"),
     (["--target", "A B " * 30], "needs 119 frames"),
+    (["--target", "R&D"], "'&'"),
+    (["--target", "#1"], "'#'"),
+    (["--target", "???"], "no words"),
+    (["--config", "adversarial"], "recipe for mishear train"),
     (["--split", "dev"], "dev"),
 ]
 
@@ -63,6 +72,9 @@ def command(manifest, tmp_path, monkeypatch):
         "junk.ckpt": "junk",
         "typo.yaml": "epz: 0.1",
         "nested-typo.yaml": "loader:\n  batch_sise: 2",
+        "empty-value.yaml": "loader:\n  batch_size:",
+        "empty-seed.yaml": "seed:",
+        "empty-epochs.yaml": "trainer:\n  max_epochs:",
         "broken.yaml": "eps: [0.1",
     }.items():
         (tmp_path / name).write_text(text)

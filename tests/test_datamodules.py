@@ -48,6 +48,9 @@ def test_the_sample_is_small_and_its_splits_share_no_sentence():
         lambda text, folder: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text, folder: "\n" + text.replace("\n", ",,\n,\n\n"),
         lambda text, folder: text.replace(",", " , "),
+        lambda text, folder: text.replace(",", ";"),
+        lambda text, folder: text.replace(",", "\t"),
+        lambda text, folder: "\n".join(",".join(reversed(row.split(","))) for row in text.split()),
         lambda text, folder: "".join(f'"{folder}/{row.replace(",", f"{chr(34)},{folder}/")}\n' for row in text.split()),
     ],
 )

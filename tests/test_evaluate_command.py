@@ -8,6 +8,8 @@ import pytest
 import soundfile
 import torch
 
+from mishear.core.audio import read_audio
+from mishear.core.signals import Waveforms
 from mishear.models.catalog import SHIPPED
 from mishear.models.deepspeech2.network import DeepSpeech2
 
@@ -41,7 +43,7 @@ def test_ds2_an4_meets_its_published_wer(mishear, an4, tmp_path):
 
 def test_large_budgets_destroy_the_transcript(mishear, an4, tmp_path):
     mishear("evaluate", "--recognizer", "ds2-an4", "--data", an4, "--eps", 1, 10, "--limit", 6, "--out", tmp_path)
-    assert [float(cell["feature_wer"]) >= 0.95 for cell in summary(tmp_path)] == [True, True]
+    assert min(float(cell[key]) for cell in summary(tmp_path) for key in ("feature_wer", "wer")) >= 0.95
 
 
 def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, reference, tmp_path):
@@ -114,12 +116,32 @@ def test_a_runs_config_repeats_it(evaluate, mishear, tmp_path):
     assert rows(tmp_path / "again") == rows(tmp_path / "run")
 
 
-def test_mixed_precision_attacks_as_hard(evaluate, tmp_path):
-    for precision in ("32-true", "bf16-mixed"):
-        evaluate("--eps", 0.3, "--steps", 3, "--trainer.precision", precision, out=tmp_path / precision)
-    exact, mixed = (summary(tmp_path / precision)[0] for precision in ("32-true", "bf16-mixed"))
-    assert mixed["failures"] == "0"
-    assert float(mixed["feature_wer"]) == pytest.approx(float(exact["feature_wer"]), abs=0.25)
+def test_the_step_size_follows_the_steps_when_a_config_is_used_again(evaluate, mishear, tmp_path):
+    evaluate("--eps", 0)
+    mishear(
+        "evaluate", "--config", tmp_path / "run/config.yaml", "--eps", 0.1, "--steps", 2, "--out", tmp_path / "again"
+    )
+    assert {row["step_size"] for row in rows(tmp_path / "again")} == {1.25}
+
+
+def test_a_config_may_give_one_model_and_one_budget(mishear, manifest, tmp_path):
+    (tmp_path / "c.yaml").write_bytes(b"\xef\xbb\xbfrecognizer: ds2-an4\r\neps: 1e-2\r\nsteps: 1\r\n")
+    mishear(
+        "evaluate", "--config", tmp_path / "c.yaml", "--data", manifest, "--out", tmp_path / "run", "--target", "null"
+    )
+    assert {(row["recognizer"], row["eps"], row["target"]) for row in rows(tmp_path / "run")} == {
+        ("ds2-an4", 0.01, "null")
+    }
+
+
+def test_mixed_precision_attacks_as_hard(evaluate, trained, tmp_path):
+    def loss_after_attack(precision):
+        folder = tmp_path / precision
+        evaluate("--eps", 0.3, "--steps", 3, "--save-audio", "--trainer.precision", precision, out=folder)
+        audio = Waveforms.from_clips([read_audio(folder / row["audio"]) for row in rows(folder)])
+        return trained.loss(audio, [row["references"] for row in rows(folder)]).sum().item()
+
+    assert loss_after_attack("bf16-mixed") == pytest.approx(loss_after_attack("32-true"), rel=0.1)
 
 
 def test_odd_names_stay_text_and_inside_the_folder(evaluate, tmp_path, monkeypatch):

@@ -1,4 +1,8 @@
 import csv
+import signal
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 import torch
@@ -59,14 +63,41 @@ def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp
         row["train_loss"] for row in metrics(tmp_path / "whole")
     ]
     finished = files(tmp_path / "stopped")
-    mishear(*command, tmp_path / "stopped", "--resume")
+    mishear("train", "--out", tmp_path / "stopped", "--resume")
     assert files(tmp_path / "stopped") == finished
 
     (tmp_path / "stopped" / "last.ckpt").write_bytes(finished["last.ckpt"][:999])
     assert "last.ckpt is damaged" in refused(*command, tmp_path / "stopped", "--resume")
+    (tmp_path / "stopped" / "last.ckpt").unlink()
+    assert "last.ckpt is missing" in refused(*command, tmp_path / "stopped", "--resume")
     assert "training state" in refused(
-        "train", "--recognizer", tmp_path / "whole/last.ckpt", *command[1:], tmp_path / "x"
+        "train", "--recognizer", tmp_path / "whole/last.ckpt", "--data", manifest, "--out", tmp_path / "x"
     )
+
+
+@pytest.mark.parametrize(("option", "value"), [("check_val_every_n_epoch", 2), ("max_steps", 3)])
+def test_the_final_weights_are_validated_wherever_the_run_ends(mishear, manifest, tmp_path, option, value):
+    options = ["--epochs", 3, "--loader.batch_size", 1, f"--trainer.{option}", value]
+    mishear("train", "--data", manifest, *SMALL, *options, "--out", tmp_path / "run")
+    assert "val_score" in metrics(tmp_path / "run")[-1]
+
+
+def test_fgsm_training_does_not_inherit_the_recipes_pgd_steps(mishear, manifest, tmp_path):
+    mishear("train", "--data", manifest, "--attack", "fgsm", "--epochs", 1, "--out", tmp_path / "run")
+    config = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())
+    assert (config["attack"], config["steps"], config["step_size"]) == ("fgsm", None, None)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_job_says_so_and_exits_with_the_signals_status(manifest, tmp_path, repository, stop):
+    command = [sys.executable, repository / "train.py", "--data", manifest, *SMALL, "--epochs", 500, "--out", "run"]
+    allow_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "preexec_fn": allow_ctrl_c}
+    with subprocess.Popen(list(map(str, command)), **options) as job:
+        next(line for line in job.stderr if line.startswith("epoch 1/"))
+        job.send_signal(stop)
+        assert job.stderr.read().splitlines()[-1].startswith("Stopped; --resume")
+    assert job.returncode == 128 + stop
 
 
 def test_a_runs_config_repeats_it_and_another_seed_does_not(mishear, manifest, tmp_path):

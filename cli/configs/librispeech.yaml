@@ -16,4 +16,4 @@ loader:
   batch_seconds: 320.0
   workers: 4
 trainer:
-  precision: bf16-mixed
+  precision: 16-mixed
