@@ -21,6 +21,7 @@ _IRRELEVANT_WARNINGS = (
     r".*does not have many workers",
     r".*LeafSpec.*is deprecated",
     r".*smaller than the logging interval",
+    r".*in eval mode at the start of training",
 )
 
 

@@ -6,7 +6,9 @@ SpecAugment's masks are rendered back to a waveform, so the inner attack sees ex
 import random
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mishear.core.audio import resample
 from mishear.core.errors import check_number
@@ -14,6 +16,7 @@ from mishear.core.signals import Waveforms
 from mishear.core.stft import Stft
 
 _STFT = Stft()
+_KNOTS = (2, 7)  # from a plain tilt to a few broad peaks
 _LARGEST_MASKED_SHARE = 0.1  # of a clip's frames, for one mask: a short clip must keep its word
 
 
@@ -24,6 +27,7 @@ class Augmentation:
     Args:
         speed: The largest change of speed, as a share.
         gain_db: The largest change of level.
+        equalizer_db: The largest boost or cut of a smooth random filter.
         masks: How many frequency bands, and how many stretches of time, are silenced.
         mask_bins: The widest band, in bins of 50 Hz.
         mask_frames: The longest stretch, in frames of 10 ms.
@@ -31,6 +35,7 @@ class Augmentation:
 
     speed: float = 0.0
     gain_db: float = 0.0
+    equalizer_db: float = 0.0
     masks: int = 0
     mask_bins: int = 15
     mask_frames: int = 15
@@ -38,6 +43,7 @@ class Augmentation:
     def __post_init__(self) -> None:
         check_number("augment.speed", self.speed, at_least=0, at_most=0.5)
         check_number("augment.gain_db", self.gain_db, at_least=0, at_most=60)
+        check_number("augment.equalizer_db", self.equalizer_db, at_least=0, at_most=60)
         check_number("augment.masks", self.masks, at_least=0)
         check_number("augment.mask_bins", self.mask_bins, at_least=0, below=_STFT.bins)
         check_number("augment.mask_frames", self.mask_frames, at_least=0)
@@ -45,14 +51,17 @@ class Augmentation:
     def apply(self, clip: Tensor, rng: random.Random) -> Tensor:
         # Whole percents keep the resampling kernel small.
         clip = resample(clip, round(100 * (1 + rng.uniform(-self.speed, self.speed))), 100)
-        if self.masks:
-            clip = self._masked(clip, rng)
+        if self.masks or self.equalizer_db:
+            clip = self._filtered(clip, rng)
         clip = clip * 10 ** (rng.uniform(-self.gain_db, self.gain_db) / 20)
         return clip / clip.abs().max().clamp_min(1.0)
 
-    def _masked(self, clip: Tensor, rng: random.Random) -> Tensor:
+    def _filtered(self, clip: Tensor, rng: random.Random) -> Tensor:
         audio = Waveforms.from_clips([clip])
         spectrum = _STFT.analyze(audio)
+        if self.equalizer_db:
+            knots = torch.tensor([[[rng.uniform(-1, 1) * self.equalizer_db for _ in range(rng.randint(*_KNOTS))]]])
+            spectrum *= 10 ** (functional.interpolate(knots, _STFT.bins, mode="linear", align_corners=True).mT / 20)
         longest = min(self.mask_frames, int(_LARGEST_MASKED_SHARE * spectrum.shape[2]))
         for axis, widest in [(1, self.mask_bins), (2, longest)] * self.masks:
             width = rng.randint(0, widest)

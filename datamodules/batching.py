@@ -11,6 +11,7 @@ from mishear.core.errors import check_number
 from mishear.core.seeding import derive_seed
 
 _LENGTH_JITTER = 0.15
+_SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is one batch, half of it padding
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class LengthBatches(Sampler[BatchKey]):
         start = 0
         while start < len(ordered):
             size = max(1, min(loader.batch_size, int(loader.batch_seconds / ordered[start])))
+            size = sum(length >= _SHORTEST_SHARE * ordered[start] for length in ordered[start : start + size])
             self.cuts.append(slice(start, start + size))
             start += size
 

@@ -1,5 +1,6 @@
 """The DataModule that turns any corpus into batches."""
 
+import os
 import random
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
@@ -93,7 +94,8 @@ class SpeechDataModule(LightningDataModule):
 
     def _batches(self, speech: SpeechSet, shuffle_seed: int | None = None) -> DataLoader[Batch]:
         sampler = LengthBatches(speech.seconds, self.loader, shuffle_seed)
-        return DataLoader(speech, None, sampler=sampler, num_workers=self.loader.workers, collate_fn=_as_it_is)
+        workers = min(self.loader.workers, os.cpu_count() or 1)
+        return DataLoader(speech, None, sampler=sampler, num_workers=workers, collate_fn=_as_it_is)
 
 
 def _as_it_is(batch: Any) -> Batch:

@@ -1,6 +1,5 @@
 """Madry et al.'s min-max training: the attack raises the loss, then the weights lower it."""
 
-import random
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -9,12 +8,14 @@ import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from mishear.attacks.settings import AttackSettings
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal
+from mishear.lightning_modules.optimizers import build_optimizer
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
@@ -49,14 +50,13 @@ class AdversarialTraining(LightningModule):
         for module in recognizer.modules():
             if isinstance(module, nn.Dropout):
                 module.p = self.optimizer_settings.dropout
+            # A trained model keeps its statistics, so the attack and the weight update see the same function.
+            if isinstance(module, _BatchNorm) and eps and module.num_batches_tracked:
+                module.eval()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        settings, weights = self.optimizer_settings, list(self.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for weight in weights if weight.dim() > 1]},
-            {"params": [weight for weight in weights if weight.dim() <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(groups, settings.lr, weight_decay=settings.weight_decay)
+        settings = self.optimizer_settings
+        optimizer = build_optimizer(self.pipeline.recognizer, settings)
         steps = self.trainer.estimated_stepping_batches
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: settings.lr_factor((step + 0.5) / steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -68,10 +68,12 @@ class AdversarialTraining(LightningModule):
         eps = self.eps * self.adversary.eps_factor((self.global_step + 1) / self.trainer.estimated_stepping_batches)
         signal, failures = self._training_input(batch, eps, step_seed)
 
-        losses = self.pipeline.loss(signal, batch.texts)
+        copies = len(signal.lengths) // len(batch.ids)
+        losses = self.pipeline.loss(signal, batch.texts * copies).view(copies, -1)
         characters = losses.new_tensor([max(1, sum(map(len, texts))) for texts in batch.texts])
-        too_short = losses.isposinf()  # sped up until its text no longer fits
-        loss = (losses.masked_fill(too_short, 0.0) / characters).mean()
+        too_short = losses[0].isposinf()  # sped up until its text no longer fits
+        means = (losses.masked_fill(too_short, 0.0) / characters).mean(dim=1)
+        loss = torch.lerp(means[0], means[-1], self.adversary.clean_share)
 
         per_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(batch.ids)}
         self.log("train_loss", loss, **per_epoch)
@@ -81,18 +83,15 @@ class AdversarialTraining(LightningModule):
         return loss
 
     def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, int]:
-        rng = random.Random(seed)
-        rows = [row for row in range(len(batch.ids)) if rng.random() >= self.adversary.clean_share]
-        if eps == 0 or not rows:
+        """The attacked batch, followed by its clean copy if that has a share of the loss; and the failed attacks."""
+        if eps == 0:
             return batch.waveforms, 0
-        example = replace(self.inner_attack, eps=eps, seed=seed)(self.pipeline, batch.select(rows))
-        failures = sum(failure is not None for failure in example.failures)
-        if len(rows) == len(batch.ids):
-            return example.signal, failures
-        threat = self.inner_attack.threat(self.pipeline, batch.waveforms, eps)
-        delta = threat.zero()
-        delta[rows] = example.delta
-        return threat.render(delta), failures
+        example = replace(self.inner_attack, eps=eps, seed=seed)(self.pipeline, batch)
+        signal = example.signal
+        if self.adversary.clean_share:
+            clean = example.threat.render(example.threat.zero())
+            signal = type(signal)(*map(torch.cat, zip(signal, clean, strict=True)))
+        return signal, sum(failure is not None for failure in example.failures)
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         references = list(chain(*batch.texts))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from mishear.core.errors import check_number
 
@@ -12,7 +13,7 @@ class Adversary:
 
     Args:
         ramp_share: The share of training over which eps rises linearly from 0.
-        clean_share: The share of utterances that are left unattacked.
+        clean_share: The share of the loss that comes from each utterance's clean copy; 0 is Madry et al.'s loss.
         validation_steps: PGD steps of the validation attack, which always has the full eps.
     """
 
@@ -31,9 +32,10 @@ class Adversary:
 
 @dataclass(frozen=True)
 class Optimizer:
-    """AdamW, with a linear warm-up, a plateau and a cosine decay to zero.
+    """The optimiser, with a linear warm-up, a plateau and a cosine decay to zero.
 
     Args:
+        name: muon uses AdamW too, for the output layer and the vectors.
         lr: The peak learning rate.
         warmup_share: The share of training spent reaching it.
         hold_share: The share of training spent at it.
@@ -41,6 +43,7 @@ class Optimizer:
         dropout: The rate of the model's dropout layers.
     """
 
+    name: Literal["adamw", "muon"] = "adamw"
     lr: float = 1e-3
     warmup_share: float = 0.1
     hold_share: float = 0.0

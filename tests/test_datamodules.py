@@ -104,6 +104,7 @@ def test_batches_hold_every_utterance_once_within_their_limits(seconds, size, se
     assert sorted(index for batch in batches for index in batch) == list(range(len(seconds)))
     for batch in batches:
         assert len(batch) <= size
+        assert min(seconds[index] for index in batch) >= 0.44 * max(seconds[index] for index in batch)
         assert len(batch) * max(seconds[index] for index in batch) <= 40 * (1.0001 if seed is None else 1.17)
 
 
@@ -132,6 +133,6 @@ def test_only_training_audio_is_augmented_and_workers_change_nothing(manifest):
 @given(st.integers(1, 5000), st.integers(0, 99))
 def test_augmented_audio_stays_valid(length, seed):
     clip = 2 * torch.rand(length, generator=torch.Generator().manual_seed(seed)) - 1
-    changed = Augmentation(speed=0.12, gain_db=20, masks=2).apply(clip, random.Random(seed))
+    changed = Augmentation(speed=0.12, gain_db=20, equalizer_db=6, masks=2).apply(clip, random.Random(seed))
     assert length / 1.12 - 1 <= len(changed) <= length / 0.88 + 1
     assert changed.abs().max() <= 1

@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -61,18 +62,26 @@ def test_eps_rises_linearly_in_training_and_is_whole_in_validation(tiny, speech,
     assert [attack.eps for attack, _, _ in attacks] == pytest.approx([0.1, 0.2, 0.4, 0.3, 0.4, 0.4, 0.4, 0.4, 0.4])
 
 
-def test_the_weights_learn_from_attacked_input_except_for_the_clean_share(tiny, speech):
-    batch, unchanged = speech.select([0] * 20), []
-    clean = tiny.stft.analyze(batch.waveforms).abs()
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_the_loss_mixes_attacked_and_clean_copies_by_the_clean_share(trained, speech, attacks, share):
+    run, parent = trainer(), copy.deepcopy(trained)
+    run.fit(module_for(trained.recognizer, clean_share=share), batches(speech))
+    characters = torch.tensor([len(text) for (text,) in speech.texts])
+    attacked, clean = (
+        (parent.loss(signal, speech.texts) / characters).mean().item()
+        for signal in (attacks[0][2].signal, speech.waveforms)
+    )
+    assert attacked > 2 * clean
+    assert run.callback_metrics["train_loss"] == pytest.approx(share * clean + (1 - share) * attacked, rel=1e-3)
 
-    def watch(model, inputs):
-        if model.training:
-            unchanged.extend((inputs[0].magnitudes == clean).flatten(1).all(dim=1).tolist())
 
-    tiny.register_forward_pre_hook(watch)
-    trainer().fit(module_for(tiny, clean_share=0.25), batches(*[batch] * 4))
-    assert len(unchanged) == 80
-    assert 12 <= sum(unchanged) <= 28
+def test_batch_norm_statistics_are_kept_only_when_a_trained_model_is_hardened(tiny, speech):
+    def statistics_move(eps):
+        before = tiny.output_norm.running_mean.clone()
+        trainer(max_epochs=2).fit(module_for(tiny, eps), batches(speech), batches(speech.select([0])))
+        return not torch.equal(tiny.output_norm.running_mean, before)
+
+    assert [statistics_move(eps) for eps in (0.3, 0.3, 0)] == [True, False, True]
 
 
 def test_t5_the_last_state_is_saved_even_when_the_score_worsens(tiny, speech, tmp_path):

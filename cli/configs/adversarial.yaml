@@ -1,13 +1,16 @@
 # Parenza et al.'s protocol: 15 epochs on PGD examples, with eps rising from 0 over the first 10.
-# Every other recipe and config file starts from these values.
+# The other values were chosen on AN4's validation speakers. Every other recipe and config file starts from these.
 eps: 0.1
 attack: pgd
 steps: 3
 adversary:
   ramp_share: 0.6667
-  clean_share: 0.0
+  clean_share: 0.75
 optimizer:
-  lr: 0.001
+  name: muon
+  lr: 0.002
+  hold_share: 0.4
+  weight_decay: 0.1
   dropout: 0.1
 network:
   conv_channels: 8
@@ -17,7 +20,8 @@ network:
 augment:
   speed: 0.12
   gain_db: 10.0
-  masks: 2
+  equalizer_db: 6.0
+  masks: 1
 loader:
   batch_size: 12
 trainer:

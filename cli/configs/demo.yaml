@@ -3,6 +3,7 @@ eps: 0.3
 steps: 2
 adversary:
   ramp_share: 0.3
+  clean_share: 0.0
   validation_steps: 5
 optimizer:
   lr: 0.002
@@ -10,6 +11,7 @@ optimizer:
 augment:
   speed: 0.0
   gain_db: 0.0
+  equalizer_db: 0.0
   masks: 0
 trainer:
   max_epochs: 6

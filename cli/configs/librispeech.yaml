@@ -1,9 +1,13 @@
 # The paper's full-size model, for a GPU. Add `--recognizer deepspeech-librispeech-v2` to start, as the paper does,
 # from the released weights.
 eps: 0.1
+adversary:
+  clean_share: 0.0
 optimizer:
+  name: adamw
   lr: 0.00015
   warmup_share: 0.02
+  hold_share: 0.0
   weight_decay: 0.00001
   dropout: 0.0
 network:
