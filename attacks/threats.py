@@ -26,6 +26,7 @@ class Threat(ABC):
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         self.check(pipeline)
         self.clean = clean
+        self.eps = eps
 
     @classmethod  # noqa: B027
     def check(cls, pipeline: Pipeline) -> None:
@@ -69,7 +70,9 @@ class Box(Threat):
         noise = torch.zeros(self.radius.shape)
         for row, length, generator in zip(noise, self.lengths.tolist(), generators, strict=True):
             row[..., :length] = torch.rand((*row.shape[:-1], length), generator=generator)
-        return self.project(self.radius * (2 * noise.to(self.radius.device) - 1))
+        # A start from further out than silence buries the speech in noise, and the attack ends weaker than at eps 1.
+        reach = min(1.0, (self.holds_silence_from or torch.inf) / self.eps)
+        return self.project(reach * self.radius * (2 * noise.to(self.radius.device) - 1))
 
     def steepest_step(self, gradient: Tensor) -> Tensor:
         return self.radius * gradient.sign()

@@ -152,6 +152,14 @@ def test_a10_pgd_beats_noise_and_a_target_gets_likelier(trained, speech, threat)
         assert (trained.loss(targeted.signal, target) < trained.loss(speech.waveforms, target)).all()
 
 
+def test_a10_a_budget_past_silence_attacks_no_less_hard(trained, speech):
+    near, far = (attack(trained, speech, eps, steps=10) for eps in (1, 10))
+    generators = [[generator_for(row) for row in range(3)] for _ in range(2)]
+    torch.testing.assert_close(far.threat.random(generators[0]).relu(), near.threat.random(generators[1]).relu())
+    with torch.no_grad():
+        assert trained.loss(far.signal, speech.texts).sum() > trained.loss(near.signal, speech.texts).sum()
+
+
 @pytest.mark.parametrize("eps", [1e-4, 0.5])
 @pytest.mark.parametrize("steps", [2, 7, 50])
 def test_a10_the_step_follows_eps_and_reaches_the_known_optimum(make_batch, eps, steps):

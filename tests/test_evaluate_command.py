@@ -42,7 +42,7 @@ def test_ds2_an4_meets_its_published_wer(mishear, an4, tmp_path):
 
 
 def test_large_budgets_destroy_the_transcript(mishear, an4, tmp_path):
-    mishear("evaluate", "--recognizer", "ds2-an4", "--data", an4, "--eps", 1, 10, "--limit", 6, "--out", tmp_path)
+    mishear("evaluate", "--recognizer", "ds2-an4", "--data", an4, "--eps", 1, 10, "--limit", 26, "--out", tmp_path)
     assert min(float(cell[key]) for cell in summary(tmp_path) for key in ("feature_wer", "wer")) >= 0.95
 
 
