@@ -5,12 +5,12 @@ attack: pgd
 steps: 3
 adversary:
   ramp_share: 0.6667
-  clean_share: 0.75
+  clean_share: 0.6
 optimizer:
   name: muon
   lr: 0.002
   hold_share: 0.4
-  weight_decay: 0.1
+  weight_decay: 0.2
   dropout: 0.1
 network:
   conv_channels: 8

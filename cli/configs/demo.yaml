@@ -7,6 +7,7 @@ adversary:
   validation_steps: 5
 optimizer:
   lr: 0.002
+  weight_decay: 0.1
   dropout: 0.0
 augment:
   speed: 0.0
