@@ -86,7 +86,7 @@ def train(argv: Sequence[str]) -> Path:
 def _read_options(parser: jsonargparse.ArgumentParser, argv: Sequence[str]) -> tuple[Namespace, bool]:
     """The settings, and whether they continue an earlier run."""
     base = RECIPES["adversarial"]
-    options = parse(parser, [*_earlier_settings(argv), *argv], [base])
+    options = parse(parser, argv, [base, *_earlier_settings(argv)])
     if options.recognizer is not None and (flags := [flag for flag in argv if flag.startswith("--network.")]):
         raise InputError(f"{flags[0]} cannot change {options.recognizer}; leave out --recognizer to train a new model")
     recipe = read_config(base)
@@ -96,10 +96,10 @@ def _read_options(parser: jsonargparse.ArgumentParser, argv: Sequence[str]) -> t
     return options, options.resume and Path(options.out, run_folder.CONFIG_FILE).expanduser().exists()
 
 
-def _earlier_settings(argv: Sequence[str]) -> list[str]:
+def _earlier_settings(argv: Sequence[str]) -> list[Path]:
     found, _ = peek(argv, out={}, resume={"action": "store_true"})
     config = Path(found.out or "", run_folder.CONFIG_FILE).expanduser()
-    return [f"--config={config}"] if found.resume and found.out and config.exists() else []
+    return [config] if found.resume and found.out and config.exists() else []
 
 
 def _starting_model(options: Namespace) -> DeepSpeech2:

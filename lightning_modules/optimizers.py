@@ -48,15 +48,19 @@ class Muon(torch.optim.Optimizer):
 
 
 def _muon_direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    momentum = state.setdefault("mean", torch.zeros_like(gradient)).lerp_(gradient, 1 - _MOMENTUM)
+    if not state:
+        state["mean"] = torch.zeros_like(gradient)
+    momentum = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
     matrix = gradient.lerp(momentum, _MOMENTUM).flatten(1)
     return (_ADAM_UPDATE_RMS * max(matrix.shape) ** 0.5 * _orthogonalize(matrix)).reshape(gradient.shape)
 
 
 def _adam_direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    step = state["step"] = state.get("step", 0) + 1
-    mean = state.setdefault("mean", torch.zeros_like(gradient)).lerp_(gradient, 1 - _ADAM_BETAS[0])
-    square = state.setdefault("square", torch.zeros_like(gradient)).lerp_(gradient.square(), 1 - _ADAM_BETAS[1])
+    if not state:
+        state.update(step=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+    step = state["step"] = state["step"] + 1
+    mean = state["mean"].lerp_(gradient, 1 - _ADAM_BETAS[0])
+    square = state["square"].lerp_(gradient.square(), 1 - _ADAM_BETAS[1])
     return mean / (1 - _ADAM_BETAS[0] ** step) / ((square / (1 - _ADAM_BETAS[1] ** step)).sqrt() + 1e-8)
 
 
