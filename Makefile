@@ -26,8 +26,8 @@ install: .venv/installed
 	$(BIN)/pip install --editable .
 	touch $@
 
-# robustness is a test reference only. Its own dependencies are large and unused.
+# These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --editable '.[dev]'
-	$(BIN)/pip install --no-deps robustness
+	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

@@ -6,17 +6,33 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mishear.attacks.objectives import Objective
-from mishear.attacks.rules import UpdateRule
+from mishear.attacks.objectives import Gain, Objective
+from mishear.attacks.rules import Iterate, UpdateRule
+from mishear.attacks.successes import Successes
 from mishear.attacks.threats import Threat
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import generator_for
-from mishear.core.signals import Signal, Waveforms, per_utterance
-from mishear.models.modes import frozen
+from mishear.core.signals import Signal, Waveforms, choose_rows
+from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 
 # Small gradients vanish in float16 unless the loss is scaled up. An utterance that overflows gets the next scale.
 _FLOAT16_SCALES = (2.0**12, 2.0**6, 1.0, 2.0**-6)
+_NUDGE = 0.01  # of a random start, for an objective that has no gradient at zero
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a result row says of its attack."""
+
+    attack: str
+    threat: str
+    objective: str
+    eps: float
+    steps: int
+    step_size: float
+    seed: int
+    made_against: str | None = None
 
 
 class AdversarialExample(NamedTuple):
@@ -24,6 +40,9 @@ class AdversarialExample(NamedTuple):
     delta: Tensor
     # Per utterance, why the attack could not work, or None. Such an utterance says nothing about robustness.
     failures: list[str | None]
+    targets: list[Transcripts] | None = None
+    # Per utterance, what the attack lowered, at each step that it took.
+    losses: list[list[float]] | None = None
 
     @property
     def signal(self) -> Signal:
@@ -36,6 +55,8 @@ class AdversarialExample(NamedTuple):
 
 @dataclass(frozen=True)
 class Attack:
+    """A targeted attack returns the quietest iterate that says the target as 16-bit audio, if there was one."""
+
     name: str
     threat: type[Threat]
     objective: Objective
@@ -44,52 +65,77 @@ class Attack:
     steps: int
     random_start: bool = True
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
+    stop_early: bool = True  # at an utterance's first success
+    warm_up: "Attack | None" = None  # a cheaper attack under the same threat, whose result is the start
     seed: int = 0
+
+    @property
+    def description(self) -> Description:
+        names = self.name, self.threat.name, self.objective.name
+        return Description(*names, self.eps, self.steps, self.rule.step_size, self.seed)
 
     def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
         with torch.inference_mode(False), torch.no_grad(), frozen(pipeline, batch.audio.device):
             # Tensors made under inference mode, as in Lightning's validation, cannot enter a graph. Copies can.
             batch = batch.select(range(len(batch.ids)))
             threat = self.threat(pipeline, batch.waveforms, self.eps)
+            with full_precision(batch.audio.device):
+                aimed = self.objective.aim(pipeline, batch)
             if self.eps == 0:
-                return AdversarialExample(threat, threat.zero(), [None] * len(batch.ids))
-            self.objective.check(pipeline, batch)
-            return self._optimize(pipeline, batch, threat)
+                example = AdversarialExample(threat, threat.zero(), [None] * len(batch.ids))
+            else:
+                example = self._optimize(pipeline, aimed, threat, self._start(pipeline, batch, threat))
+            return example._replace(targets=aimed.texts if self.objective.is_targeted else None)
 
-    def _optimize(self, pipeline: Pipeline, batch: Batch, threat: Threat) -> AdversarialExample:
-        generators = [generator_for(self.seed, utterance) for utterance in batch.ids]
-        delta = threat.random(generators) if self.random_start else threat.zero()
+    def _optimize(self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor) -> AdversarialExample:
         update = self.rule.begin(threat)
-        best, best_gain = delta, torch.full_like(batch.lengths, -torch.inf, dtype=torch.float32)
-        always_finite = torch.ones_like(batch.lengths, dtype=torch.bool)
-        ever_moved = ~always_finite
+        successes = Successes(pipeline, aimed, threat, first_only=self.stop_early)
+        best, best_gain = delta, torch.full_like(aimed.lengths, -torch.inf, dtype=torch.float32)
+        always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
+        ever_moved, gains = ~always_finite, []
 
         for _ in range(self.steps):
-            gain, gradient = self._gain_and_gradient(pipeline, batch, threat, delta)
-            best, best_gain = _pick(gain > best_gain, delta, best), torch.fmax(gain, best_gain)
+            (gain, promising), gradient = self._gain_and_gradient(pipeline, aimed, threat, delta)
+            gains.append(gain)
+            best, best_gain = choose_rows(gain > best_gain, delta, best), torch.fmax(gain, best_gain)
             finite = gain.isfinite() & _all_finite(gradient)
-            gradient = _pick(finite, gradient, gradient.new_zeros(()))
+            gradient = choose_rows(finite, gradient, gradient.new_zeros(()))
             always_finite &= finite
             ever_moved |= gradient.flatten(1).any(dim=1)
-            delta = threat.project(update(delta, gain, gradient))
+            succeeded = successes.verify(delta, promising, len(gains))
+            if successes.are_final:
+                break
+            delta = threat.project(update(Iterate(delta, gain, gradient, succeeded)))
 
-        if self.keep_best:
-            delta = _pick(self.objective.gain(pipeline, threat.render(delta), batch) > best_gain, delta, best)
+        if self.keep_best and not successes.are_final:
+            gain, promising = self.objective.gain(pipeline, threat.render(delta), aimed)
+            successes.verify(delta, promising, self.steps)
+            delta = choose_rows(gain > best_gain, delta, best)
         failures = [
             "non-finite loss or gradient" if not sound else "zero gradient" if not moved else None
-            for sound, moved in zip(always_finite.tolist(), ever_moved.tolist(), strict=True)
+            for sound, moved in torch.stack([always_finite | successes.found, ever_moved | successes.found]).T.tolist()
         ]
-        return AdversarialExample(threat, delta, failures)
+        curves = zip((-torch.stack(gains)).T.tolist(), successes.stopped_at, strict=True)
+        losses = [curve[:steps] for curve, steps in curves]
+        return AdversarialExample(threat, choose_rows(successes.found, successes.delta, delta), failures, losses=losses)
+
+    def _start(self, pipeline: Pipeline, batch: Batch, threat: Threat) -> Tensor:
+        if self.warm_up is not None:
+            return self.warm_up(pipeline, batch).delta
+        if not self.random_start and not self.objective.is_flat_when_clean:
+            return threat.zero()
+        start = threat.random([generator_for(self.seed, utterance) for utterance in batch.ids])
+        return start if self.random_start else _NUDGE * start
 
     def _gain_and_gradient(
-        self, pipeline: Pipeline, batch: Batch, threat: Threat, delta: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        def differentiate(scale: float) -> tuple[Tensor, Tensor]:
+        self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor
+    ) -> tuple[Gain, Tensor]:
+        def differentiate(scale: float) -> tuple[Gain, Tensor]:
             with torch.enable_grad():
                 variable = delta.detach().requires_grad_()
-                gain = self.objective.gain(pipeline, threat.render(variable), batch)
+                gain, promising = self.objective.gain(pipeline, threat.render(variable), aimed)
                 (gradient,) = torch.autograd.grad(gain, variable, torch.full_like(gain, scale))
-            return gain.detach(), gradient / scale
+            return Gain(gain.detach(), promising), gradient / scale
 
         if not _may_use_float16(delta.device.type):
             return differentiate(1.0)
@@ -97,7 +143,7 @@ class Attack:
         for scale in _FLOAT16_SCALES[1:]:
             if (finite := _all_finite(gradient)).all():
                 break
-            gradient = _pick(finite, gradient, differentiate(scale)[1])
+            gradient = choose_rows(finite, gradient, differentiate(scale)[1])
         return gain, gradient
 
 
@@ -108,7 +154,3 @@ def _may_use_float16(device: str) -> bool:
 
 def _all_finite(values: Tensor) -> Tensor:
     return values.flatten(1).isfinite().all(dim=1)
-
-
-def _pick(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
-    return torch.where(per_utterance(condition, chosen), chosen, otherwise)

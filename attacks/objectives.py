@@ -2,47 +2,155 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from mishear.core.batch import Batch
-from mishear.core.signals import Signal
+from mishear.attacks.penalties import Penalty
+from mishear.core.batch import Batch, Transcripts
+from mishear.core.errors import InputError
+from mishear.core.signals import Signal, Waveforms
 from mishear.models.pipeline import Pipeline
+from mishear.scoring.separation import si_sdr
+
+_ENERGY_FLOOR = 1e-12
+_CLEAR_ENOUGH_DB = 20.0
+
+
+class Gain(NamedTuple):
+    values: Tensor  # one per utterance, differentiable; the attack maximises it
+    promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
 
 
 class Objective(ABC):
-    @property
-    def target(self) -> str | None:
-        """The text that the attacker wants, if there is one."""
-        return None
+    name: ClassVar[str]
+    is_targeted: ClassVar[bool] = False  # if so, the texts of the aimed batch are the targets
+    is_flat_when_clean: ClassVar[bool] = False  # if so, the attack cannot start from zero
+
+    def check(self, pipeline: Pipeline) -> None:  # noqa: B027
+        """Raise InputError if this makes no sense for the pipeline."""
+
+    def texts_to_say(self, references: Transcripts) -> Transcripts:
+        """Every text whose loss the attack may need on an utterance."""
+        return references
+
+    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+        """The batch, with the texts or sources against which `gain` measures."""
+        return batch
 
     @abstractmethod
-    def gain(self, pipeline: Pipeline, signal: Signal, batch: Batch) -> Tensor:
-        """One differentiable value per utterance, which the attack maximises."""
-
-    def check(self, pipeline: Pipeline, batch: Batch) -> None:  # noqa: B027
-        """Raise InputError if this cannot be reached on the batch."""
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain: ...
 
 
 class Untargeted(Objective):
     """Anything but the truth."""
 
-    def gain(self, pipeline: Pipeline, signal: Signal, batch: Batch) -> Tensor:
-        return pipeline.loss(signal, batch.texts)
+    name = "untargeted"
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        return Gain(pipeline.loss(signal, aimed.texts, aimed.sources))
+
+
+class Targeted(Objective):
+    is_targeted = True
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        loss, promising = pipeline.assess(signal, aimed.texts, aimed.sources)
+        return Gain(-loss, promising)
 
 
 @dataclass(frozen=True)
-class Targeted(Objective):
-    """This text, on every stream."""
+class ChosenText(Targeted):
+    """One text on every stream, or one for each speaker. An empty text is silence."""
 
-    text: str
+    name = "target"
+    texts: Transcripts
 
-    @property
-    def target(self) -> str:
-        return self.text
+    def check(self, pipeline: Pipeline) -> None:
+        if len(self.texts) not in (1, pipeline.streams):
+            raise InputError(
+                f"there are {len(self.texts)} targets for {pipeline.streams} stream(s); "
+                "give one, or one for each, and put a text of several words in quotes"
+            )
 
-    def gain(self, pipeline: Pipeline, signal: Signal, batch: Batch) -> Tensor:
-        return -pipeline.loss(signal, [(self.text,) * pipeline.streams] * len(batch.ids))
+    def texts_to_say(self, references: Transcripts) -> Transcripts:
+        return self.texts
 
-    def check(self, pipeline: Pipeline, batch: Batch) -> None:
-        pipeline.recognizer.check_text(self.text, int(batch.lengths.min()))
+    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+        for text in self.texts:
+            pipeline.recognizer.check_text(text, int(batch.lengths.min()))
+        return batch._replace(texts=[self.texts * (pipeline.streams // len(self.texts))] * len(batch.ids))
+
+
+class SameWords(Targeted):
+    """Trinh's: on every stream, the true words of whoever the clean mixture's second output holds."""
+
+    name = "same-words"
+
+    def check(self, pipeline: Pipeline) -> None:
+        _check_separates(self, pipeline)
+
+    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+        kept = [texts[speaker] for texts, speaker in zip(batch.texts, _second_speakers(pipeline, batch), strict=True)]
+        return batch._replace(texts=[(text,) * pipeline.streams for text in kept])
+
+
+class SameVoice(Objective):
+    """That speaker's clean source on every stream. It leads towards `SameWords`, and needs no recogniser pass."""
+
+    name = "same-voice"
+
+    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+        if batch.sources is None:
+            raise InputError("this attack starts from the speakers' clean sources, and the batch has none")
+        return batch._replace(sources=batch.sources[range(len(batch.ids)), _second_speakers(pipeline, batch), None])
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        assert isinstance(signal, Waveforms) and aimed.sources is not None
+        pairs = zip(pipeline.separate(signal), aimed.sources, strict=True)
+        scores = torch.stack([si_sdr(streams, voice[:, : streams.shape[1]]) for (streams, _), voice in pairs])
+        return Gain((scores - _CLEAR_ENOUGH_DB).clamp_max(0.0).sum(dim=1))
+
+
+@dataclass(frozen=True)
+class WorseSeparation(Objective):
+    """Takahashi et al.'s: streams far from the clean mixture's, less a penalty on the change.
+
+    The distance is a share of the mixture's energy, so that one weight suits clips of any level and length.
+    """
+
+    name = "separation"
+    is_flat_when_clean = True
+    penalty: Penalty
+    weight: float
+
+    def check(self, pipeline: Pipeline) -> None:
+        _check_separates(self, pipeline)
+
+    def texts_to_say(self, references: Transcripts) -> Transcripts:
+        return ()
+
+    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+        # Streams are matched to these at each step, so merely swapping them gains nothing.
+        clean = [streams.T for streams, _ in pipeline.separate(batch.waveforms)]
+        return batch._replace(sources=pad_sequence(clean, batch_first=True).mT)
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        assert isinstance(signal, Waveforms) and aimed.sources is not None
+        gains = []
+        clips = zip(aimed.waveforms.clips(), signal.clips(), aimed.sources, strict=True)
+        for (clean, attacked, before), (after, _) in zip(clips, pipeline.separate(signal, aimed.sources), strict=True):
+            distance = (after - before[:, : len(clean)]).square().sum() / (clean.square().sum() + _ENERGY_FLOOR)
+            gains.append(distance - self.weight * self.penalty(clean, attacked - clean))
+        return Gain(torch.stack(gains))
+
+
+def _second_speakers(pipeline: Pipeline, batch: Batch) -> list[int]:
+    return [order.tolist().index(1) for _, order in pipeline.separate(batch.waveforms, batch.sources)]
+
+
+def _check_separates(objective: Objective, pipeline: Pipeline) -> None:
+    if pipeline.streams < 2:
+        raise InputError(f"the objective {objective.name} is for mixtures; add a --separator with two or more outputs")

@@ -1,5 +1,6 @@
 """What the attacker may change."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
@@ -13,6 +14,8 @@ from mishear.core.stft import Stft
 from mishear.models.pipeline import Pipeline
 
 RELATIVE_FLOOR = 1e-3  # the paper's constant, which lets a silent bin change a little
+_FULL_RANGE = 2.0
+_UNBOUNDED_NOISE = 0.01  # a start drawn from the whole range would bury the speech
 
 
 class Threat(ABC):
@@ -22,6 +25,8 @@ class Threat(ABC):
     default_budgets: ClassVar[tuple[float, ...]] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
     # The budget from which the attacker may replace any input with silence.
     holds_silence_from: ClassVar[float | None] = None
+    center: Tensor  # the clean values that delta is added to
+    unit: Tensor  # how far each may move for an eps of 1
 
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         self.check(pipeline)
@@ -57,9 +62,10 @@ class Threat(ABC):
 class Box(Threat):
     """Each element moves within its own radius, and stays in the valid range."""
 
-    def _set_box(self, center: Tensor, radius: Tensor, lengths: Tensor, valid_range: tuple[float, float]) -> None:
-        self.lengths = lengths
-        self.radius = radius * length_mask(lengths, center.shape[-1]).view(len(center), *[1] * (center.dim() - 2), -1)
+    def _set_box(self, center: Tensor, unit: Tensor, lengths: Tensor, valid_range: tuple[float, float]) -> None:
+        self.center, self.lengths = center, lengths
+        self.unit = unit * length_mask(lengths, center.shape[-1]).view(len(center), *[1] * (center.dim() - 2), -1)
+        self.radius = self.eps * self.unit
         self.lower = torch.maximum(-self.radius, valid_range[0] - center)
         self.upper = torch.minimum(self.radius, valid_range[1] - center)
 
@@ -85,15 +91,29 @@ class Linf(Box):
     """Each sample changes by at most eps."""
 
     name = "linf"
-    default_budgets = (0.0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
-    holds_silence_from = 1.0
+    default_budgets: ClassVar[tuple[float, ...]] = (0.0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
+    holds_silence_from: ClassVar[float | None] = 1.0
 
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, eps)
-        self._set_box(clean.samples, torch.full_like(clean.samples, eps), clean.lengths, (-1.0, 1.0))
+        self._set_box(clean.samples, torch.ones_like(clean.samples), clean.lengths, (-1.0, 1.0))
 
     def to_audio(self, delta: Tensor) -> Waveforms:
         return Waveforms(self.clean.samples + delta, self.clean.lengths)
+
+
+class Unbounded(Linf):
+    """Anything that keeps the waveform in [-1, 1]. Its only budget is infinity."""
+
+    name = "unbounded"
+    default_budgets = (0.0, math.inf)
+    holds_silence_from = None
+
+    def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
+        super().__init__(pipeline, clean, min(eps, _FULL_RANGE))
+
+    def random(self, generators: Sequence[torch.Generator]) -> Tensor:
+        return _UNBOUNDED_NOISE * super().random(generators)
 
 
 class RelativeAudio(Box):
@@ -108,10 +128,10 @@ class RelativeAudio(Box):
         spectrum = self.stft.analyze(clean)
         self.magnitudes = spectrum.abs()
         self.phase = torch.where(self.magnitudes > 0, spectrum.sgn(), 1)
-        self._set_box(self.magnitudes, self._radius(eps), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
+        self._set_box(self.magnitudes, self._unit(), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
 
-    def _radius(self, eps: float) -> Tensor:
-        return eps * (self.magnitudes + RELATIVE_FLOOR)
+    def _unit(self) -> Tensor:
+        return self.magnitudes + RELATIVE_FLOOR
 
     def to_audio(self, delta: Tensor) -> Waveforms:
         # Only the change is resynthesised, so a zero delta gives back the clean samples exactly.
@@ -139,14 +159,10 @@ class RelativeAsPrinted(RelativeSpectrogram):
     name = "relative-as-printed"
     holds_silence_from = None
 
-    def _radius(self, eps: float) -> Tensor:
-        return torch.full_like(self.magnitudes, eps)
+    def _unit(self) -> Tensor:
+        return torch.ones_like(self.magnitudes)
 
 
 THREATS: dict[str, type[Threat]] = {
-    threat.name: threat for threat in (RelativeSpectrogram, RelativeAudio, RelativeAsPrinted, Linf)
+    threat.name: threat for threat in (RelativeSpectrogram, RelativeAudio, RelativeAsPrinted, Linf, Unbounded)
 }
-
-
-def default_threat(pipeline: Pipeline) -> type[Threat]:
-    return RelativeAudio if pipeline.stft is None else RelativeSpectrogram

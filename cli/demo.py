@@ -1,4 +1,4 @@
-"""`mishear demo`: `train`, then `evaluate`, on the bundled synthetic speech."""
+"""`mishear demo`: `train`, `evaluate` and a chain attack, on the bundled synthetic speech."""
 
 import logging
 import shlex
@@ -12,6 +12,7 @@ from mishear.cli.trainer import add_trainer_options
 
 _STARTING_MODEL = "ds2-sample"
 _BUDGETS = ("0", "0.1", "0.3")
+_SEPARATOR, _MIXTURES, _CHAIN_STEPS = "convtasnet-small", 3, 100
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,13 @@ def run(argv: Sequence[str]) -> None:
         "\nAttacking both models on sentences that neither trained on:\n  mishear evaluate %s", shlex.join(evaluation)
     )
     evaluate.run(evaluation)
+
+    chain = ["--separator", _SEPARATOR, "--recognizer", _STARTING_MODEL, *shared, "--attack", "minimal"]
+    chain += ["--steps", str(_CHAIN_STEPS), "--limit", str(min(_MIXTURES, options.limit or _MIXTURES))]
+    chain += ["--save-audio", "--out", str(folder / "chain")]
+    log.info("\nMaking both separated speakers say one speaker's words:\n  mishear evaluate %s", shlex.join(chain))
+    print()
+    evaluate.run(chain)
 
 
 def _first_free_folder() -> Path:

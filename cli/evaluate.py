@@ -1,41 +1,52 @@
 """`mishear evaluate`."""
 
-import logging
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 import jsonargparse
 from jsonargparse import Namespace
 
 from mishear.attacks.settings import AttackSettings
-from mishear.cli import run_folder
-from mishear.cli.parsing import add_attack_options, add_data_options, command_parser, parse
-from mishear.cli.trainer import add_trainer_options, build_trainer, stoppable
+from mishear.cli import run_folder, scoring_run
+from mishear.cli.parsing import add_attack_options, add_data_options, add_separator_options, command_parser, parse
+from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Split
-from mishear.datamodules.speech import SpeechDataModule, SpeechSet
-from mishear.lightning_modules.evaluation import RobustnessEvaluation
-from mishear.models.catalog import load_recognizer
+from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.mixtures import MixtureDataModule
+from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.pipeline import Pipeline
-from mishear.reports.figures import draw_figures
-from mishear.reports.summary import summarize, write_summary
-from mishear.reports.table import format_table
-from mishear.scoring.records import RESULTS_FILE, read_results
-
-log = logging.getLogger(__name__)
 
 
 def build_parser() -> jsonargparse.ArgumentParser:
     parser = command_parser("evaluate")
-    parser.add_argument("--recognizer", type=str, nargs="+", required=True, help="Model names or files.")
+    add = parser.add_argument
+    add("--recognizer", type=str, nargs="+", required=True, help="Model names, Hugging Face ids or files.")
+    add_separator_options(parser)
     add_data_options(parser)
-    parser.add_argument("--split", type=Split, default="test", help="The part of a whole corpus to use.")
-    parser.add_argument("--eps", type=float, nargs="+", help="Budgets; 0 is clean. The threat's own sweep if unset.")
+    add("--split", type=Split, default="test", help="The part of a whole corpus to use.")
+    add("--max_seconds", "--max-seconds", type=float | None, help="Leave out longer clips, before --limit applies.")
+    add("--librispeech", type=str | None, help="LibriSpeech's folder, for Libri2Mix's transcripts and sources.")
+    add("--noise", type=str | None, help="A WHAM! folder or any folder of noise, to add to mixtures.")
+    add(
+        "--noise_snr",
+        "--noise-snr",
+        type=float,
+        default=MixtureOptions.noise_snr,
+        help="In dB, where no recipe sets it.",
+    )
+    add("--mix_rate", "--mix-rate", type=int | None, help="8000 for Libri2Mix's 8 kHz version; 16000 if unset.")
+    add("--eps", type=float, nargs="+", help="Budgets; 0 is clean. The threat's own sweep if unset.")
     add_attack_options(parser)
-    parser.add_argument("--target", type=str, help="The text to make the model hear; untargeted if unset.")
-    parser.add_argument("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not one example.")
+    add("--target", type=str, nargs="+", help='A text for every stream, or one for each speaker; "" is silence.')
+    add("--objective", type=str | None, help="untargeted; for a chain also same-words (its default) or separation.")
+    add("--penalty", type=str, default=AttackSettings.penalty, help="l2 or stpr, for the objective separation.")
+    add("--penalty_weight", "--penalty-weight", type=float, default=AttackSettings.penalty_weight, help="Its weight.")
+    add("--stop_early", "--stop-early", type=bool, default=True, help="End a targeted attack at its first success.")
+    add("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not one example.")
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)
     return parser
@@ -43,48 +54,38 @@ def build_parser() -> jsonargparse.ArgumentParser:
 
 def run(argv: Sequence[str]) -> None:
     parser = build_parser()
-    options = parse(parser, argv, lists=("recognizer", "eps"))
+    options = parse(parser, argv, lists=("recognizer", "eps", "target"))
     folder = Path(options.out).expanduser()
     run_folder.check_unused(folder)
-    settings = AttackSettings(options.attack, options.threat, options.steps, options.step_size, options.target)
+    settings = AttackSettings(**{field.name: options[field.name] for field in fields(AttackSettings)})
+    mixtures = MixtureOptions(**{field.name: options[field.name] for field in fields(MixtureOptions)})
     trainer = build_trainer(options.trainer)
-    if not options.recognizer:
-        raise InputError("recognizer lists no model")
-    pipelines = {name: Pipeline(load_recognizer(name)) for name in options.recognizer}
-    threat = settings.threat_for(next(iter(pipelines.values())))
-    options.threat, options.eps = threat.name, sorted(set(options.eps or threat.default_budgets))
-    attacks = {
-        name: [settings.build(pipeline, eps, options.seed) for eps in options.eps]
-        for name, pipeline in pipelines.items()
-    }
+    separators = [] if options.separator is None else [options.separator]
+    systems = scoring_run.load_systems(options.recognizer, separators, options.separator_rate)
+    pipelines = [system.pipeline for system in systems]
+    settings = settings.resolved(pipelines, options.eps or ())
+    options.eps = sorted(set(options.eps or settings.default_budgets(pipelines[0])))
+    attacks = [[settings.build(pipeline, eps, options.seed) for eps in options.eps] for pipeline in pipelines]
 
-    data = SpeechDataModule(
-        open_corpus(options.data), Loader(**options.loader), test_split=options.split, limit=options.limit
-    )
+    data, first = _open_data(options, mixtures, pipelines[0]), attacks[0][0]
     speech = data.speech(options.split)
-    if any(options.eps):
-        for pipeline in pipelines.values():
-            speech.check_texts(pipeline.recognizer, options.target)
+    for pipeline in pipelines if any(options.eps) else ():
+        speech.check_texts(pipeline.recognizer, first.objective.texts_to_say)
 
     # An unset step size stays unset, so that it follows --steps and --attack when config.yaml is used again.
-    options.steps = next(iter(attacks.values()))[0].steps
+    options.attack, options.threat, options.steps = first.name, first.threat.name, first.steps
     run_folder.start_run(folder, parser, options)
-    for name, pipeline in pipelines.items():
-        log.info("Evaluating %s on %d utterances (%.1f min).", name, len(speech), sum(speech.seconds) / 60)
-        module = RobustnessEvaluation(name, pipeline, attacks[name], folder, _ids_to_save(options, speech))
-        with stoppable(trainer, f"the finished rows are in {folder / RESULTS_FILE}"):
-            trainer.test(module, data, verbose=False)
-
-    results = read_results(folder)
-    cells = summarize(results)
-    print(format_table(cells, threat.holds_silence_from), flush=True)
-    write_summary(cells, folder)
-    draw_figures(cells, results, folder)
-    log.info("Results, figures and audio are in %s.", folder)
+    saved_ids = [u.id for u in speech.utterances] if options.save_audio else [scoring_run.example_id(data)]
+    for system, own_attacks in zip(systems, attacks, strict=True):
+        scoring_run.score(trainer, system, own_attacks, data, options, saved_ids)
+    scoring_run.report(folder)
 
 
-def _ids_to_save(options: Namespace, speech: SpeechSet) -> list[str]:
-    """All on request; otherwise one clip of median length, which the spectrogram figure shows."""
-    by_length = sorted(zip(speech.seconds, (utterance.id for utterance in speech.utterances), strict=True))
-    ids = [name for _, name in by_length]
-    return ids if options.save_audio else [ids[len(ids) // 2]]
+def _open_data(options: Namespace, mixtures: MixtureOptions, pipeline: Pipeline) -> SpeechDataModule:
+    corpus, loader = open_corpus(options.data, mixtures), Loader(**options.loader)
+    selection = {"test_split": options.split, "limit": options.limit, "max_seconds": options.max_seconds}
+    if pipeline.separator is not None:
+        return MixtureDataModule(corpus, loader, speakers=pipeline.streams, options=mixtures, **selection)
+    if mixtures.noise is not None or mixtures.mix_rate is not None:
+        raise InputError("--noise and --mix_rate are for mixtures; add a --separator")
+    return SpeechDataModule(corpus, loader, **selection)

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,10 +12,12 @@ from importlib.metadata import version
 from mishear.core.errors import InputError
 
 COMMANDS = {
-    "demo": "harden a small model on bundled synthetic speech, and compare before and after",
-    "train": "train a recogniser, adversarially or on clean speech",
+    "demo": "harden a small model and attack a separation chain, on bundled synthetic speech",
+    "train": "train a recogniser, adversarially or on clean speech, or a separator",
     "evaluate": "measure error rates across models and attack budgets",
+    "transfer": "score the audio that an evaluation saved on other models",
     "transcribe": "print what a recogniser hears in audio files",
+    "separate": "split a recording into one file for each speaker",
 }
 # Advice from Lightning that does not apply to this program, or that a user cannot act on.
 _IRRELEVANT_WARNINGS = (
@@ -63,5 +66,6 @@ def _configure_messages() -> None:
     ours.propagate = False
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # loading checks by itself what these reports list
     for pattern in _IRRELEVANT_WARNINGS:
         warnings.filterwarnings("ignore", pattern)

@@ -9,6 +9,8 @@ import jsonargparse
 import yaml
 from jsonargparse import Namespace
 
+from mishear.attacks.settings import ATTACKS
+from mishear.attacks.threats import THREATS
 from mishear.cli.main import COMMANDS
 from mishear.core.errors import InputError, check_number
 from mishear.core.files import read_text
@@ -27,19 +29,30 @@ def command_parser(command: str) -> jsonargparse.ArgumentParser:
     return parser
 
 
-def add_data_options(parser: jsonargparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=str, required=True, help="A corpus folder, a manifest or a corpus name.")
+def add_data_options(parser: jsonargparse.ArgumentParser, several: bool = False) -> None:
+    what = "A corpus folder, a manifest or a corpus name."
+    parser.add_argument("--data", type=str, nargs="+" if several else None, required=True, help=what)
     parser.add_argument("--out", type=str, required=True, help="A new folder for the run.")
     parser.add_argument("--limit", type=int | None, help="Use at most this many utterances of each split.")
 
 
-def add_attack_options(parser: jsonargparse.ArgumentParser) -> None:
-    parser.add_argument("--attack", type=str, default="pgd", help="pgd or fgsm.")
+def add_separator_options(parser: jsonargparse.ArgumentParser, several: bool = False, required: bool = False) -> None:
+    kind: dict[str, Any] = {"type": str, "nargs": "+"} if several else {"type": str if required else str | None}
+    parser.add_argument("--separator", **kind, required=required, help="A separator's name, Hugging Face id or file.")
     parser.add_argument(
-        "--threat", type=str | None, help="relative-spectrogram (default), relative-audio, relative-as-printed or linf."
+        "--separator_rate", "--separator-rate", type=int | None, help="Its sample rate, if its file has that wrong."
     )
+
+
+def add_attack_options(parser: jsonargparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--attack", type=str | None, help=f"One of {', '.join(ATTACKS)}; pgd, or adam for a chain, if unset."
+    )
+    parser.add_argument("--threat", type=str | None, help=f"One of {', '.join(THREATS)}; the model's own if unset.")
     parser.add_argument("--steps", type=int | None, help="Steps of the attack.")
-    parser.add_argument("--step_size", "--step-size", type=float | None, help="As a share of eps; 2.5/steps if unset.")
+    parser.add_argument(
+        "--step_size", "--step-size", type=float | None, help="A share of eps for pgd and fgsm; else a learning rate."
+    )
 
 
 def parse(
@@ -49,8 +62,7 @@ def parse(
 
     A file may give a single value for a key in `lists`.
     """
-    found, flags = peek(argv, config={"action": "append", "default": []})
-    layers = [read_config(path) for path in [*base, *(_config_file(name, parser) for name in found.config)]]
+    layers, flags = config_layers(parser.prog.split()[-1], argv, base)
     for layer in layers:
         layer |= {key: [layer[key]] for key in lists if not isinstance(layer.get(key), list | None)}
     try:
@@ -65,6 +77,12 @@ def parse(
     return options
 
 
+def config_layers(command: str, argv: Sequence[str], base: Sequence[Path]) -> tuple[list[dict[str, Any]], list[str]]:
+    """The settings of each file, and the other flags."""
+    found, flags = peek(argv, config={"action": "append", "default": []})
+    return [read_config(path) for path in [*base, *(_config_file(name, command) for name in found.config)]], flags
+
+
 def peek(argv: Sequence[str], **flags: dict[str, Any]) -> tuple[argparse.Namespace, list[str]]:
     """The few flags that decide how the others are read, and those others."""
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -76,8 +94,8 @@ def peek(argv: Sequence[str], **flags: dict[str, Any]) -> tuple[argparse.Namespa
         raise InputError(str(error)) from None
 
 
-def _config_file(name: str, parser: jsonargparse.ArgumentParser) -> Path:
-    if name in RECIPES and parser.prog != "mishear train":
+def _config_file(name: str, command: str) -> Path:
+    if name in RECIPES and command != "train":
         raise InputError(f"{name} is a recipe for mishear train; here --config takes a YAML file")
     path = RECIPES.get(name, Path(name).expanduser())
     if not path.is_file():

@@ -49,8 +49,6 @@ def add_trainer_options(parser: jsonargparse.ArgumentParser, training: bool) -> 
 
 def build_trainer(options: Namespace, keeper: Checkpoint | None = None) -> Trainer:
     settings = options.as_dict()
-    if keeper is not None:
-        _check_training_numbers(settings)
     if settings["accelerator"] == "auto":  # Lightning would also pick Apple's MPS, on which nothing is tested
         settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if settings["accelerator"] == "cpu" and settings["precision"] == "16-mixed":
@@ -84,7 +82,7 @@ def check_batch_limit(name: str, limit: float | None, batches: int) -> None:
         raise InputError(f"trainer.{name} of {limit} leaves none of the {batches} batch(es)")
 
 
-def _check_training_numbers(settings: dict[str, Any]) -> None:
+def check_training_numbers(settings: Namespace) -> None:
     for name in ("max_epochs", "accumulate_grad_batches", "check_val_every_n_epoch"):
         check_number(f"trainer.{name}", settings[name], at_least=1)
     for name in ("limit_train_batches", "limit_val_batches", "max_steps", "gradient_clip_val"):

@@ -20,10 +20,15 @@ _UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe declare a size of 2 
 _CONTAINER_SUFFIXES = {".aac", ".m4a", ".mka", ".mkv", ".mov", ".mp4", ".webm", ".wma"}
 
 
-def read_audio(path: Path) -> Tensor:
+def read_audio(path: Path, first_channel: bool = False) -> Tensor:
     frames, rate = _decode(path)
-    audio = resample(torch.from_numpy(frames).mean(dim=1), rate, SAMPLE_RATE)
+    audio = resample(torch.from_numpy(frames[:, :1] if first_channel else frames).mean(dim=1), rate, SAMPLE_RATE)
     # Float files and lossy codecs can pass full scale, and clipping them would distort the speech.
+    return within_full_scale(audio)
+
+
+def within_full_scale(audio: Tensor) -> Tensor:
+    """Turned down as a whole, if any sample would clip."""
     return audio / audio.abs().max().clamp_min(1.0)
 
 
@@ -42,9 +47,14 @@ def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
     return torchaudio.functional.resample(audio, rate, new_rate, lowpass_filter_width=16)
 
 
+def as_16_bit(audio: Tensor) -> Tensor:
+    """What `encode_wav` would keep."""
+    return (audio * _FULL_SCALE).round().clamp(-_FULL_SCALE, _FULL_SCALE - 1) / _FULL_SCALE
+
+
 def encode_wav(audio: Tensor) -> bytes:
     # libsndfile would round down, which turns the faintest change into a whole step.
-    steps = (audio.detach().cpu() * _FULL_SCALE).round().clamp(-_FULL_SCALE, _FULL_SCALE - 1)
+    steps = as_16_bit(audio.detach().cpu()) * _FULL_SCALE
     buffer = io.BytesIO()
     soundfile.write(buffer, steps.to(torch.int16).numpy(), SAMPLE_RATE, format="WAV", subtype="PCM_16")
     return buffer.getvalue()

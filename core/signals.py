@@ -39,3 +39,7 @@ def length_mask(lengths: Tensor, size: int) -> Tensor:
 def per_utterance(values: Tensor, like: Tensor) -> Tensor:
     """Shape one value per utterance so that it broadcasts over `like`."""
     return values.view(-1, *[1] * (like.dim() - 1))
+
+
+def choose_rows(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    return torch.where(per_utterance(condition, chosen), chosen, otherwise)

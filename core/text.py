@@ -13,3 +13,7 @@ def normalize(text: str) -> str:
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).upper()
     text = "".join(" " if c not in _SPOKEN and unicodedata.category(c).startswith("P") else c for c in text)
     return " ".join(_QUOTE_MARK.sub(" ", text).split())
+
+
+def same_words(first: str, second: str) -> bool:
+    return normalize(first) == normalize(second)

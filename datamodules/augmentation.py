@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mishear.core.audio import resample
+from mishear.core.audio import resample, within_full_scale
 from mishear.core.errors import check_number
 from mishear.core.signals import Waveforms
 from mishear.core.stft import Stft
@@ -53,8 +53,7 @@ class Augmentation:
         clip = resample(clip, round(100 * (1 + rng.uniform(-self.speed, self.speed))), 100)
         if self.masks or self.equalizer_db:
             clip = self._filtered(clip, rng)
-        clip = clip * 10 ** (rng.uniform(-self.gain_db, self.gain_db) / 20)
-        return clip / clip.abs().max().clamp_min(1.0)
+        return within_full_scale(clip * 10 ** (rng.uniform(-self.gain_db, self.gain_db) / 20))
 
     def _filtered(self, clip: Tensor, rng: random.Random) -> Tensor:
         audio = Waveforms.from_clips([clip])

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.datamodules import an4, librispeech
+from mishear.datamodules import an4, librimix, librispeech
 from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.manifests import open_manifest
+from mishear.datamodules.mixture_options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
 
 _FOLDER_KINDS = (
@@ -15,18 +16,20 @@ _FOLDER_KINDS = (
 )
 
 
-def open_corpus(data: str) -> Corpus:
+def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:
     """`sample`, a path whose kind shows on disk, or the name of a corpus to download."""
-    path = Path(data).expanduser()
+    path, mixtures = Path(data).expanduser(), mixtures or MixtureOptions()
     if data == "sample":
         return open_sample()
     if path.is_file():
-        return open_manifest(path)
+        return librimix.open_librimix_table(path, mixtures) if librimix.is_librimix_table(path) else open_manifest(path)
     for matches, open_folder in _FOLDER_KINDS:
         if matches(path):
             return open_folder(path)
+    if librimix.is_librimix_folder(path):
+        return librimix.open_librimix_folder(path, mixtures)
     if path.is_dir():
-        raise InputError(f"{data} is not an AN4 or LibriSpeech folder; list other audio in a manifest")
+        raise InputError(f"{data} is not an AN4, LibriSpeech or Libri2Mix folder; list other audio in a manifest")
     if data == "an4":
         return an4.download_an4()
     name, _, split = data.partition("/")

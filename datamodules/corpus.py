@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
+from mishear.datamodules.mixing import Mixture
 
 Split = Literal["train", "validation", "test"]
 
@@ -22,6 +23,7 @@ class Utterance(NamedTuple):
     path: Path
     texts: Transcripts
     speaker: str | None = None
+    mixture: Mixture | None = None  # how to get the audio of several speakers; `path` is then one of its files
 
 
 Reader = Callable[[], list[Utterance]]
@@ -35,18 +37,30 @@ class Corpus:
     train: Reader | None
     test: Reader | None
     validation: Reader | None = None
+    fewest_held_out: int = 1  # speakers; a validation set of mixtures needs several
 
     @classmethod
     def unsplit(cls, name: str, reader: Reader) -> "Corpus":
         """One set, used for whatever the command does."""
         return cls(name, train=reader, test=reader)
 
+    @classmethod
+    def pooled(cls, corpora: Sequence["Corpus"], fewest_held_out: int = 1) -> "Corpus":
+        """The training splits of all. One corpus alone keeps its own validation split."""
+        if len(corpora) == 1:
+            return replace(corpora[0], fewest_held_out=fewest_held_out)
+
+        def read_all() -> list[Utterance]:
+            return [utterance for corpus in corpora for utterance in corpus._checked("train", corpus.train)]
+
+        return cls(" + ".join(corpus.name for corpus in corpora), read_all, None, fewest_held_out=fewest_held_out)
+
     def read(self, split: Split) -> list[Utterance]:
         if split == "test":
             return self._checked("test", self.test)
         if self.validation is not None:
             return self._checked(split, self.train if split == "train" else self.validation)
-        kept, held_out = hold_out(self._checked("train", self.train))
+        kept, held_out = hold_out(self._checked("train", self.train), self.fewest_held_out)
         return kept if split == "train" else held_out
 
     def read_as_validation(self) -> list[Utterance]:
@@ -65,7 +79,7 @@ class Corpus:
         return utterances
 
 
-def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
+def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple[list[Utterance], list[Utterance]]:
     """Split off a validation set, by speaker where there are enough of them.
 
     The choice ignores the seed, so a fine-tuned model is never validated on what its parent trained on.
@@ -76,9 +90,11 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     groups = [utterance.speaker if by_speaker else utterance.id for utterance in utterances]
     sizes = Counter(groups)
     wanted = min(_HELD_OUT_SHARE * len(utterances), _MOST_HELD_OUT)
-    chosen, count = set(), 0
+    voices = {group: u.speaker or u.id for group, u in zip(groups, utterances, strict=True)}
+    chosen: set[str | None] = set()
+    count = 0
     for group in sorted(sizes, key=derive_seed)[:-1]:
-        if count >= wanted:
+        if count >= wanted and len({voices[held] for held in chosen}) >= fewest_speakers:
             break
         chosen.add(group)
         count += sizes[group]

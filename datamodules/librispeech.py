@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from mishear.core.audio import audio_seconds
 from mishear.core.download import cache_folder, fetch_folder
-from mishear.core.errors import choose
+from mishear.core.errors import InputError, choose
 from mishear.core.files import read_text
 from mishear.datamodules.corpus import Corpus, Reader, Utterance
 
@@ -23,6 +24,40 @@ ARCHIVES = {
     "train-clean-5": (31, "5df7d4e78065366204ca6845bb08f490"),
 }
 _TRANSCRIPTS = "*/*/[!.]*.trans.txt"  # not the "._" twins that macOS leaves on foreign disks
+_RESAMPLING_SLACK = 0.001  # seconds
+
+
+class TranscriptFinder:
+    """Looks utterances up by id, in the given folder or else in a `LibriSpeech` beside a folder above `near`."""
+
+    def __init__(self, folder: str | None, near: Path) -> None:
+        beside = (above / "LibriSpeech" for above in near.resolve().parents if (above / "LibriSpeech").is_dir())
+        root = next(beside, None) if folder is None else Path(folder).expanduser()
+        if root is None:
+            raise InputError(f"{near} has no transcripts; give LibriSpeech's folder as --librispeech")
+        self.root = root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root
+        self._splits = [self.root, *sorted(self.root.iterdir())]
+        self._found: dict[str, tuple[str, Path]] = {}
+
+    def text(self, utterance: str, mixture: str) -> str:
+        chapter = utterance.rpartition("-")[0]
+        for split in self._splits if utterance not in self._found else ():
+            if (transcript := split.joinpath(*chapter.split("-"), f"{chapter}.trans.txt")).is_file():
+                self._found |= {name: (text, transcript.parent) for name, text in _texts(transcript).items() if text}
+        if utterance not in self._found:
+            raise InputError(
+                f"the mixture {mixture} has no transcript: {self.root} does not list {utterance}; "
+                "give a --librispeech that does, or take the mixture out"
+            )
+        return self._found[utterance][0]
+
+    def audio_file(self, utterance: str) -> Path:
+        """Of an utterance whose text was found."""
+        return self._found[utterance][1] / f"{utterance}.flac"
+
+    def outlasts(self, utterances: Sequence[str], mixture: Path) -> bool:
+        present = [path for path in map(self.audio_file, utterances) if path.is_file()]
+        return any(audio_seconds(path) > audio_seconds(mixture) + _RESAMPLING_SLACK for path in present)
 
 
 def is_librispeech_split(folder: Path) -> bool:
@@ -74,7 +109,10 @@ def _read(folders: Sequence[Path]) -> list[Utterance]:
     # Keyed by id, because Mini LibriSpeech repeats utterances of the full splits.
     utterances = {}
     for transcript in sorted(path for folder in folders for path in folder.glob(_TRANSCRIPTS)):
-        for fields in filter(None, map(str.split, read_text(transcript).splitlines())):
-            name, text = fields[0], " ".join(fields[1:])
+        for name, text in _texts(transcript).items():
             utterances[name] = Utterance(name, transcript.with_name(f"{name}.flac"), (text,), name.split("-")[0])
     return list(utterances.values())
+
+
+def _texts(transcript: Path) -> dict[str, str]:
+    return {name: " ".join(words) for name, *words in filter(None, map(str.split, read_text(transcript).splitlines()))}

@@ -1,14 +1,12 @@
 """deepspeech.pytorch's manifests: pairs of an audio file and a transcript file."""
 
-import csv
-import io
 import json
 import os
 from functools import partial
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.core.files import read_text
+from mishear.core.files import read_table, read_text
 from mishear.datamodules.corpus import Corpus, Utterance
 
 
@@ -28,23 +26,14 @@ def _read(manifest: Path) -> list[Utterance]:
 
 
 def _csv_pairs(manifest: Path) -> list[tuple[Path, Path]]:
-    text, pairs = read_text(manifest), []
-    # Spreadsheets save with any of these. The separator is on every line; in a path it would be on some.
-    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
-    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in rows:
-            cells = [cell.strip() for cell in row if cell.strip()]
-            if not cells:
-                continue
-            if len(cells) != 2 or not all(Path(cell).suffix for cell in cells):
-                raise csv.Error(
-                    f"expected AUDIO_PATH,TRANSCRIPT_PATH with no header, found {separator.join(row)[:80]!r}"
-                )
-            audio, transcript = sorted(cells, key=lambda cell: cell.lower().endswith(".txt"))
-            pairs.append((manifest.parent / audio, manifest.parent / transcript))
-    except csv.Error as error:
-        raise InputError(f"{manifest}, line {rows.line_num}: {error}") from None
+    pairs = []
+    for line in read_table(manifest):
+        cells = list(filter(None, line.cells))
+        if len(cells) != 2 or not all(Path(cell).suffix for cell in cells):
+            expected, found = "AUDIO_PATH,TRANSCRIPT_PATH with no header", ",".join(line.cells)[:80]
+            raise InputError(f"{manifest}, line {line.number}: expected {expected}, found {found!r}")
+        audio, transcript = sorted(cells, key=lambda cell: cell.lower().endswith(".txt"))
+        pairs.append((manifest.parent / audio, manifest.parent / transcript))
     return pairs
 
 

@@ -5,27 +5,22 @@ from itertools import chain
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mishear.attacks.settings import AttackSettings
 from mishear.core.batch import Batch
-from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal
-from mishear.lightning_modules.optimizers import build_optimizer
+from mishear.lightning_modules.training import Training
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import ErrorRates
 
-SCORE = "val_score"  # the mean of the clean and the attacked WER; lower is better
 
-
-class AdversarialTraining(LightningModule):
-    """With eps 0 this is ordinary training."""
+class AdversarialTraining(Training):
+    """With eps 0 this is ordinary training. The score is the mean of the clean and the attacked WER."""
 
     def __init__(
         self,
@@ -36,11 +31,10 @@ class AdversarialTraining(LightningModule):
         optimizer: Optimizer | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__(optimizer)
         self.pipeline = Pipeline(recognizer).train()
         self.eps = eps
         self.adversary = adversary or Adversary()
-        self.optimizer_settings = optimizer or Optimizer()
         self.seed = seed
         attack = attack or AttackSettings()
         self.inner_attack = replace(attack.build(self.pipeline, eps), keep_best=False)
@@ -53,13 +47,6 @@ class AdversarialTraining(LightningModule):
             # A trained model keeps its statistics, so the attack and the weight update see the same function.
             if isinstance(module, _BatchNorm) and eps and module.num_batches_tracked:
                 module.eval()
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        settings = self.optimizer_settings
-        optimizer = build_optimizer(self.pipeline.recognizer, settings)
-        steps = self.trainer.estimated_stepping_batches
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: settings.lr_factor((step + 0.5) / steps))
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.
@@ -111,10 +98,6 @@ class AdversarialTraining(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         self._log_error_rates("test")
-
-    def on_train_epoch_end(self) -> None:
-        if not all(weight.isfinite().all() for weight in self.parameters()):
-            raise InputError(f"training diverged in epoch {self.current_epoch + 1}; lower optimizer.lr")
 
     def _log_error_rates(self, stage: str) -> None:
         metrics = {stage: self.clean_errors} | ({f"{stage}_attacked": self.attacked_errors} if self.eps else {})

@@ -1,6 +1,7 @@
 """The optimisers of the weights."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _NEWTON_SCHULZ_STEPS = 5
 
 
-def build_optimizer(model: nn.Module, settings: Optimizer) -> torch.optim.Optimizer:
+def build_optimizer(model: nn.Module, settings: Optimizer, dtype: torch.dtype = torch.float32) -> torch.optim.Optimizer:
+    """`dtype` is for Muon's matrix products."""
     matrices = [weight for weight in model.parameters() if weight.dim() > 1]
     vectors = [weight for weight in model.parameters() if weight.dim() <= 1]
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
@@ -23,7 +25,7 @@ def build_optimizer(model: nn.Module, settings: Optimizer) -> torch.optim.Optimi
         return torch.optim.AdamW(groups, settings.lr, weight_decay=settings.weight_decay)
     vectors.append(matrices.pop())  # Muon is for hidden layers, not the output layer
     groups[0]["orthogonal"] = True
-    return Muon(groups, settings.lr, settings.weight_decay)
+    return Muon(groups, settings.lr, settings.weight_decay, dtype)
 
 
 class Muon(torch.optim.Optimizer):
@@ -32,14 +34,17 @@ class Muon(torch.optim.Optimizer):
     torch.optim.Muon takes no convolution weights, and needs a second optimiser beside it.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, groups: list[dict[str, Any]], lr: float, weight_decay: float, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay, "orthogonal": False})
+        self.dtype = dtype
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
         with torch.no_grad():
             for group in self.param_groups:
-                direction = _muon_direction if group["orthogonal"] else _adam_direction
+                direction = partial(_muon_direction, dtype=self.dtype) if group["orthogonal"] else _adam_direction
                 for weight in group["params"]:
                     if weight.grad is not None:
                         weight.mul_(1 - group["lr"] * group["weight_decay"])
@@ -47,11 +52,11 @@ class Muon(torch.optim.Optimizer):
         return loss
 
 
-def _muon_direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
+def _muon_direction(gradient: Tensor, state: dict[str, Any], dtype: torch.dtype) -> Tensor:
     if not state:
         state["mean"] = torch.zeros_like(gradient)
     momentum = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
-    matrix = gradient.lerp(momentum, _MOMENTUM).flatten(1)
+    matrix = gradient.lerp(momentum, _MOMENTUM).flatten(1).to(dtype)
     return (_ADAM_UPDATE_RMS * max(matrix.shape) ** 0.5 * _orthogonalize(matrix)).reshape(gradient.shape)
 
 
@@ -72,5 +77,5 @@ def _orthogonalize(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
-        matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
     return matrix

@@ -7,6 +7,9 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
+from mishear.reports.summary import says_target
+from mishear.scoring.records import Result
+
 _SECONDS_BETWEEN_LINES = 60
 
 log = logging.getLogger(__name__)
@@ -38,5 +41,21 @@ class Progress(Callback):
     def _close(self, *_: Any, **__: Any) -> None:
         self._bar.close()
 
-    on_train_batch_end = on_test_batch_end = _advance
+    def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any) -> None:
+        # A mixture takes minutes, so each one gets its own lines.
+        for result in outputs["results"] if outputs else ():
+            if result.separator is not None and result.losses:
+                with self._bar.external_write_mode():
+                    log.info("%s", _outcome(result))
+                self._last_line = time.monotonic()
+        self._advance()
+
+    on_train_batch_end = _advance
     on_train_epoch_end = on_test_epoch_end = on_exception = _close
+
+
+def _outcome(result: Result) -> str:
+    distortion = "no change" if result.snr_db is None else f"DI {result.snr_db:.1f} dB"
+    verdict = result.failure or ("done" if not result.targets else "target hit" if says_target(result) else "missed")
+    heard = "".join(f"\n  heard: {text}" for text in result.hypotheses)
+    return f"{result.id}: {verdict}, {len(result.losses or ())} steps, {distortion}{heard}"

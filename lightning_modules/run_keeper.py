@@ -13,9 +13,8 @@ from pytorch_lightning.callbacks import Checkpoint
 
 from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import replacing
-from mishear.lightning_modules.adversarial_training import SCORE
-from mishear.models.deepspeech2.network import DeepSpeech2
-from mishear.models.model_file import save_model
+from mishear.lightning_modules.training import SCORE
+from mishear.models.model_file import Storable, save_model
 
 FORMAT_VERSION = 1
 MODEL_FILE, STATE_FILE, METRICS_FILE = "model.safetensors", "last.ckpt", "metrics.csv"
@@ -24,6 +23,7 @@ _SHOWN = {
     "train_loss": "loss {:.3f}",
     "val_wer": "validation WER {:.1%}",
     "val_attacked_wer": "attacked {:.1%}",
+    "val_si_sdri": "validation SI-SDRi {:.2f} dB",
 }
 _SHOWN_UNLESS_ZERO = {"attack_failures": "{:.0f} attacks failed", "skipped_clips": "{:.0f} clips skipped"}
 
@@ -36,7 +36,7 @@ class RunKeeper(Checkpoint):
     Lightning runs a `Checkpoint` after the module's own end of epoch, so diverged weights are never saved.
     """
 
-    def __init__(self, folder: Path, model: DeepSpeech2) -> None:
+    def __init__(self, folder: Path, model: Storable) -> None:
         self.folder = folder
         self.model = model
         self.history: list[dict[str, float]] = []

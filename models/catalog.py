@@ -1,13 +1,16 @@
-"""From what `--recognizer` takes to a loaded model."""
+"""From what `--recognizer` and `--separator` take to a loaded model."""
 
 from pathlib import Path
 
 from mishear import checkpoints
 from mishear.core.download import cache_folder, fetch_file
-from mishear.core.errors import InputError
-from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.core.errors import InputError, check_number
+from mishear.models.asteroid_files import HUB_FILE, load_asteroid_file
 from mishear.models.deepspeech2.upstream import load_upstream_checkpoint
+from mishear.models.hub import hub_file, is_hub_id
 from mishear.models.model_file import load_model
+from mishear.models.recognizer import Recognizer
+from mishear.models.separator import Separator
 
 SHIPPED = {path.stem: path for path in sorted(Path(checkpoints.__file__).parent.glob("*.safetensors"))}
 RELEASES_URL = "https://github.com/SeanNaren/deepspeech.pytorch/releases/download"
@@ -19,22 +22,46 @@ RELEASED = {
     "deepspeech-ted-v2": "v2.0/ted_pretrained_v2.pth",
     "deepspeech-ted-v3": "V3.0/ted_pretrained_v3.ckpt",
 }
+_SEPARATOR_NAMES = [name for name in SHIPPED if name.startswith("convtasnet")]
+_RECOGNIZER_NAMES = [name for name in [*SHIPPED, *RELEASED] if name not in _SEPARATOR_NAMES]
 
 
-def load_recognizer(name: str) -> DeepSpeech2:
-    """A shipped name, a released name or a file, in eval mode."""
-    path = _locate(name)
-    return (load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)).eval()
-
-
-def _locate(name: str) -> Path:
-    if name in SHIPPED:
-        return SHIPPED[name]
-    if name in RELEASED:
-        return fetch_file(f"{RELEASES_URL}/{RELEASED[name]}", cache_folder() / "models" / Path(RELEASED[name]).name)
+def load_recognizer(name: str) -> Recognizer:
+    """A shipped name, a released name, a Hugging Face id or folder, or a file, in eval mode."""
     path = Path(name).expanduser()
+    if name in RELEASED:
+        path = fetch_file(f"{RELEASES_URL}/{RELEASED[name]}", cache_folder() / "models" / Path(RELEASED[name]).name)
+    elif name not in SHIPPED and (is_hub_id(name) or (path / "config.json").is_file()):
+        from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
+
+        return load_pretrained(name if is_hub_id(name) else str(path)).eval()
+    else:
+        path = _model_file(name, "recognizer", _RECOGNIZER_NAMES)
+    model = load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)
+    if not isinstance(model, Recognizer):
+        raise InputError(f"{name} is a separator; give it as --separator")
+    return model.eval()
+
+
+def load_separator(name: str, sample_rate: int | None = None) -> Separator:
+    """A shipped name, a Hugging Face id or folder, or a file, in eval mode. `sample_rate` overrides the file's."""
+    if is_hub_id(name):
+        path = hub_file(name, HUB_FILE)
+    elif not (path := Path(name).expanduser() / HUB_FILE).is_file():
+        path = _model_file(name, "separator", _SEPARATOR_NAMES)
+    model = load_model(path) if path.suffix == ".safetensors" else load_asteroid_file(path)
+    if not isinstance(model, Separator):
+        raise InputError(f"{name} is a recogniser; give it as --recognizer")
+    if sample_rate is not None:
+        check_number("separator_rate", sample_rate, at_least=4000, at_most=192_000)
+        model.sample_rate = sample_rate
+    return model.eval()
+
+
+def _model_file(name: str, kind: str, names: list[str]) -> Path:
+    path = SHIPPED.get(name, Path(name).expanduser())
     if path.is_dir():
         raise InputError(f"{name} is a folder; give a model file, such as {path / 'model.safetensors'}")
     if not path.is_file():
-        raise InputError(f"no model file or recognizer named {name!r}; names are {', '.join([*SHIPPED, *RELEASED])}")
+        raise InputError(f"no model file or {kind} named {name!r}; give a Hugging Face id or one of {', '.join(names)}")
     return path

@@ -1,6 +1,7 @@
 """Connectionist temporal classification over a character alphabet."""
 
 import unicodedata
+from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
@@ -9,18 +10,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from mishear.core.errors import InputError
-from mishear.core.text import normalize
+from mishear.core.signals import Signal
+from mishear.core.text import normalize, same_words
+from mishear.models.recognizer import Assessment, Recognizer
 
 ENGLISH_LABELS = "_'ABCDEFGHIJKLMNOPQRSTUVWXYZ "
 BLANK_LABEL = "_"
 
 
 class CtcAlphabet:
-    def __init__(self, labels: str) -> None:
-        if labels.count(BLANK_LABEL) != 1:
-            raise InputError(f"the labels {labels!r} need exactly one {BLANK_LABEL!r}, the CTC blank")
+    def __init__(self, labels: Sequence[str], blank: str = BLANK_LABEL) -> None:
+        if labels.count(blank) != 1:
+            raise InputError(f"the labels {labels!r} need exactly one {blank!r}, the CTC blank")
         self.labels = labels
-        self.blank = labels.index(BLANK_LABEL)
+        self.blank = labels.index(blank)
         self._ids = {label.upper(): index for index, label in enumerate(labels) if index != self.blank}
 
     def encode(self, text: str) -> list[int]:
@@ -33,7 +36,7 @@ class CtcAlphabet:
     def check_fits(self, text: str, frames: int) -> None:
         needed = _frames_needed(self.encode(text))
         if needed > frames:
-            raise InputError(f"{text!r} needs {needed} frames and the audio has {frames}")
+            raise InputError(f"{text!r} needs {needed} frames and the audio has {frames}; use a shorter text")
 
     def loss(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> Tensor:
         """Per utterance, from (batch, frames, labels). A text that cannot fit gets infinity and no gradient."""
@@ -47,12 +50,42 @@ class CtcAlphabet:
         return losses.masked_fill(needed > lengths, torch.inf)
 
     def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
-        paths = zip(log_probs.argmax(dim=-1).tolist(), lengths.tolist(), strict=True)
-        return [self._collapse(path[:length]) for path, length in paths]
+        return [self._collapse(path) for path in best_paths(log_probs, lengths)]
 
     def _collapse(self, path: list[int]) -> str:
         text = "".join(self.labels[label] for label, _ in groupby(path) if label != self.blank)
         return " ".join(text.split())
+
+
+class CtcRecognizer(Recognizer):
+    """A module whose `forward` returns float32 log-probabilities (batch, frames, labels) and the frame counts."""
+
+    alphabet: CtcAlphabet
+
+    @abstractmethod
+    def frame_count(self, samples: int) -> int: ...
+
+    def decode(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+        return self.alphabet.decode_greedily(log_probs, lengths)
+
+    def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
+        log_probs, lengths = self(audio)
+        return self.alphabet.loss(log_probs, lengths, texts)
+
+    def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
+        log_probs, lengths = self(audio)
+        heard = map(same_words, self.decode(log_probs, lengths), texts)
+        return Assessment(self.alphabet.loss(log_probs, lengths, texts), list(heard))
+
+    def transcribe(self, audio: Signal) -> list[str]:
+        return self.decode(*self(audio))
+
+    def check_text(self, text: str, samples: int) -> None:
+        self.alphabet.check_fits(text, self.frame_count(samples))
+
+
+def best_paths(log_probs: Tensor, lengths: Tensor) -> list[list[int]]:
+    return [path[:length] for path, length in zip(log_probs.argmax(dim=-1).tolist(), lengths.tolist(), strict=True)]
 
 
 def _frames_needed(ids: list[int]) -> int:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -14,21 +15,26 @@ from torch import Tensor
 from mishear.core.errors import InputError, check_format_version, choose
 from mishear.core.files import replacing
 from mishear.core.stft import Stft
+from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.weights import check_weights
 
 FORMAT_VERSION = 1
-_FAMILIES = {"deepspeech2": DeepSpeech2}
+Storable = DeepSpeech2 | SpectralTasNet
+_BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
+    "deepspeech2": lambda told: DeepSpeech2(Architecture(**told["architecture"]), Stft(**told["features"])),
+    "spectral-tasnet": lambda told: SpectralTasNet(SpectralSize(**told["architecture"])),
+}
 
 
-def save_model(model: DeepSpeech2, path: Path) -> None:
+def save_model(model: Storable, path: Path) -> None:
     weights = {name: weight.detach().cpu().clone() for name, weight in model.state_dict().items()}
     description = {
         "format_version": FORMAT_VERSION,
-        "family": "deepspeech2",
+        "family": "deepspeech2" if isinstance(model, DeepSpeech2) else "spectral-tasnet",
         "architecture": asdict(model.architecture),
-        "features": asdict(model.stft),
+        **({"features": asdict(model.stft)} if isinstance(model, DeepSpeech2) else {}),
         "sha256": _checksum(weights),
     }
     # One key, because safetensors writes several in a random order and equal models should be equal files.
@@ -36,7 +42,7 @@ def save_model(model: DeepSpeech2, path: Path) -> None:
         scratch.write_bytes(safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
 
 
-def load_model(path: Path) -> DeepSpeech2:
+def load_model(path: Path) -> Storable:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -45,8 +51,7 @@ def load_model(path: Path) -> DeepSpeech2:
             raise InputError(f"{path} was not written by mishear: its metadata describes no model")
         description = json.loads(metadata["mishear"])
         check_format_version(path, description["format_version"], FORMAT_VERSION)
-        family = choose("model family", description["family"], _FAMILIES)
-        model = family(Architecture(**description["architecture"]), Stft(**description["features"]))
+        model = choose("model family", description["family"], _BUILDERS)(description)
         check_weights(path, weights, model.state_dict())
         if _checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")

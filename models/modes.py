@@ -30,3 +30,8 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
             rnn.dropout = dropout
         for weight in trainable:
             weight.requires_grad_(True)
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """For whatever is reported: a text found in mixed precision might not come out of the saved file again."""
+    return torch.autocast(device.type, enabled=False)

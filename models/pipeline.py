@@ -1,26 +1,31 @@
 """The system that an attack sees: defences, then an optional separator, then a recogniser."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from mishear.core.audio import as_16_bit
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms
 from mishear.core.stft import Stft
 from mishear.defenses import Defense
 from mishear.models.modes import frozen
-from mishear.models.recognizer import Recognizer
+from mishear.models.recognizer import Assessment, Recognizer
+from mishear.models.separator import Separator
+from mishear.scoring.separation import best_order
 
-
-class Separator(nn.Module):
-    """A module whose `forward` maps `Waveforms` to a (batch, streams, time) tensor."""
-
-    streams: int
+T = TypeVar("T")
 
 
 class Pipeline(nn.Module):
+    """Given a batch's `sources`, every call matches the streams to them anew, so texts are in the speakers' order.
+
+    Without them, texts are in the separator's order.
+    """
+
     def __init__(
         self, recognizer: Recognizer, separator: Separator | None = None, defenses: Sequence[Defense] = ()
     ) -> None:
@@ -38,25 +43,53 @@ class Pipeline(nn.Module):
         """The transform whose magnitudes this pipeline takes in place of audio, if there is one."""
         return None if self.separator is not None or self.defenses else self.recognizer.stft
 
-    def loss(self, signal: Signal, texts: Sequence[Transcripts]) -> Tensor:
-        """One loss per utterance, summed over its streams, each against the text in the same position."""
-        if any(len(transcripts) != self.streams for transcripts in texts):
-            raise InputError(f"this pipeline needs {self.streams} transcript(s) for each utterance")
-        losses = self.recognizer.loss(self._streams(signal), [text for transcripts in texts for text in transcripts])
+    @property
+    def gains_from_batches(self) -> bool:
+        return self.separator is None and self.recognizer.gains_from_batches
+
+    def loss(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Tensor:
+        """One loss per utterance, summed over its streams."""
+        losses = self.recognizer.loss(self._streams(signal, sources), self._flattened(texts))
         return losses.view(-1, self.streams).sum(dim=1)
 
-    def transcribe(self, signal: Signal) -> list[Transcripts]:
-        with torch.no_grad(), frozen(self, signal.lengths.device):
-            texts = self.recognizer.transcribe(self._streams(signal))
-        return [tuple(texts[start : start + self.streams]) for start in range(0, len(texts), self.streams)]
+    def assess(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Assessment:
+        losses, promising = self.recognizer.assess(self._streams(signal, sources), self._flattened(texts))
+        return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self._grouped(promising))))
 
-    def _streams(self, signal: Signal) -> Signal:
+    def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
+        with torch.no_grad(), frozen(self, signal.lengths.device):
+            return self._grouped(self.recognizer.transcribe(self._streams(signal, sources)))
+
+    def separate(self, audio: Waveforms, sources: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
+        """Each clip's streams (streams, time), and which of the separator's outputs each one is."""
+        assert self.separator is not None
+        separated = []
+        for row, clip in enumerate(self._defended(audio).clips()):
+            streams = self.separator.separate(clip)
+            # Rounded as `mishear separate` would save them, so that those files give the same texts.
+            streams = as_16_bit(streams.detach()) + (streams - streams.detach())
+            order = torch.arange(self.streams) if sources is None else best_order(streams, sources[row, :, : len(clip)])
+            separated.append((streams[order], order))
+        return separated
+
+    def _streams(self, signal: Signal, sources: Tensor | None) -> Signal:
         if not isinstance(signal, Waveforms):
             if self.stft is None:
                 raise InputError("this pipeline takes audio, not spectrograms")
             return signal
-        for defense in self.defenses:
-            signal = defense(signal)
         if self.separator is None:
-            return signal
-        return Waveforms(self.separator(signal).flatten(0, 1), signal.lengths.repeat_interleave(self.streams))
+            return self._defended(signal)
+        return Waveforms.from_clips([stream for streams, _ in self.separate(signal, sources) for stream in streams])
+
+    def _defended(self, audio: Waveforms) -> Waveforms:
+        for defense in self.defenses:
+            audio = defense(audio)
+        return audio
+
+    def _flattened(self, texts: Sequence[Transcripts]) -> list[str]:
+        if any(len(transcripts) != self.streams for transcripts in texts):
+            raise InputError(f"this pipeline needs {self.streams} transcript(s) for each utterance")
+        return [text for transcripts in texts for text in transcripts]
+
+    def _grouped(self, values: list[T]) -> list[tuple[T, ...]]:
+        return [tuple(values[start : start + self.streams]) for start in range(0, len(values), self.streams)]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
@@ -9,9 +10,16 @@ from mishear.core.signals import Signal
 from mishear.core.stft import Stft
 
 
+class Assessment(NamedTuple):
+    loss: Tensor
+    promising: list[bool]  # false only where the pass showed that the model does not say the text
+
+
 class Recognizer(nn.Module, ABC):
     # Set by a model that also accepts `Spectrograms`, to the transform that makes them.
     stft: Stft | None = None
+    # False for a model that runs clips one at a time, because padding would change its output.
+    gains_from_batches = True
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
@@ -19,6 +27,10 @@ class Recognizer(nn.Module, ABC):
 
     @abstractmethod
     def transcribe(self, audio: Signal) -> list[str]: ...
+
+    def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
+        """The loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
+        return Assessment(self.loss(audio, texts), [True] * len(texts))
 
     def check_text(self, text: str, samples: int) -> None:
         """Raise InputError if no audio of this length could make the model say `text`."""

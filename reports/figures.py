@@ -8,15 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mishear.core.audio import read_audio
-from mishear.core.signals import SAMPLE_RATE, Waveforms
-from mishear.core.stft import Stft
+from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure, waveform_figure
+from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
 from mishear.reports.summary import Cell
 from mishear.reports.table import budget_label, describe
 from mishear.scoring.records import Result
 
 _STYLE = {"text.parse_math": False, "savefig.dpi": 130, "axes.titlesize": 10, "axes.axisbelow": True}
-_DYNAMIC_RANGE_DB = 70
 _MOST_CHANGE_PANELS = 3
 
 
@@ -25,8 +23,15 @@ def draw_figures(cells: Sequence[Cell], results: Sequence[Result], folder: Path)
     figures.mkdir(exist_ok=True)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         error_rate_figure(cells).savefig(figures / "error_rates.png")
-        if examples := _examples(results):
+        if curves := [result for result in results if result.losses and (result.separator or result.targets)]:
+            loss_figure(curves).savefig(figures / "loss.png")
+        examples = _examples(results)
+        if examples and examples[0].separator is None:
             spectrogram_figure(examples, folder).savefig(figures / "spectrogram.png")
+        elif examples:
+            rows = [*_clean_twin(examples[0], results), examples[0]]
+            waveform_figure(rows, folder).savefig(figures / "waveforms.png")
+            stream_spectrogram_figure(rows, folder).savefig(figures / "spectrogram.png")
 
 
 def error_rate_figure(cells: Sequence[Cell]) -> Figure:
@@ -43,14 +48,15 @@ def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
     """One utterance, and what the attack on each model did to the delivered audio."""
     figure = Figure((10, 2.4 * (1 + len(examples))), layout="constrained")
     panels = figure.subplots(1 + len(examples), sharex=True)
-    clean = _magnitudes(folder / str(examples[0].clean_audio))
-    floor = clean.max() * 10 ** (-_DYNAMIC_RANGE_DB / 20)
-    title = f"{examples[0].id}, clean: {_quoted(examples[0].references)}"
+    clean = magnitudes(folder / str(examples[0].clean_audio))
+    floor = clean.max() * 10 ** (-DYNAMIC_RANGE_DB / 20)
+    title = f"{examples[0].id}, clean: {quoted(examples[0].references)}"
     _draw_image(panels[0], 20 * np.log10(clean + floor), title, "magnitude, dB", "magma")
-    changes = [20 * np.log10((_magnitudes(folder / str(row.audio)) + floor) / (clean + floor)) for row in examples]
+    changes = [20 * np.log10((magnitudes(folder / str(row.audio)) + floor) / (clean + floor)) for row in examples]
     limit = max(float(np.quantile(np.abs(changes), 0.99)), 0.01)
     for panel, row, change in zip(panels[1:], examples, changes, strict=True):
-        title = f"Change at {budget_label(row.eps)} against {row.recognizer}\nheard as {_quoted(row.hypotheses)}"
+        attacked, listener = (row.made_against, f" by {row.recognizer}") if row.made_against else (row.recognizer, "")
+        title = f"Change at {budget_label(row.eps)} against {attacked}\nheard{listener} as {quoted(row.hypotheses)}"
         _draw_image(panel, change, title, "change, dB", "RdBu_r", limit)
     panels[-1].set_xlabel("seconds")
     return figure
@@ -58,22 +64,21 @@ def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
 
 def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
     budgets = sorted({cell.eps for cell in cells})
-    for index, model in enumerate(dict.fromkeys(cell.recognizer for cell in cells)):
-        own = sorted((cell for cell in cells if cell.recognizer == model), key=lambda cell: cell.eps)
+    for index, model in enumerate(dict.fromkeys(cell.model for cell in cells)):
+        own = sorted((cell for cell in cells if cell.model == model), key=lambda cell: cell.eps)
         for key, source, style in ((f"feature_{rate}", "spectrogram", "o--"), (rate, "16-bit audio", ".-")):
             rates = np.array([getattr(cell, key) for cell in own], dtype=float)
             if not np.isnan(rates).all():
                 places = [budgets.index(cell.eps) for cell in own]
                 axes.plot(places, 100 * rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
-    axes.set_xticks(range(len(budgets)), [f"{eps:g}" if eps else "clean" for eps in budgets])
+    axes.set_xticks(range(len(budgets)), [budget_label(eps).removeprefix("eps ") for eps in budgets])
     axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, None))
     axes.grid(alpha=0.3)
 
 
 def _draw_image(axes: Axes, image: np.ndarray, title: str, unit: str, colours: str, limit: float | None = None) -> None:
-    extent = (0, image.shape[1] * Stft.hop / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
-    drawn = axes.imshow(image, colours, aspect="auto", origin="lower", extent=extent, vmin=limit and -limit, vmax=limit)
-    axes.set(title=title, ylabel="kHz")
+    drawn = draw_spectrogram(axes, image, colours, limit and -limit, limit)
+    axes.set_title(title)
     axes.figure.colorbar(drawn, ax=axes, label=unit, pad=0.01)
 
 
@@ -89,10 +94,5 @@ def _examples(results: Sequence[Result]) -> list[Result]:
     return [result for result in rows if result.id == ids[len(ids) // 2]][:_MOST_CHANGE_PANELS]
 
 
-def _magnitudes(path: Path) -> np.ndarray:
-    return Stft().magnitudes(Waveforms.from_clips([read_audio(path)])).magnitudes[0].numpy()
-
-
-def _quoted(texts: list[str]) -> str:
-    text = " | ".join(texts)
-    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+def _clean_twin(attacked: Result, results: Sequence[Result]) -> list[Result]:
+    return [row for row in results if (row.id, row.system, row.eps) == (attacked.id, attacked.system, 0)][:1]

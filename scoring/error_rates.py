@@ -9,9 +9,11 @@ from torchmetrics import Metric
 
 from mishear.core.text import normalize
 
+WORD_COUNTS = ("hits", "substitutions", "deletions", "insertions")
+
 
 class ErrorRates(Metric):
-    """WER, CER, MER, WIL and WIP as fractions, from jiwer's alignments of normalised text. CER ignores spaces."""
+    """WER, CER, MER, WIL, WIP and the word counts, from jiwer's alignments of normalised text. CER ignores spaces."""
 
     full_state_update = False
     words: Tensor
@@ -19,7 +21,6 @@ class ErrorRates(Metric):
 
     def __init__(self) -> None:
         super().__init__()
-        # Hits, substitutions, deletions and insertions.
         self.add_state("words", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
         self.add_state("characters", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
 
@@ -39,10 +40,11 @@ class ErrorRates(Metric):
             "mer": errors / max(hits + errors, 1),
             "wil": 1 - preserved,
             "wip": preserved,
+            **dict(zip(WORD_COUNTS, self.words.tolist(), strict=True)),
         }
 
     def _counts(self, alignment: jiwer.WordOutput | jiwer.CharacterOutput) -> Tensor:
-        counts = [alignment.hits, alignment.substitutions, alignment.deletions, alignment.insertions]
+        counts = [getattr(alignment, name) for name in WORD_COUNTS]
         return torch.tensor(counts, device=self.words.device)
 
 

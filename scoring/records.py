@@ -1,19 +1,22 @@
 """`results.jsonl`: a row per utterance, recogniser, attack and budget."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from mishear.core.errors import check_format_version
+from mishear.core.errors import InputError, check_format_version
+from mishear.core.files import read_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULTS_FILE = "results.jsonl"
 
 
 @dataclass(frozen=True)
 class Result:
-    """docs/files.md describes each key."""
+    """docs/files.md describes each key. An unbounded `eps` is infinity here and null in the file."""
 
     id: str
     recognizer: str
@@ -23,27 +26,62 @@ class Result:
     steps: int
     step_size: float
     seed: int
-    target: str | None
+    objective: str
     references: list[str]
     hypotheses: list[str]
-    feature_hypotheses: list[str] | None
-    snr_db: float | None
-    peak_change: float
-    lost_in_rounding: bool
-    failure: str | None
-    audio: str | None
-    clean_audio: str | None
+    target: str | None = None
+    targets: list[str] | None = None
+    feature_hypotheses: list[str] | None = None
+    snr_db: float | None = None
+    peak_change: float = 0.0
+    lost_in_rounding: bool = False
+    failure: str | None = None
+    audio: str | None = None
+    clean_audio: str | None = None
+    made_against: str | None = None
+    separator: str | None = None
+    outputs: list[int] | None = None
+    si_sdr_db: float | None = None
+    si_sdri_db: float | None = None
+    ds_db: float | None = None
+    dsa_db: float | None = None
+    seconds: float | None = None
+    stream_audio: list[str] | None = None
+    source_audio: list[str] | None = None
+    losses: list[float | None] | None = None
+
+    @property
+    def system(self) -> str:
+        return system_name(self.recognizer, self.separator)
+
+
+def system_name(recognizer: str, separator: str | None) -> str:
+    return recognizer if separator is None else f"{separator} + {recognizer}"
 
 
 def append_results(folder: Path, results: Iterable[Result]) -> None:
-    lines = [json.dumps({"format_version": FORMAT_VERSION} | asdict(result), allow_nan=False) for result in results]
+    rows = [asdict(result) | {"eps": None if math.isinf(result.eps) else result.eps} for result in results]
+    lines = [json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) for row in rows]
     with (folder / RESULTS_FILE).open("a", encoding="utf-8") as file:
         file.write("".join(f"{line}\n" for line in lines))
 
 
 def read_results(folder: Path) -> list[Result]:
     path, results = folder / RESULTS_FILE, []
-    for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-        check_format_version(path, row.pop("format_version", None), FORMAT_VERSION)
-        results.append(Result(**row))
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        try:
+            if line.strip():
+                results.append(_from_row(path, json.loads(line)))
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(f"{path}, line {number} is not a result row; delete that line to use the others") from None
     return results
+
+
+def _from_row(path: Path, row: dict[str, Any]) -> Result:
+    check_format_version(path, version := row.pop("format_version", None), FORMAT_VERSION)
+    if version == 1:
+        row["objective"] = "untargeted" if row["target"] is None else "target"
+        row["targets"] = None if row["target"] is None else [row["target"]]
+    if row["eps"] is None:
+        row["eps"] = math.inf
+    return Result(**row)

@@ -1,3 +1,5 @@
+import csv
+import json
 import os
 import shutil
 from pathlib import Path
@@ -11,8 +13,10 @@ from mishear.cli.main import main
 from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
+from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.catalog import open_corpus
-from mishear.models.catalog import load_recognizer
+from mishear.datamodules.mixtures import MixtureDataModule
+from mishear.models.catalog import load_recognizer, load_separator
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.pipeline import Pipeline
@@ -52,6 +56,48 @@ def an4(test_data):
 @pytest.fixture(scope="session")
 def reference(test_data):
     return test_data / "reference" / "deepspeech"
+
+
+@pytest.fixture(scope="session")
+def librispeech(test_data):
+    return test_data / "data" / "LibriSpeech"
+
+
+@pytest.fixture(scope="session")
+def libri2mix(test_data):
+    return test_data / "data" / "Libri2Mix"
+
+
+@pytest.fixture(scope="session")
+def recipe(test_data):
+    return test_data / "data" / "libri2mix_metadata" / "libri2mix_test-clean.csv"
+
+
+@pytest.fixture(scope="session")
+def asteroid_file(test_data):
+    return test_data / "reference" / "asteroid" / "convtasnet_16k.bin"
+
+
+@pytest.fixture(scope="session")
+def mixtures():
+    """Two mixtures of the synthetic sample's validation voices, of different lengths."""
+    data = MixtureDataModule(open_corpus("sample"), limit=2).speech("validation")
+    return data[BatchKey([0, 1], 0)]
+
+
+@pytest.fixture(scope="session")
+def chain():
+    return Pipeline(load_recognizer("ds2-sample"), load_separator("convtasnet-small"))
+
+
+@pytest.fixture(scope="session")
+def read_rows():
+    return lambda folder: [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="session")
+def read_summary():
+    return lambda folder: list(csv.DictReader((folder / "summary.csv").read_text().splitlines()))
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,11 @@ from mishear.attacks.threats import THREATS
 from mishear.core.errors import InputError
 from mishear.core.seeding import generator_for
 from mishear.core.signals import Waveforms
-from mishear.models.pipeline import Pipeline, Separator
+from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
+from mishear.models.separator import Separator
+
+BOUNDED = [name for name in THREATS if name != "unbounded"]
 
 
 class Formula(Recognizer):
@@ -35,7 +38,7 @@ def budget_for(threat):
     return 1e-3 if threat == "linf" else 0.1
 
 
-@pytest.mark.parametrize("threat", THREATS)
+@pytest.mark.parametrize("threat", BOUNDED)
 @pytest.mark.parametrize("eps", [0.3, 2.0])
 def test_a1_every_iterate_stays_in_the_ball_and_the_valid_range(tiny, speech, threat, eps):
     pipeline, seen = Pipeline(tiny), []
@@ -137,7 +140,7 @@ def test_a8_a_target_that_cannot_fit_the_shortest_clip_is_refused(tiny, make_bat
     assert attack(Pipeline(tiny), clips(6), 0.1, target="HELLO", steps=1).failures == [None, None]
 
 
-@pytest.mark.parametrize("threat", THREATS)
+@pytest.mark.parametrize("threat", BOUNDED)
 def test_a10_pgd_beats_noise_and_a_target_gets_likelier(trained, speech, threat):
     eps, target = budget_for(threat), [("GO",)] * 3
     assert not attack(trained, speech, 0, threat=threat).delta.any()
@@ -181,15 +184,14 @@ def test_the_same_loop_attacks_through_a_defence_and_a_separator(trained, speech
     class Echo(Separator):
         streams = 2
 
-        def forward(self, audio):
-            return torch.stack([audio.samples, 0.5 * audio.samples], dim=1)
+        def forward(self, mixtures):
+            return torch.stack([mixtures, 0.5 * mixtures], dim=1)
 
     chain = Pipeline(trained.recognizer, Echo(), [lambda audio: Waveforms(-audio.samples, audio.lengths)])
     batch = speech._replace(texts=[texts * 2 for texts in speech.texts])
     assert [texts[0] for texts in chain.transcribe(batch.waveforms)] == [
         t for (t,) in trained.transcribe(batch.waveforms)
     ]
-    example = attack(chain, batch, 0.3, steps=3)
-    assert example.threat.name == "relative-audio"
+    example = attack(chain, batch, 0.3, steps=3, attack="pgd", threat="relative-audio", objective="untargeted")
     with torch.no_grad():
         assert (chain.loss(example.signal, batch.texts) > chain.loss(batch.waveforms, batch.texts) + 1).all()

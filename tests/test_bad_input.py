@@ -4,7 +4,7 @@ import pytest
 
 EITHER = [
     (["--data", "nowhere"], "nowhere"),
-    (["--data", "."], "not an AN4 or LibriSpeech folder"),
+    (["--data", "."], "not an AN4, LibriSpeech or Libri2Mix folder"),
     (["--data", "librispeech/dev-dirty"], "dev-dirty"),
     (["--recognizer", "ds2-an5"], "ds2-an5"),
     (["--recognizer", "corpus"], "is a folder"),

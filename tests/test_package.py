@@ -53,6 +53,9 @@ def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path
     assert hardened < 0.8 * parent
     assert len(list(folder.glob("figures/*.png"))) == 2
     assert len(list(folder.glob("audio/clean/*.wav"))) == 72
+    with (folder.with_name("chain") / "summary.csv").open() as file:
+        clean, attacked = (float(row["cer_between_outputs"]) for row in csv.DictReader(file))
+    assert attacked < 0.3 * clean
 
 
 def test_d4_an_install_from_git_runs_the_demo_and_reads_flac_without_ffmpeg(source, tmp_path):

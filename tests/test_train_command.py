@@ -29,7 +29,7 @@ def last_weights(folder):
     return torch.load(folder / "last.ckpt", weights_only=True)["state_dict"]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"separator"}))
 def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_data, tmp_path, recipe):
     data = test_data / "data" / "LibriSpeech" / "train-clean-5"
     options = ["--limit", 2, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]

@@ -12,8 +12,9 @@ from torch.utils.data import DataLoader
 from mishear.attacks.loop import Attack
 from mishear.attacks.settings import AttackSettings
 from mishear.core.errors import InputError
-from mishear.lightning_modules.adversarial_training import SCORE, AdversarialTraining
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.run_keeper import RunKeeper
+from mishear.lightning_modules.training import SCORE
 from mishear.lightning_modules.training_settings import Adversary
 from mishear.models.catalog import load_recognizer
 

@@ -1,24 +1,21 @@
 """DeepSpeech2 (Amodei et al., 2016), computing what deepspeech.pytorch's version computes."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
 from mishear.core.signals import Signal, Spectrograms, Waveforms, length_mask
 from mishear.core.stft import Stft
-from mishear.models.ctc import CtcAlphabet
+from mishear.models.ctc import CtcAlphabet, CtcRecognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.convolution import ConvBlock
 from mishear.models.deepspeech2.recurrent import Lookahead, RecurrentLayer, SequenceNorm
-from mishear.models.recognizer import Recognizer
 
 _VARIANCE_FLOOR = 1e-12
 # Without this head start for the blank, bidirectional CTC learns to emit its text in a clip's first and last frames.
 _INITIAL_BLANK_LOGIT = 5.0
 
 
-class DeepSpeech2(Recognizer):
+class DeepSpeech2(CtcRecognizer):
     stft: Stft
 
     def __init__(self, architecture: Architecture, stft: Stft | None = None) -> None:
@@ -67,15 +64,8 @@ class DeepSpeech2(Recognizer):
         with torch.autocast(hidden.device.type, enabled=False):
             return self.output(hidden.float()).log_softmax(dim=-1).transpose(0, 1), lengths
 
-    def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
-        log_probs, lengths = self(audio)
-        return self.alphabet.loss(log_probs, lengths, texts)
-
-    def transcribe(self, audio: Signal) -> list[str]:
-        return self.alphabet.decode_greedily(*self(audio))
-
-    def check_text(self, text: str, samples: int) -> None:
-        self.alphabet.check_fits(text, int(_after_stride(self.stft.frame_counts(torch.tensor(samples)))))
+    def frame_count(self, samples: int) -> int:
+        return int(_after_stride(self.stft.frame_counts(torch.tensor(samples))))
 
 
 def _after_stride(frames: Tensor) -> Tensor:

@@ -1,0 +1,37 @@
+"""Audio that an earlier run saved, in the place of an attack. This is how transfer is measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from mishear.attacks.loop import AdversarialExample, Description
+from mishear.attacks.threats import Unbounded
+from mishear.core.audio import read_audio
+from mishear.core.batch import Batch
+from mishear.core.errors import InputError
+from mishear.core.signals import Waveforms
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.records import Result
+
+
+@dataclass(frozen=True)
+class Replay:
+    folder: Path
+    rows: Mapping[str, Result]  # by id, all of one system and one budget
+
+    @property
+    def description(self) -> Description:
+        first = next(iter(self.rows.values()))
+        told = Description(*(getattr(first, field.name) for field in fields(Description)))
+        return replace(told, made_against=first.made_against or first.system)
+
+    def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
+        rows = [self.rows[name] for name in batch.ids]
+        clips = [read_audio(self.folder / str(row.audio)) for row in rows]
+        for row, clip, length in zip(rows, clips, batch.lengths.tolist(), strict=True):
+            if len(clip) != length:
+                raise InputError(f"{self.folder / str(row.audio)} is not as long as its clean audio")
+        delta = Waveforms.from_clips(clips).samples.to(batch.audio.device) - batch.audio
+        targets = [tuple(row.targets) for row in rows if row.targets is not None]
+        threat = Unbounded(pipeline, batch.waveforms, rows[0].eps)
+        return AdversarialExample(threat, delta, [row.failure for row in rows], targets or None)

@@ -1,0 +1,11 @@
+# A small separator, trained on fresh mixtures of single speakers. On LibriSpeech this makes convtasnet-small.
+task: separator
+optimizer:
+  name: muon
+  lr: 0.002
+  warmup_share: 0.016
+  hold_share: 0.25
+  weight_decay: 0.1
+trainer:
+  max_epochs: 20
+  gradient_clip_val: 1.0

@@ -1,0 +1,70 @@
+"""`mishear train` for DeepSpeech2, adversarially or on clean speech."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import jsonargparse
+from jsonargparse import Namespace
+
+from mishear.attacks.settings import AttackSettings
+from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, read_config
+from mishear.cli.training_job import Job, check_network_unchanged
+from mishear.core.errors import InputError
+from mishear.datamodules.augmentation import Augmentation
+from mishear.datamodules.batching import Loader
+from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.speech import SpeechDataModule
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.models.catalog import load_recognizer
+from mishear.models.deepspeech2.architecture import Architecture
+from mishear.models.deepspeech2.network import DeepSpeech2
+
+RECIPE: Path = RECIPES["adversarial"]
+LISTS = ()
+
+
+def add_options(parser: jsonargparse.ArgumentParser) -> None:
+    add_data_options(parser)
+    parser.add_argument("--recognizer", type=str | None, help="The model to start from; a new one if unset.")
+    parser.add_argument("--eps", type=float, help="The attack's budget at the end of the ramp; 0 trains clean.")
+    add_attack_options(parser)
+    parser.add_class_arguments(Adversary, "adversary")
+    parser.add_class_arguments(Optimizer, "optimizer")
+    parser.add_class_arguments(Architecture, "network")
+    parser.add_class_arguments(Augmentation, "augment")
+    parser.add_class_arguments(Loader, "loader")
+
+
+def prepare(options: Namespace, argv: Sequence[str]) -> Job:
+    check_network_unchanged("recognizer", options, argv)
+    recipe = read_config(RECIPE)
+    if options.attack == "fgsm" and options.steps == recipe["steps"]:
+        options.steps = None  # the recipe's steps are for an attack that takes several
+    model = DeepSpeech2(Architecture(**options.network)) if options.recognizer is None else _trainable(options)
+    module = AdversarialTraining(
+        model,
+        options.eps,
+        AttackSettings(options.attack, options.threat, options.steps, options.step_size),
+        Adversary(**options.adversary),
+        Optimizer(**options.optimizer),
+        options.seed,
+    )
+    loader, augmentation = Loader(**options.loader), Augmentation(**options.augment)
+    corpus = open_corpus(options.data)
+    if options.validation is not None:
+        corpus = replace(corpus, validation=open_corpus(options.validation).read_as_validation)
+    data = SpeechDataModule(corpus, loader, augmentation, limit=options.limit, seed=options.seed)
+    training = data.speech("train", augmented=True)
+    training.check_texts(model)
+    data.speech("validation").check_texts(model)
+    return Job(model, module, data, training)
+
+
+def _trainable(options: Namespace) -> DeepSpeech2:
+    model = load_recognizer(options.recognizer)
+    if not isinstance(model, DeepSpeech2):
+        raise InputError(f"{options.recognizer} is a Hugging Face model, and only DeepSpeech2 can be trained")
+    options.network = Namespace(**asdict(model.architecture))  # so that config.yaml describes what was trained
+    return model

@@ -1,0 +1,23 @@
+"""What `mishear train` needs from each kind of training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jsonargparse import Namespace
+
+from mishear.core.errors import InputError
+from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+from mishear.lightning_modules.training import Training
+from mishear.models.model_file import Storable
+
+
+class Job(NamedTuple):
+    model: Storable
+    module: Training
+    data: SpeechDataModule
+    training_speech: SpeechSet
+
+
+def check_network_unchanged(start: str, options: Namespace, argv: Sequence[str]) -> None:
+    if options[start] is not None and (flags := [flag for flag in argv if flag.startswith("--network.")]):
+        raise InputError(f"{flags[0]} cannot change {options[start]}; leave out --{start} to train a new model")

@@ -1,0 +1,112 @@
+"""Mixtures of speakers: stored ones, and ones made as LibriMix makes them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from scipy.signal import resample_poly
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from mishear.core.audio import read_audio, resample
+from mishear.core.errors import InputError
+from mishear.core.signals import SAMPLE_RATE
+
+_CROSSFADE = SAMPLE_RATE // 2 + 1
+_POWER_FLOOR = 1e-12
+
+
+class Mixed(NamedTuple):
+    audio: Tensor
+    sources: Tensor  # (speakers, time)
+
+
+class Mixture(Protocol):
+    @property
+    def sources(self) -> Sequence[Path]: ...
+
+    def render(self) -> Mixed: ...
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A recording, at a fixed gain or else `snr_db` below the speech."""
+
+    path: Path
+    gain: float | None = None
+    snr_db: float = 0.0
+
+    def under(self, speech: Tensor) -> Tensor:
+        noise = _repeated(read_audio(self.path, first_channel=True), len(speech))
+        if self.gain is not None:
+            return self.gain * noise
+        if not noise.any():
+            raise InputError(f"the noise in {self.path} is silent; take the file out of its folder")
+        return noise * (_rms(speech) / _rms(noise) * 10 ** (-self.snr_db / 20))
+
+
+@dataclass(frozen=True)
+class StoredMixture:
+    path: Path
+    sources: Sequence[Path]
+    noise: Noise | None = None
+
+    def render(self) -> Mixed:
+        audio, sources = read_audio(self.path), [read_audio(path) for path in self.sources]
+        for path, source in zip(self.sources, sources, strict=True):
+            if len(source) != len(audio):
+                raise InputError(f"{path} is not as long as its mixture, {self.path}")
+        if self.noise is not None:
+            audio = audio + self.noise.under(audio)
+        return _unclipped(audio, torch.stack(sources))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """LibriMix's `max` mode: all start together, and the mixture lasts as long as the longest."""
+
+    sources: Sequence[Path]
+    gains: Sequence[float]
+    noise: Noise | None = None
+    sample_rate: int = SAMPLE_RATE  # of the file that this stands for; the result is at SAMPLE_RATE
+    gains_are_levels: bool = False  # each is then the RMS that its source is brought to
+
+    def render(self) -> Mixed:
+        clips = [read_audio(path) for path in self.sources]
+        if self.gains_are_levels:
+            clips = [clip / _rms(clip) for clip in clips]
+        clips = [gain * clip for gain, clip in zip(self.gains, clips, strict=True)]
+        noise = [] if self.noise is None else [self.noise.under(pad_sequence(clips).sum(dim=1))]
+        parts = pad_sequence([self._at_file_rate(clip) for clip in clips + noise], batch_first=True)
+        audio, sources = _unclipped(parts.sum(dim=0), parts[: len(clips)])
+        return Mixed(self._as_if_stored(audio), self._as_if_stored(sources))
+
+    def _at_file_rate(self, clip: Tensor) -> Tensor:
+        return torch.from_numpy(resample_poly(clip.numpy(), self.sample_rate, SAMPLE_RATE))
+
+    def _as_if_stored(self, audio: Tensor) -> Tensor:
+        return resample((audio * 2**15).floor() / 2**15, self.sample_rate, SAMPLE_RATE)  # LibriMix rounds down
+
+
+def _repeated(noise: Tensor, length: int) -> Tensor:
+    """Cut to `length`, after joining it to itself with crossfades as often as that needs."""
+    fade = min(_CROSSFADE, len(noise) // 2)
+    if fade < 2:
+        return noise.repeat(length)[:length]
+    rising = torch.from_numpy(np.hanning(2 * fade - 1)[:fade]).float()
+    joint = noise[-fade:] * rising.flip(0) + noise[:fade] * rising
+    repeats = max(0, math.ceil((length - len(noise)) / (len(noise) - fade)))
+    return torch.cat([noise[:fade], *[noise[fade:-fade], joint] * repeats, noise[fade:]])[:length]
+
+
+def _unclipped(audio: Tensor, sources: Tensor) -> Mixed:
+    peak = max(1.0, float(audio.abs().max()), float(sources.abs().max()))
+    return Mixed(audio / peak, sources / peak)
+
+
+def _rms(clip: Tensor) -> float:
+    return math.sqrt(float(clip.square().mean()) + _POWER_FLOOR)

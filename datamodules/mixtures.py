@@ -1,0 +1,57 @@
+"""The DataModule of Libri2Mix, and of mixtures made from any other corpus."""
+
+from functools import cached_property
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from mishear.core.batch import Batch
+from mishear.core.errors import InputError
+from mishear.datamodules.batching import Loader
+from mishear.datamodules.corpus import Corpus, Split, Utterance
+from mishear.datamodules.fresh_mixtures import EpochSteps, FreshMixtures, Mixing
+from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.pairing import mix_speakers
+from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+
+
+class MixtureDataModule(SpeechDataModule):
+    """Training draws fresh mixtures at each step. Validation and test use fixed ones."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        loader: Loader | None = None,
+        *,
+        speakers: int = 2,
+        options: MixtureOptions | None = None,
+        mixing: Mixing | None = None,
+        **selection: Any,
+    ) -> None:
+        super().__init__(corpus, loader, **selection)
+        self.speakers = speakers
+        self.options = options or MixtureOptions()
+        self.mixing = mixing or Mixing()
+
+    @cached_property
+    def single_speakers(self) -> SpeechSet:
+        return SpeechDataModule(self.corpus, limit=self.limit).speech("train")
+
+    @cached_property
+    def fresh_mixtures(self) -> FreshMixtures:
+        return FreshMixtures(self.single_speakers.utterances, self.speakers, self.mixing, self.seed)
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return self._loaded(self.fresh_mixtures, EpochSteps(self.mixing.steps_per_epoch))
+
+    def _utterances(self, split: Split) -> list[Utterance]:
+        utterances = self.corpus.read(split)
+        if not utterances[0].mixture:
+            return mix_speakers(self._short_enough(utterances), self.speakers, self.options)
+        for utterance in utterances:
+            if len(utterance.texts) != self.speakers:
+                raise InputError(
+                    f"the mixture {utterance.id} has {len(utterance.texts)} speaker(s) and the separator has "
+                    f"{self.speakers} outputs; give a separator and data that agree"
+                )
+        return self._short_enough(utterances)

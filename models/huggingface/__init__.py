@@ -1,0 +1,1 @@
+"""Recognisers from `transformers`, differentiable down to the waveform."""

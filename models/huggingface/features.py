@@ -1,0 +1,82 @@
+"""Torch twins of the `transformers` feature extractors, which work in numpy and so cut the gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mishear.core.audio import resample
+from mishear.core.errors import InputError
+from mishear.core.signals import SAMPLE_RATE
+
+_SHORTEST = SAMPLE_RATE // 10  # shorter clips get zeros appended: a model's first layers need a few frames
+_VARIANCE_FLOOR = 1e-7
+
+
+class FrontEnd:
+    """From one unpadded clip to the model's input for it, in float32 and without dither."""
+
+    def __init__(self, extractor: Any) -> None:
+        kind = type(extractor).__name__
+        if kind not in _TWINS:
+            raise InputError(f"its {kind} has no differentiable twin here; these have: {', '.join(_TWINS)}")
+        self.extractor = extractor
+        self._twin = _TWINS[kind]
+
+    def __call__(self, clip: Tensor) -> Tensor:
+        with torch.autocast(clip.device.type, enabled=False):
+            return self._twin(self.extractor, self.samples(clip))
+
+    def samples(self, clip: Tensor) -> Tensor:
+        """What the extractor itself would be given."""
+        padded = functional.pad(clip, (0, max(0, _SHORTEST - len(clip))))
+        return resample(padded, SAMPLE_RATE, self.extractor.sampling_rate)
+
+
+def _wav2vec2(extractor: Any, samples: Tensor) -> Tensor:
+    return _standardized(samples, correction=0) if extractor.do_normalize else samples
+
+
+def _whisper(extractor: Any, samples: Tensor) -> Tensor:
+    samples = functional.pad(samples, (0, max(0, extractor.n_samples - len(samples))))
+    window = torch.hann_window(extractor.n_fft, device=samples.device)
+    spectrum = torch.stft(samples, extractor.n_fft, extractor.hop_length, window=window, return_complex=True)[:, :-1]
+    mel = samples.new_tensor(extractor.mel_filters).T @ (spectrum.real.square() + spectrum.imag.square())
+    levels = mel.clamp_min(1e-10).log10()
+    return (torch.maximum(levels, levels.max() - 8) + 4) / 4
+
+
+def _speech2text(extractor: Any, samples: Tensor) -> Tensor:
+    banks = _kaldi_filter_banks(extractor, samples)
+    if extractor.do_ceptral_normalize and extractor.normalize_means:
+        banks = banks - banks.mean(dim=0)
+    if extractor.do_ceptral_normalize and extractor.normalize_vars:
+        banks = banks * torch.rsqrt(banks.var(dim=0, correction=0) + _VARIANCE_FLOOR)
+    return banks
+
+
+def _wav2vec2_bert(extractor: Any, samples: Tensor) -> Tensor:
+    banks = _standardized(_kaldi_filter_banks(extractor, samples), correction=1)
+    banks = functional.pad(banks, (0, 0, 0, len(banks) % 2), value=extractor.padding_value)
+    return banks[: len(banks) - len(banks) % extractor.stride].reshape(-1, extractor.stride * banks.shape[1])
+
+
+def _kaldi_filter_banks(extractor: Any, samples: Tensor) -> Tensor:
+    from torchaudio.compliance import kaldi
+
+    as_16_bit = samples[None] * 2**15
+    return kaldi.fbank(as_16_bit, num_mel_bins=extractor.num_mel_bins, sample_frequency=extractor.sampling_rate)
+
+
+def _standardized(values: Tensor, correction: int) -> Tensor:
+    return (values - values.mean(dim=0)) * torch.rsqrt(values.var(dim=0, correction=correction) + _VARIANCE_FLOOR)
+
+
+_TWINS: dict[str, Callable[[Any, Tensor], Tensor]] = {
+    "Wav2Vec2FeatureExtractor": _wav2vec2,
+    "SeamlessM4TFeatureExtractor": _wav2vec2_bert,
+    "WhisperFeatureExtractor": _whisper,
+    "Speech2TextFeatureExtractor": _speech2text,
+}

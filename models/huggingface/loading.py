@@ -1,0 +1,48 @@
+"""From a Hub id or a `save_pretrained` folder to a recogniser. No code that comes with a model is run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from mishear.core.errors import InputError
+from mishear.models.hub import hub_file
+from mishear.models.huggingface.ctc_models import HuggingFaceCtc
+from mishear.models.huggingface.seq2seq_models import Speech2Text, Whisper
+from mishear.models.recognizer import Recognizer
+
+_ENCODER_DECODERS: dict[str, Any] = {"whisper": Whisper, "speech_to_text": Speech2Text}
+# Used in training only, or computed on load.
+_MAY_BE_MISSING = ("masked_spec_embed", "embed_positions.weights")
+
+
+def load_pretrained(name: str) -> Recognizer:
+    if not Path(name).is_dir():
+        hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
+    with _refusing(name):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.model_type in _ENCODER_DECODERS:
+            adapter, loader = _ENCODER_DECODERS[config.model_type], transformers.AutoModelForSpeechSeq2Seq
+        elif type(config) in transformers.MODEL_FOR_CTC_MAPPING:
+            adapter, loader = HuggingFaceCtc, transformers.AutoModelForCTC  # type: ignore[assignment]
+        else:
+            raise InputError(f"it is a {config.model_type} model; give a CTC, Whisper or Speech2Text recogniser")
+        model, report = loader.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
+        if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_MAY_BE_MISSING)):
+            raise InputError(f"it lacks the weight {missing[0]}; give a model that was fine-tuned for recognition")
+        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+        return adapter(model, extractor, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"cannot load {name}: {' '.join(str(error).split())}") from None

@@ -1,0 +1,168 @@
+"""Families whose weights are not fetched are tested on tiny random models of their class."""
+
+import io
+import json
+import string
+
+import pytest
+import sentencepiece
+import torch
+import transformers
+
+from mishear.attacks.settings import AttackSettings
+from mishear.core.audio import read_audio
+from mishear.core.errors import InputError
+from mishear.core.signals import Waveforms
+from mishear.core.text import normalize
+from mishear.datamodules.catalog import open_corpus
+from mishear.models.catalog import load_recognizer
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.error_rates import error_rates
+
+WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
+TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+FAMILIES = [WAV2VEC2, WHISPER, "Hubert", "WavLM", "Wav2Vec2Bert", "Speech2Text"]
+
+
+def save_ctc(family, folder, head="ForCTC"):
+    tokens = ["|", *string.ascii_lowercase, "'", "<unk>", "<s>", "</s>", "<pad>"]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json")).save_pretrained(folder)
+    on_banks = family == "Wav2Vec2Bert"
+    size = TINY | ({} if on_banks else {"conv_dim": (8,) * 7})
+    config = getattr(transformers, f"{family}Config")(vocab_size=len(tokens), pad_token_id=len(tokens) - 1, **size)
+    getattr(transformers, family + head)(config).save_pretrained(folder)
+    extractor = transformers.SeamlessM4TFeatureExtractor if on_banks else transformers.Wav2Vec2FeatureExtractor
+    extractor().save_pretrained(folder)
+
+
+def save_speech2text(folder, texts):
+    model = io.BytesIO()
+    lines = iter(text.lower() for text in texts)
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=lines, model_writer=model, vocab_size=60, minloglevel=2)
+    (folder / "pieces.model").write_bytes(model.getvalue())
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).id_to_piece(list(range(3, 60)))
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *pieces]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    transformers.Speech2TextTokenizer(str(folder / "vocab.json"), str(folder / "pieces.model")).save_pretrained(folder)
+    parts = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    size = {f"{side}_{part}": value for side in ("encoder", "decoder") for part, value in parts.items()}
+    config = transformers.Speech2TextConfig(vocab_size=len(tokens), d_model=16, conv_channels=16, init_std=0.5, **size)
+    transformers.Speech2TextForConditionalGeneration(config).save_pretrained(folder)
+    transformers.Speech2TextFeatureExtractor().save_pretrained(folder)
+
+
+@pytest.fixture(scope="module")
+def dev(librispeech):
+    return sorted(open_corpus(str(librispeech / "dev-clean")).read("test"), key=lambda u: u.path.stat().st_size)
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def name(request, tmp_path_factory, dev):
+    if "/" in request.param:
+        return request.param
+    folder = tmp_path_factory.mktemp(request.param)
+    torch.manual_seed(0)
+    if request.param == "Speech2Text":
+        save_speech2text(folder, [u.texts[0] for u in dev])
+    else:
+        save_ctc(request.param, folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def model(name):
+    return load_recognizer(name).requires_grad_(False)
+
+
+@pytest.fixture(scope="module")
+def clip(dev):
+    return read_audio(dev[0].path)
+
+
+def test_the_text_is_that_of_the_transformers_pipeline(name, model, clip):
+    expected = transformers.pipeline("automatic-speech-recognition", name, device="cpu")(clip.numpy())["text"]
+    ((heard,),) = Pipeline(model).transcribe(Waveforms.from_clips([clip]))
+    assert heard.split() == expected.split() != []
+
+
+@pytest.mark.parametrize("samples", [16000, 16170])
+def test_m2_features_match_the_extractors(model, clip, samples):
+    theirs = model.front_end.extractor(clip[:samples].numpy(), sampling_rate=16000, return_tensors="pt")
+    torch.testing.assert_close(
+        model.front_end(clip[:samples]), theirs[model.model.main_input_name][0], atol=1e-3, rtol=0
+    )
+
+
+def test_m2_an_attack_reaches_the_waveform_and_raises_the_loss(model, clip, dev, make_batch):
+    pipeline, batch = Pipeline(model), make_batch([clip], dev[0].texts)
+    example = AttackSettings("fgsm").build(pipeline, 0.003)(pipeline, batch)
+    assert (example.threat.name, example.failures) == ("relative-audio", [None])
+    assert pipeline.loss(example.signal, batch.texts) > pipeline.loss(batch.waveforms, batch.texts)
+
+
+def test_m1_a_clip_has_the_same_loss_alone_and_beside_a_longer_one(model, clip):
+    alone = model.loss(Waveforms.from_clips([clip[:16000]]), ["THE"])
+    beside = model.loss(Waveforms.from_clips([clip[:16000], clip]), ["THE", "A"])
+    torch.testing.assert_close(beside[0], alone[0], atol=1e-4, rtol=1e-6)
+
+
+def test_a7_a_moment_of_silence_has_a_finite_gradient(model):
+    audio = Waveforms.from_clips([torch.zeros(50, requires_grad=True)])
+    assert torch.autograd.grad(model.loss(audio, [""]), audio.samples)[0].isfinite().all()
+
+
+def test_m4_case_does_not_change_a_target_and_a_digit_is_named(name, model, clip):
+    audio = Waveforms.from_clips([clip[:16000]])
+    assert model.loss(audio, ["open it"]) == model.loss(audio, ["OPEN IT"])
+    if name != WHISPER:  # which can write anything
+        with pytest.raises(InputError, match="cannot spell '7'"):
+            model.check_text("gate 7", 16000)
+
+
+def test_a8_wav2vec2_refuses_a_target_by_its_own_frame_count():
+    model = load_recognizer(WAV2VEC2)
+    assert model(Waveforms.from_clips([torch.randn(2000)]))[1].item() == 6
+    model.check_text("HELLO", 2000)
+    with pytest.raises(InputError, match="needs 6 frames and the audio has 5"):
+        model.check_text("HELLO", 1999)
+
+
+def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, clip):
+    model, audio = load_recognizer(WHISPER).requires_grad_(False), Waveforms.from_clips([clip])
+    assert model.loss(audio, dev[0].texts) < 0.5 * model.loss(audio, dev[1].texts)
+    spoken = dev[-7:]
+    recording = torch.cat([read_audio(u.path) for u in spoken])
+    assert len(recording) > 35 * 16000
+    assert (
+        error_rates([" ".join(u.texts[0] for u in spoken)], model.transcribe(Waveforms.from_clips([recording])))["wer"]
+        < 0.2
+    )
+    with pytest.raises(InputError, match="30 s at most"):
+        model.check_text("HELLO", len(recording))
+
+
+def test_evaluate_compares_recognisers_of_different_kinds_without_a_separator(mishear, manifest, read_rows, tmp_path):
+    options = "--data", manifest, "--limit", 1, "--eps", 0, 0.3, "--steps", 1, "--out", tmp_path / "run"
+    mishear("evaluate", "--recognizer", "ds2-an4", WAV2VEC2, *options)
+    rows = read_rows(tmp_path / "run")
+    assert [(row["threat"], row["snr_db"] is None) for row in rows] == [
+        ("relative-audio", True),
+        ("relative-audio", False),
+    ] * 2
+    said = mishear("transcribe", tmp_path / "run" / rows[3]["audio"], "--recognizer", WAV2VEC2).out
+    assert normalize(said.split("\t")[1]) == normalize(rows[3]["hypotheses"][0])
+
+
+def test_a_model_without_a_trained_output_layer_is_refused(tmp_path):
+    save_ctc("Hubert", tmp_path, head="Model")
+    with pytest.raises(InputError, match="lacks the weight lm_head"):
+        load_recognizer(str(tmp_path))
+
+
+@pytest.mark.parametrize("flags", [["--recognizer"], ["--recognizer", "ds2-an4", "--separator"]])
+def test_a_model_that_cannot_be_downloaded_gets_one_line(refused, dev, flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    line = refused("transcribe", dev[0].path, *flags, "someone/some-model")
+    assert "cannot download someone/some-model" in line and "give its path" in line
