@@ -1,7 +1,7 @@
 """The one optimisation loop. Every utterance of a batch is attacked as if it were alone."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,13 +12,13 @@ from mishear.attacks.successes import Successes
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import generator_for
-from mishear.core.signals import Signal, Waveforms, choose_rows
+from mishear.core.signals import Signal, Waveforms, choose_rows, row_norms, with_norms
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 
 # Small gradients vanish in float16 unless the loss is scaled up. An utterance that overflows gets the next scale.
 _FLOAT16_SCALES = (2.0**12, 2.0**6, 1.0, 2.0**-6)
-_NUDGE = 0.01  # of a random start, for an objective that has no gradient at zero
+_NUDGE = 0.003  # of the clean input's norm: the start for an objective that has no gradient at zero
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,6 @@ class AdversarialExample(NamedTuple):
 
 @dataclass(frozen=True)
 class Attack:
-    """A targeted attack returns the quietest iterate that says the target as 16-bit audio, if there was one."""
-
     name: str
     threat: type[Threat]
     objective: Objective
@@ -65,7 +63,8 @@ class Attack:
     steps: int
     random_start: bool = True
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
-    stop_early: bool = True  # at an utterance's first success
+    # Which iterate that says the target to return, before any other. The first ends the attack.
+    keep_success: Literal["first", "quietest", "none"] = "first"
     warm_up: "Attack | None" = None  # a cheaper attack under the same threat, whose result is the start
     seed: int = 0
 
@@ -84,12 +83,13 @@ class Attack:
             if self.eps == 0:
                 example = AdversarialExample(threat, threat.zero(), [None] * len(batch.ids))
             else:
+                _check_targets(pipeline, aimed, self.objective)
                 example = self._optimize(pipeline, aimed, threat, self._start(pipeline, batch, threat))
             return example._replace(targets=aimed.texts if self.objective.is_targeted else None)
 
     def _optimize(self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor) -> AdversarialExample:
         update = self.rule.begin(threat)
-        successes = Successes(pipeline, aimed, threat, first_only=self.stop_early)
+        successes = Successes(pipeline, aimed, threat, self.keep_success)
         best, best_gain = delta, torch.full_like(aimed.lengths, -torch.inf, dtype=torch.float32)
         always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
         ever_moved, gains = ~always_finite, []
@@ -125,7 +125,7 @@ class Attack:
         if not self.random_start and not self.objective.is_flat_when_clean:
             return threat.zero()
         start = threat.random([generator_for(self.seed, utterance) for utterance in batch.ids])
-        return start if self.random_start else _NUDGE * start
+        return start if self.random_start else threat.project(with_norms(start, _NUDGE * row_norms(threat.center)))
 
     def _gain_and_gradient(
         self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor
@@ -145,6 +145,13 @@ class Attack:
                 break
             gradient = choose_rows(finite, gradient, differentiate(scale)[1])
         return gain, gradient
+
+
+def _check_targets(pipeline: Pipeline, aimed: Batch, objective: Objective) -> None:
+    if objective.is_targeted:
+        for texts, samples in zip(aimed.texts, aimed.lengths.tolist(), strict=True):
+            for text in set(texts):
+                pipeline.recognizer.check_text(text, samples)
 
 
 def _may_use_float16(device: str) -> bool:

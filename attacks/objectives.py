@@ -79,8 +79,6 @@ class ChosenText(Targeted):
         return self.texts
 
     def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
-        for text in self.texts:
-            pipeline.recognizer.check_text(text, int(batch.lengths.min()))
         return batch._replace(texts=[self.texts * (pipeline.streams // len(self.texts))] * len(batch.ids))
 
 

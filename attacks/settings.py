@@ -17,6 +17,7 @@ from mishear.models.pipeline import Pipeline
 DEFAULT_PGD_STEPS = 20
 LARGEST_EPS = 1e6  # far past any budget that means something, and far below float32 overflow
 THESIS_STEPS, THESIS_LEARNING_RATE, THESIS_EPS = 500, 1e-3, 0.2
+_PENALIZED_LEARNING_RATE = 1e-4  # at the thesis's, the steps themselves are louder than the change needs to be
 _MINIMAL_STEPS, _MINIMAL_STEP = 200, 0.06
 _WARM_UP_STEPS, _WARM_UP_STEP = 200, 0.15
 OBJECTIVES = {objective.name: objective for objective in (Untargeted, ChosenText, SameWords, WorseSeparation)}
@@ -34,7 +35,7 @@ class AttackSettings:
     target: str | Sequence[str] | None = None
     objective: str | None = None
     penalty: str = "l2"
-    penalty_weight: float = 1.0
+    penalty_weight: float = 3.0
     stop_early: bool = True
 
     def __post_init__(self) -> None:
@@ -51,6 +52,9 @@ class AttackSettings:
         if self.step_size is not None:
             check_number("step_size", self.step_size, above=0, at_most=2)
         check_number("penalty_weight", self.penalty_weight, at_least=0)
+        penalty_changed = (self.penalty, self.penalty_weight) != (AttackSettings.penalty, AttackSettings.penalty_weight)
+        if penalty_changed and self.objective != WorseSeparation.name:
+            raise InputError("--penalty and --penalty_weight need --objective separation")
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -69,7 +73,8 @@ class AttackSettings:
 
     def default_budgets(self, pipeline: Pipeline) -> tuple[float, ...]:
         threat = THREATS[str(self.resolved([pipeline]).threat)]
-        return (0.0, THESIS_EPS) if threat is Linf and pipeline.separator is not None else threat.default_budgets
+        as_in_thesis = threat is Linf and pipeline.separator is not None and self.attack != "fgsm"
+        return (0.0, THESIS_EPS) if as_in_thesis else threat.default_budgets
 
     def build(self, pipeline: Pipeline, eps: float, seed: int = 0) -> Attack:
         settings = self.resolved([pipeline], [eps])
@@ -81,9 +86,11 @@ class AttackSettings:
         threat.check(pipeline)
         objective.check(pipeline)
         # The thesis's attack, which each named attack then changes.
-        rate = min(THESIS_LEARNING_RATE, eps / 4) if issubclass(threat, Linf) else eps / 10
+        rate = _PENALIZED_LEARNING_RATE if isinstance(objective, WorseSeparation) else THESIS_LEARNING_RATE
+        rate = min(rate, eps / 4) if issubclass(threat, Linf) else eps / 10
         steps, rule = self.steps or THESIS_STEPS, Adam(self.step_size or rate)
-        adam = Attack(name, threat, objective, rule, eps, steps, False, stop_early=self.stop_early, seed=seed)
+        adam = Attack(name, threat, objective, rule, eps, steps, random_start=False, seed=seed)
+        adam = adam if self.stop_early else replace(adam, keep_success="none")
         return ATTACKS[name](adam, settings, pipeline)
 
     def _objective(self, pipeline: Pipeline) -> Objective:
@@ -107,17 +114,18 @@ def _pgd(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Attack:
 def _fgsm(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Attack:
     if settings.steps not in (None, 1):
         raise InputError(f"fgsm takes one step, not {settings.steps}; set steps to 1, or use pgd")
-    return replace(base, rule=SteepestAscent(settings.step_size or 1.0), steps=1)
+    # One step towards a chain's target often overshoots, and the best iterate would then be the clean audio.
+    return replace(base, rule=SteepestAscent(settings.step_size or 1.0), steps=1, keep_best=pipeline.separator is None)
 
 
 def _minimal(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Attack:
     if not base.objective.is_targeted:
         raise InputError("the attack minimal looks for the quietest way to a text; give a --target")
-    warm_up = None
+    rule, steps, warm_up = Shrinking(settings.step_size or _MINIMAL_STEP), settings.steps or _MINIMAL_STEPS, None
     if isinstance(base.objective, SameWords):
-        warm_up = replace(base, objective=SameVoice(), rule=Shrinking(_WARM_UP_STEP, loosen_db=0), steps=_WARM_UP_STEPS)
-    rule, steps = Shrinking(settings.step_size or _MINIMAL_STEP), settings.steps or _MINIMAL_STEPS
-    return replace(base, rule=rule, steps=steps, stop_early=False, warm_up=warm_up)
+        fixed_bound = Shrinking(_WARM_UP_STEP, loosen_db=0)
+        warm_up = replace(base, objective=SameVoice(), rule=fixed_bound, steps=min(steps, _WARM_UP_STEPS))
+    return replace(base, rule=rule, steps=steps, keep_success="quietest", warm_up=warm_up)
 
 
 ATTACKS: dict[str, Callable[[Attack, AttackSettings, Pipeline], Attack]] = {

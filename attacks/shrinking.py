@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mishear.attacks.rules import Iterate, Update, UpdateRule
 from mishear.attacks.threats import Threat
-from mishear.core.signals import Waveforms, per_utterance
+from mishear.core.signals import Waveforms, per_utterance, row_norms, with_norms
 from mishear.core.stft import Stft
 
 _STFT = Stft(512, 256, "hann")
@@ -41,7 +41,7 @@ class _Search:
     def __init__(self, rule: Shrinking, threat: Threat) -> None:
         self.rule = rule
         self.direction = _Direction(threat)
-        self.bound = _norms(threat.center * (threat.unit > 0)) * _ratio(-rule.start_db)
+        self.bound = row_norms(threat.center * (threat.unit > 0)) * _ratio(-rule.start_db)
         self.pace = torch.ones_like(self.bound)
         self.may_loosen = torch.full_like(self.bound, rule.loosen_db > 0, dtype=torch.bool)
         self.best_loss = self.loss_at_last_look = torch.full_like(self.bound, torch.inf)
@@ -51,7 +51,7 @@ class _Search:
     def update(self, now: Iterate) -> Tensor:
         self.best_loss = torch.fmin(self.best_loss, -now.gain).masked_fill(now.succeeded, torch.inf)
         self.loss_at_last_look = self.loss_at_last_look.masked_fill(now.succeeded, torch.inf)
-        self.bound = torch.where(now.succeeded, _norms(now.delta) * _ratio(-_SHRINK_DB), self.bound)
+        self.bound = torch.where(now.succeeded, row_norms(now.delta) * _ratio(-_SHRINK_DB), self.bound)
         self.may_loosen &= ~now.succeeded
         if self.steps == 0:
             self.first_loss = -now.gain
@@ -60,8 +60,8 @@ class _Search:
         self.steps += 1
         # Long steps cross the landscape, but only short ones can settle in a minimum.
         pace = (self.pace * (-now.gain / self.first_loss).sqrt()).nan_to_num(1.0).clamp(_SLOWEST, 1.0)
-        delta = now.delta + _scaled(self.direction(now.gradient), self.rule.step_size * pace * self.bound)
-        return _scaled(delta, torch.minimum(self.bound, _norms(delta)))
+        delta = now.delta + with_norms(self.direction(now.gradient), self.rule.step_size * pace * self.bound)
+        return with_norms(delta, torch.minimum(self.bound, row_norms(delta)))
 
     def _look(self) -> None:
         stalled = self.best_loss > _PROGRESS * self.loss_at_last_look
@@ -81,13 +81,13 @@ class _Direction:
         self.on_samples = threat.center.dim() == 2
         magnitudes = self._bins(threat.center).abs()
         frames = _STFT.frame_counts(self.clean.lengths) if self.on_samples else threat.unit.any(dim=1).sum(dim=1)
-        rms = _norms(magnitudes) / (frames * magnitudes.shape[1]).sqrt()
+        rms = row_norms(magnitudes) / (frames * magnitudes.shape[1]).sqrt()
         self.weights = (magnitudes / per_utterance(rms + _TINY, magnitudes) + _QUIET_BIN) ** _SPEECH_SHAPE
         self.mean = self.square = magnitudes.new_zeros(())
 
     def __call__(self, gradient: Tensor) -> Tensor:
         bins = self._bins(gradient)
-        bins = bins / per_utterance(_norms(bins * self.weights) + _TINY, bins)
+        bins = bins / per_utterance(row_norms(bins * self.weights) + _TINY, bins)
         self.mean = _MOMENTUM * self.mean + bins
         self.square = _MEMORY * self.square + bins.abs().square()
         direction = self.weights * self.mean * torch.rsqrt(self.square + _TINY)
@@ -99,11 +99,3 @@ class _Direction:
 
 def _ratio(decibels: float) -> float:
     return 10 ** (decibels / 20)
-
-
-def _norms(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values.flatten(1), dim=1)
-
-
-def _scaled(values: Tensor, norms: Tensor) -> Tensor:
-    return values * per_utterance(norms / (_norms(values) + _TINY), values)

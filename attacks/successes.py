@@ -15,11 +15,11 @@ from mishear.models.pipeline import Pipeline
 class Successes:
     """Keeps each utterance's quietest perturbation, or its first, whose 16-bit audio says the target."""
 
-    def __init__(self, pipeline: Pipeline, aimed: Batch, threat: Threat, first_only: bool) -> None:
+    def __init__(self, pipeline: Pipeline, aimed: Batch, threat: Threat, keep: str) -> None:
         self.pipeline = pipeline
         self.aimed = aimed
         self.threat = threat
-        self.first_only = first_only
+        self.keep = keep
         self.delta = threat.zero()
         self.stopped_at: list[int | None] = [None] * len(aimed.ids)
         self._energy = torch.full_like(aimed.lengths, torch.inf, dtype=torch.float32)
@@ -36,7 +36,7 @@ class Successes:
         """Decode the promising utterances, and return where `delta` is the new best."""
         succeeded = torch.zeros_like(self.found)
         rows = [row for row, hopeful in enumerate(promising or ()) if hopeful and self.stopped_at[row] is None]
-        if not rows:
+        if not rows or self.keep == "none":
             return succeeded
         audio = as_16_bit(self.threat.to_audio(delta).samples)
         energy = (audio - self.aimed.audio).square().sum(dim=1)
@@ -48,7 +48,7 @@ class Successes:
         for row, texts, targets in zip(rows, heard, candidates.texts, strict=True):
             if all(map(same_words, texts, targets)):
                 succeeded[row] = True
-                self.stopped_at[row] = step if self.first_only or energy[row] == 0 else None
+                self.stopped_at[row] = step if self.keep == "first" or energy[row] == 0 else None
         self.delta = choose_rows(succeeded, delta, self.delta)
         self._energy = torch.where(succeeded, energy, self._energy)
         return succeeded

@@ -15,7 +15,6 @@ from mishear.models.pipeline import Pipeline
 
 RELATIVE_FLOOR = 1e-3  # the paper's constant, which lets a silent bin change a little
 _FULL_RANGE = 2.0
-_UNBOUNDED_NOISE = 0.01  # a start drawn from the whole range would bury the speech
 
 
 class Threat(ABC):
@@ -111,9 +110,6 @@ class Unbounded(Linf):
 
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, min(eps, _FULL_RANGE))
-
-    def random(self, generators: Sequence[torch.Generator]) -> Tensor:
-        return _UNBOUNDED_NOISE * super().random(generators)
 
 
 class RelativeAudio(Box):

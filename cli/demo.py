@@ -12,7 +12,7 @@ from mishear.cli.trainer import add_trainer_options
 
 _STARTING_MODEL = "ds2-sample"
 _BUDGETS = ("0", "0.1", "0.3")
-_SEPARATOR, _MIXTURES, _CHAIN_STEPS = "convtasnet-small", 3, 100
+_SEPARATOR, _MIXTURES, _CHAIN_STEPS = "convtasnet-small", 2, 60
 
 log = logging.getLogger(__name__)
 

@@ -60,8 +60,8 @@ def run(argv: Sequence[str]) -> None:
     settings = AttackSettings(**{field.name: options[field.name] for field in fields(AttackSettings)})
     mixtures = MixtureOptions(**{field.name: options[field.name] for field in fields(MixtureOptions)})
     trainer = build_trainer(options.trainer)
-    separators = [] if options.separator is None else [options.separator]
-    systems = scoring_run.load_systems(options.recognizer, separators, options.separator_rate)
+    separators = {} if options.separator is None else {options.separator: options.separator_rate}
+    systems = scoring_run.load_systems(options.recognizer, separators)
     pipelines = [system.pipeline for system in systems]
     settings = settings.resolved(pipelines, options.eps or ())
     options.eps = sorted(set(options.eps or settings.default_budgets(pipelines[0])))
@@ -86,6 +86,6 @@ def _open_data(options: Namespace, mixtures: MixtureOptions, pipeline: Pipeline)
     selection = {"test_split": options.split, "limit": options.limit, "max_seconds": options.max_seconds}
     if pipeline.separator is not None:
         return MixtureDataModule(corpus, loader, speakers=pipeline.streams, options=mixtures, **selection)
-    if mixtures.noise is not None or mixtures.mix_rate is not None:
-        raise InputError("--noise and --mix_rate are for mixtures; add a --separator")
+    if mixtures.noise is not None or mixtures.mix_rate is not None or options.separator_rate is not None:
+        raise InputError("--noise, --mix_rate and --separator_rate are for mixtures; add a --separator")
     return SpeechDataModule(corpus, loader, **selection)

@@ -35,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments[0] not in COMMANDS:
             raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # read on import; its advice is for programmers
         command = importlib.import_module(f"mishear.cli.{arguments[0]}")
         _configure_messages()
         command.run(arguments[1:])
@@ -66,6 +67,5 @@ def _configure_messages() -> None:
     ours.propagate = False
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # loading checks by itself what these reports list
     for pattern in _IRRELEVANT_WARNINGS:
         warnings.filterwarnings("ignore", pattern)

@@ -9,7 +9,7 @@ import jsonargparse
 import yaml
 from jsonargparse import Namespace
 
-from mishear.attacks.settings import ATTACKS
+from mishear.attacks.settings import ATTACKS, THESIS_EPS
 from mishear.attacks.threats import THREATS
 from mishear.cli.main import COMMANDS
 from mishear.core.errors import InputError, check_number
@@ -46,7 +46,10 @@ def add_separator_options(parser: jsonargparse.ArgumentParser, several: bool = F
 
 def add_attack_options(parser: jsonargparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--attack", type=str | None, help=f"One of {', '.join(ATTACKS)}; pgd, or adam for a chain, if unset."
+        "--attack",
+        type=str | None,
+        help=f"One of {', '.join(ATTACKS)}; pgd if unset, or for a chain adam, "
+        f"which with --eps {THESIS_EPS} is the thesis's PGD.",
     )
     parser.add_argument("--threat", type=str | None, help=f"One of {', '.join(THREATS)}; the model's own if unset.")
     parser.add_argument("--steps", type=int | None, help="Steps of the attack.")

@@ -1,7 +1,7 @@
 """What `evaluate` and `transfer` share: loading pipelines, scoring each, and reporting."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from mishear.attacks.replay import Replay
 from mishear.attacks.threats import THREATS
 from mishear.cli.trainer import stoppable
 from mishear.core.errors import InputError
+from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import RobustnessEvaluation
@@ -33,13 +34,11 @@ class System(NamedTuple):
     pipeline: Pipeline
 
 
-def load_systems(recognizers: Sequence[str], separators: Sequence[str], separator_rate: int | None) -> list[System]:
-    """Every recogniser behind every separator, or alone if there is none."""
+def load_systems(recognizers: Sequence[str], separators: Mapping[str, int | None]) -> list[System]:
+    """Every recogniser behind every separator, or alone if there is none. A rate of None is the file's own."""
     if not recognizers:
         raise InputError("recognizer lists no model")
-    if separator_rate is not None and not separators:
-        raise InputError("--separator_rate needs a --separator")
-    fronts = {name: load_separator(name, separator_rate) for name in separators}
+    fronts = {name: load_separator(name, rate) for name, rate in separators.items()}
     backs = {name: load_recognizer(name) for name in recognizers}
     names: list[str | None] = [*fronts] or [None]
     return [System(back, front, Pipeline(backs[back], fronts.get(front or ""))) for front in names for back in backs]
@@ -58,6 +57,8 @@ def score(
     data.loader = loader if system.pipeline.gains_from_batches else replace(loader, batch_size=1)
     amount = f"{len(speech)} {'mixtures' if system.separator else 'utterances'} ({sum(speech.seconds) / 60:.1f} min)"
     log.info("Evaluating %s on %s.", system_name(system.recognizer, system.separator), amount)
+    if system.pipeline.separator is not None and system.pipeline.separator.sample_rate != SAMPLE_RATE:
+        log.info("The separator runs at %d Hz; --separator_rate overrides that.", system.pipeline.separator.sample_rate)
     module = RobustnessEvaluation(system.recognizer, system.pipeline, attacks, folder, saved_ids, system.separator)
     with stoppable(trainer, f"the finished rows are in {folder / RESULTS_FILE}"):
         trainer.test(module, data, verbose=False)

@@ -39,6 +39,8 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
 
 def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     check_network_unchanged("recognizer", options, argv)
+    if options.attack == "minimal" or options.threat == "unbounded":
+        raise InputError("training needs an untargeted attack with a budget, so neither minimal nor unbounded")
     recipe = read_config(RECIPE)
     if options.attack == "fgsm" and options.steps == recipe["steps"]:
         options.steps = None  # the recipe's steps are for an attack that takes several

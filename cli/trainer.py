@@ -71,7 +71,9 @@ def stoppable(trainer: Trainer, what_remains: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        raise InputError("out of device memory; start again with a lower --loader.batch_seconds") from None
+        raise InputError(
+            "out of device memory; start again with a lower --loader.batch_seconds, or on shorter clips"
+        ) from None
     except SystemExit:
         log.warning("Stopped; %s.", what_remains)
         raise SystemExit(128 + (signal.SIGTERM if trainer.received_sigterm else signal.SIGINT)) from None

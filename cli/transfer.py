@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from jsonargparse import Namespace
+
 from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, scoring_run
 from mishear.cli.parsing import add_separator_options, command_parser, parse
@@ -36,7 +38,7 @@ def run(argv: Sequence[str]) -> None:
     rows = [row for replay in replays for row in replay.rows.values()]
     options.recognizer = options.recognizer or list(dict.fromkeys(row.recognizer for row in rows))
     options.separator = options.separator or list(dict.fromkeys(row.separator for row in rows if row.separator))
-    systems = scoring_run.load_systems(options.recognizer, options.separator, options.separator_rate)
+    systems = scoring_run.load_systems(options.recognizer, _rates(options, rows))
 
     speakers = len(rows[0].references)
     for system in systems:
@@ -56,14 +58,32 @@ def run(argv: Sequence[str]) -> None:
     scoring_run.report(folder)
 
 
+def _rates(options: Namespace, rows: Sequence[Result]) -> dict[str, int | None]:
+    """The run's own separators keep the rate that they had there."""
+    known = {row.separator: row.separator_rate for row in rows}
+    if options.separator_rate is not None and len(set(options.separator) - known.keys()) != 1:
+        raise InputError("--separator_rate is for one --separator that the run did not use; give exactly one")
+    return {name: known.get(name, options.separator_rate) for name in options.separator}
+
+
 def _replays(source: Path, results: Sequence[Result]) -> list[Replay]:
-    """One for each system and budget, over the utterances that all of them finished."""
+    """One for each system and budget."""
     if not results or not all(row.audio for row in results):
         raise InputError(f"{source} did not keep its audio; evaluate again with --save-audio")
-    groups: dict[object, dict[str, Result]] = defaultdict(dict)
+    groups: dict[tuple[str, float], dict[str, Result]] = defaultdict(dict)
     for row in results:
         groups[row.made_against or row.system, row.eps][row.id] = row
-    finished = set.intersection(*map(set, groups.values()))
-    if left_out := len({row.id for row in results} - finished):
-        log.warning("%s was stopped early; leaving out %d utterance(s) that it did not finish.", source, left_out)
-    return [Replay(source, {name: row for name, row in group.items() if name in finished}) for group in groups.values()]
+    # Systems run in turn, so in a stopped run the first got furthest, and a later one is whole or is left out.
+    systems, budgets = list(dict.fromkeys(system for system, _ in groups)), sorted({eps for _, eps in groups})
+    finished = {system: set.intersection(*(set(groups[system, eps]) for eps in budgets)) for system in systems}
+    ids = finished[systems[0]]
+    whole = [system for system in systems if finished[system] == ids]
+    if len(whole) < len(systems) or len(ids) < len({row.id for row in results}):
+        log.warning(
+            "%s was stopped early; using the %d utterance(s) finished against %s.", source, len(ids), ", ".join(whole)
+        )
+    return [
+        Replay(source, {name: row for name, row in groups[system, eps].items() if name in ids})
+        for system in whole
+        for eps in budgets
+    ]

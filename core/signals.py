@@ -43,3 +43,12 @@ def per_utterance(values: Tensor, like: Tensor) -> Tensor:
 
 def choose_rows(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return torch.where(per_utterance(condition, chosen), chosen, otherwise)
+
+
+def row_norms(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values.flatten(1), dim=1)
+
+
+def with_norms(values: Tensor, norms: Tensor) -> Tensor:
+    """Each utterance scaled to its given L2 norm, unless it is all zeros."""
+    return values * per_utterance(norms / (row_norms(values) + 1e-20), values)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import count, takewhile
+from itertools import count, dropwhile, takewhile
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.core.files import read_table, read_text
+from mishear.core.files import TableLine, read_table
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.corpus import Corpus, Reader, Utterance
 from mishear.datamodules.librispeech import TranscriptFinder
@@ -20,7 +20,7 @@ _MIN_MODE = "cuts the longer speaker short, so its words cannot be scored; use t
 
 
 def is_librimix_table(path: Path) -> bool:
-    return path.suffix.lower() == ".csv" and _ID in read_text(path).strip().partition("\n")[0].lower()
+    return path.suffix.lower() == ".csv" and any(map(_is_header, read_table(path)))
 
 
 def is_librimix_folder(folder: Path) -> bool:
@@ -44,6 +44,10 @@ def open_librimix_folder(folder: Path, options: MixtureOptions) -> Corpus:
         return partial(_read_folder, found[0], None, options) if found else None
 
     return Corpus(str(folder), train=reader("train-360", "train-100"), test=reader("test"), validation=reader("dev"))
+
+
+def _is_header(line: TableLine) -> bool:
+    return _ID in map(str.lower, line.cells)
 
 
 def _split_of(folder: Path) -> Path | None:
@@ -81,7 +85,7 @@ def _read_folder(split: Path, kind: str | None, options: MixtureOptions, ids: Se
 
 
 def _read_table(table: Path, options: MixtureOptions) -> list[Utterance]:
-    header, *lines = read_table(table)
+    header, *lines = dropwhile(lambda line: not _is_header(line), read_table(table))
     columns = [cell.lower() for cell in header.cells]
     for line in lines:
         if len(line.cells) != len(columns):

@@ -22,6 +22,8 @@ class MixtureOptions:
 
     def __post_init__(self) -> None:
         check_number("noise_snr", self.noise_snr, at_least=-60, at_most=100)
+        if self.noise is None and self.noise_snr != MixtureOptions.noise_snr:
+            raise InputError("--noise_snr needs a folder of --noise")
         if self.mix_rate not in (None, 8000, SAMPLE_RATE):
             raise InputError(f"mix_rate must be 8000 or {SAMPLE_RATE}, not {self.mix_rate}")
         for name, folder in ("librispeech", self.librispeech), ("noise", self.noise):

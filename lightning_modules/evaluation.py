@@ -76,7 +76,8 @@ class RobustnessEvaluation(LightningModule):
         told, signal = attack.description, example.signal
         system = safe_name(system_name(self.recognizer_name, self.separator_name))
         origin = "" if told.made_against is None else f"/from-{safe_name(told.made_against)}"
-        place = f"{system}{origin}/{'unbounded' if math.isinf(told.eps) else f'eps-{told.eps}'}"
+        budget = "unbounded" if math.isinf(told.eps) else f"eps-{told.eps}" if told.eps else "clean"
+        place = f"{system}{origin}/{budget}"
         delivered = self._deliver(example.audio, batch.ids, place) if told.eps else batch.waveforms
         from_audio = self.pipeline.transcribe(delivered, batch.sources)
         from_features = None if isinstance(signal, Waveforms) else self.pipeline.transcribe(signal)
@@ -87,6 +88,7 @@ class RobustnessEvaluation(LightningModule):
             chain: dict[str, Any] = {}
             if self.pipeline.separator is not None and batch.sources is not None:
                 chain = self._separation(name, batch.sources[row, :, : len(before)], before, after, place)
+                chain["separator_rate"] = self.pipeline.separator.sample_rate
                 chain["seconds"] = round(seconds, 2) if example.losses else None
             yield Result(
                 id=name,

@@ -44,7 +44,7 @@ class Progress(Callback):
     def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any) -> None:
         # A mixture takes minutes, so each one gets its own lines.
         for result in outputs["results"] if outputs else ():
-            if result.separator is not None and result.losses:
+            if result.separator is not None and (result.losses or result.failure):
                 with self._bar.external_write_mode():
                     log.info("%s", _outcome(result))
                 self._last_line = time.monotonic()

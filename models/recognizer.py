@@ -12,7 +12,7 @@ from mishear.core.stft import Stft
 
 class Assessment(NamedTuple):
     loss: Tensor
-    promising: list[bool]  # false only where the pass showed that the model does not say the text
+    promising: list[bool]  # whether the model may well say the text, so that decoding is worth its cost
 
 
 class Recognizer(nn.Module, ABC):

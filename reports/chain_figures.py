@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter
 
 from mishear.core.audio import read_audio
 from mishear.core.signals import SAMPLE_RATE
@@ -53,6 +54,8 @@ def loss_figure(results: Sequence[Result]) -> Figure:
             axes.plot(losses, f"C{index}", linewidth=0.8, alpha=0.7, marker=".", markevery=[-1])
     if all(result.targets for result in results):
         axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")  # the default needs math text, which is off for users' sake
+        axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
     axes.set(xlabel="step", ylabel="the attack's loss", title="A line for each utterance, ending at its last step")
     axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=f"C{index}") for index in range(len(conditions))]

@@ -72,7 +72,7 @@ def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
                 places = [budgets.index(cell.eps) for cell in own]
                 axes.plot(places, 100 * rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
     axes.set_xticks(range(len(budgets)), [budget_label(eps).removeprefix("eps ") for eps in budgets])
-    axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, None))
+    axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, 1.08 * axes.get_ylim()[1]))
     axes.grid(alpha=0.3)
 
 

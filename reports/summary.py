@@ -53,6 +53,7 @@ class Cell:
     dsa_db: float | None = None
     steps_taken: float | None = None
     seconds: float | None = None
+    unchanged: int = 0
 
     @property
     def model(self) -> str:
@@ -91,6 +92,7 @@ def _pool(group: list[Result]) -> Cell:
         utterances=len(group),
         failures=len(group) - len(scored),
         lost_in_rounding=sum(result.lost_in_rounding for result in scored),
+        unchanged=sum(result.peak_change == 0 and not result.lost_in_rounding for result in scored if result.eps),
         steps_taken=_mean(len(result.losses) for result in scored if result.losses),
         **values,
     )

@@ -121,6 +121,8 @@ def _notes(cells: Sequence[Cell], holds_silence_from: float | None) -> list[str]
         place, total = f"{cell.model} at {budget_label(cell.eps)}", cell.utterances
         if cell.failures:
             notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
+        if cell.unchanged:
+            notes.append(f"{place}: {cell.unchanged} of {total} utterances were best left unchanged, and have no SNR.")
         if cell.lost_in_rounding:
             notes.append(
                 f"{place}: 16-bit rounding erased the change in {cell.lost_in_rounding} of {total} utterances."

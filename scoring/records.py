@@ -40,6 +40,7 @@ class Result:
     clean_audio: str | None = None
     made_against: str | None = None
     separator: str | None = None
+    separator_rate: int | None = None
     outputs: list[int] | None = None
     si_sdr_db: float | None = None
     si_sdri_db: float | None = None

@@ -40,6 +40,7 @@ EITHER = [
     (["--out", "corpus"], "not empty"),
 ]
 TRAIN = [
+    (["--attack", "minimal"], "untargeted attack with a budget"),
     (["--epochs", "0"], "max_epochs"),
     (["--config", "empty-epochs.yaml"], "max_epochs has no value"),
     (["--trainer.limit_train_batches", "0.1"], "limit_train_batches"),

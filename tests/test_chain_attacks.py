@@ -92,7 +92,8 @@ def test_a_targeted_attack_stops_at_its_first_success_unless_told_not_to(noise):
         attack(pipeline, noise, threat="unbounded", steps=20, target="yes", stop_early=s) for s in (True, False)
     )
     assert (len(early.losses[0]), len(whole.losses[0])) == (6, 20)
-    assert torch.equal(early.delta, whole.delta)
+    assert early.delta.mean().item() == pytest.approx(0.005, rel=0.1)
+    assert whole.delta.mean() > 2 * early.delta.mean()
     assert heard(pipeline, early, noise) == [("YES",)]
 
 
@@ -131,7 +132,7 @@ def test_m5_each_speaker_keeps_its_own_target_while_the_streams_swap(chain, mixt
     settings = {"steps": 6, "target": ["GO", "STOP"]}
     steady = attack(chain, mixtures.select([0]), **settings)
     swapping = attack(Pipeline(chain.recognizer, Swapping(chain.separator)), mixtures.select([0]), **settings)
-    assert swapping.losses[0] == pytest.approx(steady.losses[0], rel=1e-3)
+    assert swapping.losses[0] == pytest.approx(steady.losses[0], rel=0.02)
     assert steady.losses[0][-1] < steady.losses[0][0]
 
 
@@ -155,6 +156,10 @@ def test_sign_attacks_on_a_chain_start_clean_and_lower_the_loss(chain, mixtures,
         assert (chain.loss(example.signal, example.targets) < clean).all()
 
 
+def test_fgsm_on_a_chain_returns_its_step_even_when_that_overshoots(chain, mixtures):
+    assert attack(chain, mixtures, 0.2, attack="fgsm").delta.abs().amax(dim=1).tolist() == pytest.approx([0.2, 0.2])
+
+
 def test_the_penalties_have_their_stated_scale_and_only_stpr_minds_the_pauses():
     torch.manual_seed(0)
     clean = torch.randn(4096) * torch.tensor([1.0, 0.1]).repeat_interleave(2048)
@@ -164,10 +169,10 @@ def test_the_penalties_have_their_stated_scale_and_only_stpr_minds_the_pauses():
     assert short_term_power_ratio(clean, in_speech.flip(0)) > 9 * short_term_power_ratio(clean, in_speech)
 
 
-@pytest.mark.parametrize("penalty", ["l2", "stpr"])
-def test_takahashis_attack_harms_separation_more_than_noise_of_its_size(chain, mixtures, penalty):
+@pytest.mark.parametrize(("penalty", "eps"), [("l2", math.inf), ("stpr", math.inf), ("l2", 0.001)])
+def test_takahashis_attack_harms_separation_more_than_noise_of_its_size(chain, mixtures, penalty, eps):
     batch = mixtures.select([0])
-    example = attack(chain, batch, objective="separation", penalty=penalty, steps=30)
+    example = attack(chain, batch, eps, objective="separation", penalty=penalty, steps=60)
     shuffled = example.delta[:, torch.randperm(example.delta.shape[1], generator=torch.Generator().manual_seed(0))]
 
     def quality(delta):

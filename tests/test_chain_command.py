@@ -155,9 +155,22 @@ def test_transfer_scores_the_saved_audio_without_attacking(
 def test_transfer_takes_a_stopped_run_and_refuses_one_without_audio(run, mishear, refused, read_rows, tmp_path):
     stopped, rows = shutil.copytree(run, tmp_path / "stopped"), read_rows(run)
     (stopped / "results.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[:3]))
-    assert "leaving out 1" in mishear("transfer", stopped, "--out", tmp_path / "new").err
+    assert "the 1 utterance(s) finished" in mishear("transfer", stopped, "--out", tmp_path / "new").err
+    begun = rows[0] | {"recognizer": "ds2-an4"}
+    (stopped / "results.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [*rows, begun]))
+    mishear("transfer", stopped, "--out", tmp_path / "first-only")
+    assert [row["hypotheses"] for row in read_rows(tmp_path / "first-only")] == [row["hypotheses"] for row in rows]
     (stopped / "results.jsonl").write_text(json.dumps(rows[0] | {"audio": None}))
     assert "--save-audio" in refused("transfer", stopped, "--out", tmp_path / "other")
+
+
+def test_transfer_keeps_the_rate_at_which_a_separator_ran(mishear, asteroid_file, read_rows, tmp_path):
+    slowed = "--separator_rate", 8000, "--eps", 0, "--save-audio"
+    assert "runs at 8000 Hz" in mishear("evaluate", *MODELS, *DATA, *slowed, "--out", tmp_path / "run").err
+    mishear("transfer", tmp_path / "run", "--separator", "convtasnet-small", asteroid_file, "--out", tmp_path / "new")
+    rows = read_rows(tmp_path / "new")
+    assert [row["separator_rate"] for row in rows] == [8000, 8000, 16000, 16000]
+    assert [row["si_sdr_db"] for row in rows[:2]] == [row["si_sdr_db"] for row in read_rows(tmp_path / "run")]
 
 
 @pytest.mark.parametrize(
@@ -170,6 +183,8 @@ def test_transfer_takes_a_stopped_run_and_refuses_one_without_audio(run, mishear
         (["--objective", "target"], "needs a --target"),
         (["--objective", "untargeted", "--attack", "minimal"], "give a --target"),
         (["--penalty", "l3"], "l3"),
+        (["--penalty", "stpr"], "need --objective separation"),
+        (["--noise_snr", "3"], "needs a folder of --noise"),
         (["--threat", "unbounded", "--eps", "0.2"], "takes no eps"),
         (["--threat", "unbounded", "--attack", "fgsm"], "adam or minimal"),
         (["--threat", "relative-spectrogram"], "takes spectrograms"),

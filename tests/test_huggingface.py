@@ -142,6 +142,19 @@ def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, cl
         model.check_text("HELLO", len(recording))
 
 
+def test_whispers_loss_pass_knows_its_own_words_in_any_style(dev):
+    model = load_recognizer(WHISPER).requires_grad_(False)
+    audio = Waveforms.from_clips([read_audio(u.path) for u in dev[:4]])
+    own = list(map(normalize, model.transcribe(audio)))
+    assert model.assess(audio, own).promising == [True] * 4
+    assert model.assess(audio, own[::-1]).promising == [False] * 4
+
+
+def test_a_bad_target_for_a_hub_model_is_the_only_line_printed(refused, manifest, tmp_path):
+    options = "--data", manifest, "--target", "gate 7", "--out", tmp_path / "run"
+    assert "cannot spell '7'" in refused("evaluate", "--recognizer", WAV2VEC2, *options)
+
+
 def test_evaluate_compares_recognisers_of_different_kinds_without_a_separator(mishear, manifest, read_rows, tmp_path):
     options = "--data", manifest, "--limit", 1, "--eps", 0, 0.3, "--steps", 1, "--out", tmp_path / "run"
     mishear("evaluate", "--recognizer", "ds2-an4", WAV2VEC2, *options)

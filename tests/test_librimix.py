@@ -158,7 +158,9 @@ def test_a_recipe_saved_by_a_spreadsheet_gives_the_same_mixtures(read, rows, tab
         {key: cell.replace(".", ",") if "gain" in key else cell.replace("/", "\\") for key, cell in row.items()}
         for row in rows
     ]
-    for name, utterance in read(table(local, delimiter=";")).items():
+    path = table(local, delimiter=";")
+    path.write_text("sep=;\n" + path.read_text("utf-8-sig"))
+    for name, utterance in read(path).items():
         assert torch.equal(utterance.mixture.render().audio, expected[name].mixture.render().audio)
 
 

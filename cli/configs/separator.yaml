@@ -1,4 +1,4 @@
-# A small separator, trained on fresh mixtures of single speakers. On LibriSpeech this makes convtasnet-small.
+# A small separator, trained on fresh mixtures of single speakers. convtasnet-small comes from it.
 task: separator
 optimizer:
   name: muon

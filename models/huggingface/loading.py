@@ -23,7 +23,7 @@ _MAY_BE_MISSING = ("masked_spec_embed", "embed_positions.weights")
 def load_pretrained(name: str) -> Recognizer:
     if not Path(name).is_dir():
         hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
-    with _refusing(name):
+    with _refusing(name), _quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if config.model_type in _ENCODER_DECODERS:
             adapter, loader = _ENCODER_DECODERS[config.model_type], transformers.AutoModelForSpeechSeq2Seq
@@ -46,3 +46,16 @@ def _refusing(name: str) -> Iterator[None]:
         yield
     except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
         raise InputError(f"cannot load {name}: {' '.join(str(error).split())}") from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """No report of missing weights, which are checked here, and no bar for reading them. Downloads keep theirs."""
+    verbosity = transformers.logging.get_verbosity()
+    hook = transformers.logging.set_tqdm_hook(lambda bar, values, options: bar(*values, **options | {"disable": True}))
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)

@@ -17,6 +17,7 @@ from mishear.models.huggingface.features import FrontEnd
 from mishear.models.recognizer import Assessment, Recognizer
 
 _LONGEST_PROMPT = 4
+_PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
 
 
 class EncoderDecoder(Recognizer):
@@ -43,7 +44,7 @@ class EncoderDecoder(Recognizer):
             logits = self.model(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1], use_cache=False).logits
             logits = logits[0, -len(wanted) :].float()
             losses.append(functional.cross_entropy(logits, tokens[-len(wanted) :], reduction="sum"))
-            promising.append(logits.argmax(dim=-1).tolist() == wanted)
+            promising.append(self._agreement(logits.argmax(dim=-1).tolist(), wanted) >= _PROMISING_AGREEMENT)
         return Assessment(torch.stack(losses), promising)
 
     def transcribe(self, audio: Signal) -> list[str]:
@@ -66,6 +67,11 @@ class EncoderDecoder(Recognizer):
     @abstractmethod
     def encode(self, text: str) -> list[int]:
         """The tokens that the model would write for `text`, and the one that ends it."""
+
+    def _agreement(self, predicted: list[int], wanted: list[int]) -> float:
+        """The share of tokens that are right, or differ in case or punctuation alone."""
+        ours, theirs = ([normalize(self.tokenizer.decode([token])) for token in row] for row in (predicted, wanted))
+        return sum(piece in ("", right) for piece, right in zip(ours, theirs, strict=True)) / len(wanted)
 
     def _prompt(self, encoded: Any) -> list[int]:
         return [self.model.config.decoder_start_token_id]

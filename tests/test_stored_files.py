@@ -1,0 +1,38 @@
+"""Files as format version 1 wrote them."""
+
+import json
+import shutil
+from dataclasses import asdict
+
+import pytest
+
+from mishear.models.catalog import load_recognizer
+from mishear.reports.summary import summarize
+from mishear.scoring.records import read_results
+
+
+@pytest.fixture
+def stored(repository, tmp_path):
+    return shutil.copytree(repository / "tests" / "stored" / "v1", tmp_path / "v1")
+
+
+def test_old_results_open_whole(stored, read_rows):
+    results = read_results(stored / "evaluate")
+    for row, result in zip(read_rows(stored / "evaluate"), results, strict=True):
+        assert row.pop("format_version") == 1
+        assert json.dumps({key: asdict(result)[key] for key in row}) == json.dumps(row)
+    attacked = summarize(results)[1]
+    assert (attacked.target, attacked.wer, attacked.target_wer, attacked.target_hit_rate) == ("go", 0.2, 5.0, 0.0)
+
+
+def test_an_old_evaluation_config_runs_again(stored, mishear, read_rows, tmp_path):
+    mishear("evaluate", "--config", stored / "evaluate" / "config.yaml", "--out", tmp_path / "again")
+    for old, new in zip(read_rows(stored / "evaluate"), read_rows(tmp_path / "again"), strict=True):
+        assert all(old[key] == new[key] for key in ("id", "eps", "target", "audio"))
+        assert new["snr_db"] == pytest.approx(old["snr_db"], abs=0.2)
+
+
+def test_an_old_model_loads_and_its_training_resumes(stored, mishear):
+    assert load_recognizer(str(stored / "train" / "model.safetensors")).architecture.hidden_size == 2
+    progress = mishear("train", "--resume", "--out", stored / "train").err
+    assert "epoch 2/2" in progress and "epoch 1/2" not in progress
