@@ -19,12 +19,13 @@ COMMANDS = {
     "transcribe": "print what a recogniser hears in audio files",
     "separate": "split a recording into one file for each speaker",
 }
-# Advice from Lightning that does not apply to this program, or that a user cannot act on.
+# Advice from libraries that does not apply to this program, or that a user cannot act on.
 _IRRELEVANT_WARNINGS = (
     r".*does not have many workers",
     r".*LeafSpec.*is deprecated",
     r".*smaller than the logging interval",
     r".*in eval mode at the start of training",
+    r"pkg_resources is deprecated",
 )
 
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments[0] not in COMMANDS:
             raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
-        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # read on import; its advice is for programmers
+        _silence_irrelevant_advice()
         command = importlib.import_module(f"mishear.cli.{arguments[0]}")
         _configure_messages()
         command.run(arguments[1:])
@@ -67,5 +68,10 @@ def _configure_messages() -> None:
     ours.propagate = False
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
+
+
+def _silence_irrelevant_advice() -> None:
+    """Before the imports, which give some of it."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     for pattern in _IRRELEVANT_WARNINGS:
         warnings.filterwarnings("ignore", pattern)
