@@ -6,12 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.attacks.penalties import Penalty
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal, Waveforms
+from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.separation import si_sdr
 
@@ -132,8 +131,7 @@ class WorseSeparation(Objective):
 
     def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
         # Streams are matched to these at each step, so merely swapping them gains nothing.
-        clean = [streams.T for streams, _ in pipeline.separate(batch.waveforms)]
-        return batch._replace(sources=pad_sequence(clean, batch_first=True).mT)
+        return batch._replace(sources=pad_streams([streams for streams, _ in pipeline.separate(batch.waveforms)]))
 
     def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
         assert isinstance(signal, Waveforms) and aimed.sources is not None

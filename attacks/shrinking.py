@@ -41,7 +41,7 @@ class _Search:
     def __init__(self, rule: Shrinking, threat: Threat) -> None:
         self.rule = rule
         self.direction = _Direction(threat)
-        self.bound = row_norms(threat.center * (threat.unit > 0)) * _ratio(-rule.start_db)
+        self.bound = row_norms(threat.center) * _ratio(-rule.start_db)
         self.pace = torch.ones_like(self.bound)
         self.may_loosen = torch.full_like(self.bound, rule.loosen_db > 0, dtype=torch.bool)
         self.best_loss = self.loss_at_last_look = torch.full_like(self.bound, torch.inf)

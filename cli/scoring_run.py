@@ -76,6 +76,5 @@ def report(folder: Path) -> None:
 def example_id(data: SpeechDataModule) -> str:
     """A clip of median length, whose audio is always kept for the figures."""
     speech = data.speech(data.test_split)
-    return sorted(zip(speech.seconds, (utterance.id for utterance in speech.utterances), strict=True))[
-        len(speech) // 2
-    ][1]
+    by_length = sorted(zip(speech.seconds, (utterance.id for utterance in speech.utterances), strict=True))
+    return by_length[len(by_length) // 2][1]

@@ -28,7 +28,7 @@ def run(argv: Sequence[str]) -> None:
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists, and mishear never overwrites audio; choose another --out")
     folder.mkdir(parents=True, exist_ok=True)
-    with torch.no_grad(), trainer.precision_plugin.forward_context():
+    with torch.no_grad():
         streams = separator.separate(mixture.to(device))
     for path, stream in zip(paths, streams, strict=True):
         with replacing(path) as scratch:

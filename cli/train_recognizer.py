@@ -1,7 +1,7 @@
 """`mishear train` for DeepSpeech2, adversarially or on clean speech."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import jsonargparse
@@ -9,7 +9,7 @@ from jsonargparse import Namespace
 
 from mishear.attacks.settings import AttackSettings
 from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, read_config
-from mishear.cli.training_job import Job, check_network_unchanged
+from mishear.cli.training_job import Job, check_network_unchanged, with_validation
 from mishear.core.errors import InputError
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
@@ -54,9 +54,7 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
         options.seed,
     )
     loader, augmentation = Loader(**options.loader), Augmentation(**options.augment)
-    corpus = open_corpus(options.data)
-    if options.validation is not None:
-        corpus = replace(corpus, validation=open_corpus(options.validation).read_as_validation)
+    corpus = with_validation(open_corpus(options.data), options.validation)
     data = SpeechDataModule(corpus, loader, augmentation, limit=options.limit, seed=options.seed)
     training = data.speech("train", augmented=True)
     training.check_texts(model)

@@ -1,14 +1,14 @@
 """`mishear train --config separator`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import jsonargparse
 from jsonargparse import Namespace
 
 from mishear.cli.parsing import RECIPES, add_data_options
-from mishear.cli.training_job import Job, check_network_unchanged
+from mishear.cli.training_job import Job, check_network_unchanged, with_validation
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
@@ -37,9 +37,9 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     check_network_unchanged("separator", options, argv)
     model = SpectralTasNet(SpectralSize(**options.network)) if options.separator is None else _trainable(options)
     module = SeparatorTraining(model, Optimizer(**options.optimizer))
-    corpus = Corpus.pooled([open_corpus(data) for data in options.data], fewest_held_out=model.streams)
-    if options.validation is not None:
-        corpus = replace(corpus, validation=open_corpus(options.validation).read_as_validation)
+    corpus = with_validation(
+        Corpus.pooled([open_corpus(data) for data in options.data], fewest_held_out=model.streams), options.validation
+    )
     data = MixtureDataModule(
         corpus,
         Loader(**options.loader),

@@ -1,11 +1,14 @@
 """What `mishear train` needs from each kind of training."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from jsonargparse import Namespace
 
 from mishear.core.errors import InputError
+from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 from mishear.lightning_modules.training import Training
 from mishear.models.model_file import Storable
@@ -21,3 +24,7 @@ class Job(NamedTuple):
 def check_network_unchanged(start: str, options: Namespace, argv: Sequence[str]) -> None:
     if options[start] is not None and (flags := [flag for flag in argv if flag.startswith("--network.")]):
         raise InputError(f"{flags[0]} cannot change {options[start]}; leave out --{start} to train a new model")
+
+
+def with_validation(corpus: Corpus, validation: str | None) -> Corpus:
+    return corpus if validation is None else replace(corpus, validation=open_corpus(validation).read_as_validation)

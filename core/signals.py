@@ -31,6 +31,11 @@ class Spectrograms(NamedTuple):
 Signal = Waveforms | Spectrograms
 
 
+def pad_streams(groups: Sequence[Tensor]) -> Tensor:
+    """(batch, streams, time), from each utterance's (streams, time)."""
+    return pad_sequence([streams.T for streams in groups], batch_first=True).mT.contiguous()
+
+
 def length_mask(lengths: Tensor, size: int) -> Tensor:
     """(batch, size), true where a position is not padding."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]

@@ -25,6 +25,11 @@ class Utterance(NamedTuple):
     speaker: str | None = None
     mixture: Mixture | None = None  # how to get the audio of several speakers; `path` is then one of its files
 
+    @property
+    def voice(self) -> str:
+        """Where no speaker is known, each utterance counts as its own."""
+        return self.speaker or self.id
+
 
 Reader = Callable[[], list[Utterance]]
 
@@ -90,7 +95,7 @@ def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple
     groups = [utterance.speaker if by_speaker else utterance.id for utterance in utterances]
     sizes = Counter(groups)
     wanted = min(_HELD_OUT_SHARE * len(utterances), _MOST_HELD_OUT)
-    voices = {group: u.speaker or u.id for group, u in zip(groups, utterances, strict=True)}
+    voices = {group: u.voice for group, u in zip(groups, utterances, strict=True)}
     chosen: set[str | None] = set()
     count = 0
     for group in sorted(sizes, key=derive_seed)[:-1]:

@@ -17,7 +17,7 @@ from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.corpus import Utterance
-from mishear.datamodules.pairing import random_level, voice_of
+from mishear.datamodules.pairing import random_level
 
 _CACHED_SAMPLES = 2**30  # 18 hours in 2 GB; decoding would otherwise take a third of a step
 _SPEED_STEPS = 64  # speeds are multiples of 1/64, which keeps the FFT lengths easy
@@ -76,7 +76,7 @@ class FreshMixtures(Dataset[Batch]):
     def __init__(self, utterances: Sequence[Utterance], speakers: int, mixing: Mixing, seed: int) -> None:
         by_voice = defaultdict(list)
         for utterance in utterances:
-            by_voice[voice_of(utterance)].append(utterance.path)
+            by_voice[utterance.voice].append(utterance.path)
         if len(by_voice) < speakers:
             raise InputError(f"a mixture needs {speakers} speakers, and the training data has {len(by_voice)}")
         self.voices = list(by_voice.values())

@@ -17,16 +17,12 @@ def random_level(rng: random.Random) -> float:
     return 10 ** (rng.uniform(*_LEVELS_DB) / 20)
 
 
-def voice_of(utterance: Utterance) -> str:
-    return utterance.speaker or utterance.id
-
-
 def mix_speakers(utterances: Sequence[Utterance], speakers: int, options: MixtureOptions) -> list[Utterance]:
     """Each utterance goes into one mixture at most. The choice ignores the seed, so runs can be compared."""
     unfinished: list[list[Utterance]] = []
     mixtures = []
     for utterance in sorted(utterances, key=lambda utterance: derive_seed("mix", utterance.id)):
-        group = next((group for group in unfinished if voice_of(utterance) not in map(voice_of, group)), None)
+        group = next((group for group in unfinished if all(u.voice != utterance.voice for u in group)), None)
         if group is None:
             unfinished.append(group := [])
         group.append(utterance)
@@ -34,7 +30,7 @@ def mix_speakers(utterances: Sequence[Utterance], speakers: int, options: Mixtur
             unfinished.remove(group)
             mixtures.append(_mixture(group, options))
     if not mixtures:
-        voices = len(set(map(voice_of, utterances)))
+        voices = len({utterance.voice for utterance in utterances})
         raise InputError(f"a mixture needs {speakers} speakers, and this part of the data has {voices}; add speakers")
     return mixtures
 

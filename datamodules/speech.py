@@ -7,7 +7,6 @@ from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from pytorch_lightning import LightningDataModule
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, Sampler
 from tqdm import tqdm
 
@@ -15,7 +14,7 @@ from mishear.core.audio import audio_seconds, read_audio
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
-from mishear.core.signals import SAMPLE_RATE, Waveforms
+from mishear.core.signals import SAMPLE_RATE, Waveforms, pad_streams
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import BatchKey, LengthBatches, Loader
 from mishear.datamodules.corpus import Corpus, Split, Utterance
@@ -38,7 +37,7 @@ class SpeechSet(Dataset[Batch]):
         chosen = [self.utterances[index] for index in key.indices]
         ids, texts = [utterance.id for utterance in chosen], [utterance.texts for utterance in chosen]
         if mixed := [utterance.mixture.render() for utterance in chosen if utterance.mixture]:
-            sources = pad_sequence([mixture.sources.T for mixture in mixed], batch_first=True).mT.contiguous()
+            sources = pad_streams([mixture.sources for mixture in mixed])
             return Batch(ids, *Waveforms.from_clips([mixture.audio for mixture in mixed]), texts, sources)
         clips = [read_audio(utterance.path) for utterance in chosen]
         if self.augmentation is not None:

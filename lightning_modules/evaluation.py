@@ -124,10 +124,12 @@ class RobustnessEvaluation(LightningModule):
         return Waveforms.from_clips([decode_wav(data).to(self.device) for data in files])
 
     def _save_streams(self, name: str, streams: Tensor, place: str) -> list[str] | None:
+        if name not in self.saved_ids:
+            return None
         paths = [self._path(name, place, f"_s{number}") for number in range(1, len(streams) + 1)]
         for stream, path in zip(streams, paths, strict=True):
             self._save(stream, path)
-        return list(filter(None, paths)) or None
+        return list(filter(None, paths))
 
     def _save(self, clip: Tensor, path: str | None) -> bytes:
         data = encode_wav(clip)

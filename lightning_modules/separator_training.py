@@ -6,6 +6,7 @@ from torch import Tensor
 from mishear.core.batch import Batch
 from mishear.lightning_modules.training import SCORE, Training
 from mishear.lightning_modules.training_settings import Optimizer
+from mishear.models.modes import full_precision
 from mishear.models.separator import Separator
 from mishear.scoring.separation import permutation_scores, si_sdr
 
@@ -22,7 +23,7 @@ class SeparatorTraining(Training):
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         assert batch.sources is not None
         streams = self.separator(batch.audio)
-        with torch.autocast(self.device.type, enabled=False):
+        with full_precision(self.device):
             loss = -permutation_scores(_pairwise_si_sdr(streams, batch.sources))[1].amax(dim=-1).mean()
         self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch.ids))
         return loss

@@ -33,5 +33,5 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 
 def full_precision(device: torch.device) -> torch.autocast:
-    """For whatever is reported: a text found in mixed precision might not come out of the saved file again."""
+    """Float32, for fine signal work and for whatever is reported, which the saved file must give again."""
     return torch.autocast(device.type, enabled=False)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from mishear.core.audio import resample
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE
+from mishear.models.modes import full_precision
 
 _SHORTEST = SAMPLE_RATE // 10  # shorter clips get zeros appended: a model's first layers need a few frames
 _VARIANCE_FLOOR = 1e-7
@@ -26,7 +27,7 @@ class FrontEnd:
         self._twin = _TWINS[kind]
 
     def __call__(self, clip: Tensor) -> Tensor:
-        with torch.autocast(clip.device.type, enabled=False):
+        with full_precision(clip.device):
             return self._twin(self.extractor, self.samples(clip))
 
     def samples(self, clip: Tensor) -> Tensor:
