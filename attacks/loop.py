@@ -1,6 +1,8 @@
 """The one optimisation loop. Every utterance of a batch is attacked as if it were alone."""
 
+import math
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import torch
@@ -12,7 +14,7 @@ from mishear.attacks.successes import Successes
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import generator_for
-from mishear.core.signals import Signal, Waveforms, choose_rows, row_norms, with_norms
+from mishear.core.signals import Signal, Waveforms, choose_rows, row_norms, select_rows, with_norms
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 
@@ -65,6 +67,7 @@ class Attack:
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
     # Which iterate that says the target to return, before any other. The first ends the attack.
     keep_success: Literal["first", "quietest", "none"] = "first"
+    enough_snr: float = math.inf  # in dB; a success this quiet ends the search for the quietest
     warm_up: "Attack | None" = None  # a cheaper attack under the same threat, whose result is the start
     seed: int = 0
 
@@ -89,26 +92,27 @@ class Attack:
 
     def _optimize(self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor) -> AdversarialExample:
         update = self.rule.begin(threat)
-        successes = Successes(pipeline, aimed, threat, self.keep_success)
+        successes = Successes(pipeline, aimed, threat, self.keep_success, self.enough_snr)
         best, best_gain = delta, torch.full_like(aimed.lengths, -torch.inf, dtype=torch.float32)
         always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
         ever_moved, gains = ~always_finite, []
 
         for _ in range(self.steps):
-            (gain, promising), gradient = self._gain_and_gradient(pipeline, aimed, threat, delta)
+            (gain, promising), gradient = self._gain_and_gradient(pipeline, aimed, threat, delta, successes.open_rows)
             gains.append(gain)
             best, best_gain = choose_rows(gain > best_gain, delta, best), torch.fmax(gain, best_gain)
-            finite = gain.isfinite() & _all_finite(gradient)
+            peaks = _peaks(gradient)
+            finite = gain.isfinite() & peaks.isfinite()
             gradient = choose_rows(finite, gradient, gradient.new_zeros(()))
             always_finite &= finite
-            ever_moved |= gradient.flatten(1).any(dim=1)
+            ever_moved |= finite & (peaks > 0)
             succeeded = successes.verify(delta, promising, len(gains))
             if successes.are_final:
                 break
             delta = threat.project(update(Iterate(delta, gain, gradient, succeeded)))
 
         if self.keep_best and not successes.are_final:
-            gain, promising = self.objective.gain(pipeline, threat.render(delta), aimed)
+            gain, promising = self._gain(pipeline, aimed, threat.render(delta), successes.open_rows)
             successes.verify(delta, promising, self.steps)
             delta = choose_rows(gain > best_gain, delta, best)
         failures = [
@@ -127,13 +131,22 @@ class Attack:
         start = threat.random([generator_for(self.seed, utterance) for utterance in batch.ids])
         return start if self.random_start else threat.project(with_norms(start, _NUDGE * row_norms(threat.center)))
 
+    def _gain(self, pipeline: Pipeline, aimed: Batch, signal: Signal, rows: list[int]) -> Gain:
+        """Only `rows` go through the pipeline. The others are finished, and get a gain of zero."""
+        if len(rows) == len(aimed.ids):
+            return self.objective.gain(pipeline, signal, aimed)
+        values, promising = self.objective.gain(pipeline, select_rows(signal, rows), aimed.select(rows))
+        gains = values.new_zeros(len(aimed.ids)).index_put((aimed.lengths.new_tensor(rows),), values)
+        hopeful = set(compress(rows, promising or ()))
+        return Gain(gains, [row in hopeful for row in range(len(gains))])
+
     def _gain_and_gradient(
-        self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor
+        self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor, rows: list[int]
     ) -> tuple[Gain, Tensor]:
         def differentiate(scale: float) -> tuple[Gain, Tensor]:
             with torch.enable_grad():
                 variable = delta.detach().requires_grad_()
-                gain, promising = self.objective.gain(pipeline, threat.render(variable), aimed)
+                gain, promising = self._gain(pipeline, aimed, threat.render(variable), rows)
                 (gradient,) = torch.autograd.grad(gain, variable, torch.full_like(gain, scale))
             return Gain(gain.detach(), promising), gradient / scale
 
@@ -141,7 +154,7 @@ class Attack:
             return differentiate(1.0)
         gain, gradient = differentiate(_FLOAT16_SCALES[0])
         for scale in _FLOAT16_SCALES[1:]:
-            if (finite := _all_finite(gradient)).all():
+            if (finite := _peaks(gradient).isfinite()).all():
                 break
             gradient = choose_rows(finite, gradient, differentiate(scale)[1])
         return gain, gradient
@@ -159,5 +172,6 @@ def _may_use_float16(device: str) -> bool:
     return torch.is_autocast_enabled(device) and (device == "cuda" or torch.get_autocast_dtype(device) == torch.float16)
 
 
-def _all_finite(values: Tensor) -> Tensor:
-    return values.flatten(1).isfinite().all(dim=1)
+def _peaks(values: Tensor) -> Tensor:
+    """Each utterance's largest magnitude, or NaN if it holds one."""
+    return values.abs().amax(dim=tuple(range(1, values.dim())))

@@ -20,6 +20,7 @@ THESIS_STEPS, THESIS_LEARNING_RATE, THESIS_EPS = 500, 1e-3, 0.2
 _PENALIZED_LEARNING_RATE = 1e-4  # at the thesis's, the steps themselves are louder than the change needs to be
 _MINIMAL_STEPS, _MINIMAL_STEP = 200, 0.06
 _WARM_UP_STEPS, _WARM_UP_STEP = 200, 0.15
+_ROUNDING_ROOM_DB = 0.1  # so that a success on the bound is still quiet enough at 16 bits
 OBJECTIVES = {objective.name: objective for objective in (Untargeted, ChosenText, SameWords, WorseSeparation)}
 _SIGN_ATTACKS = ("pgd", "fgsm")  # their step is a share of the budget, so they need one
 
@@ -37,6 +38,7 @@ class AttackSettings:
     penalty: str = "l2"
     penalty_weight: float = 3.0
     stop_early: bool = True
+    enough_snr: float | None = None
 
     def __post_init__(self) -> None:
         for kind, names in ("attack", ATTACKS), ("threat", THREATS), ("objective", OBJECTIVES), ("penalty", PENALTIES):
@@ -51,6 +53,10 @@ class AttackSettings:
             check_number("steps", self.steps, at_least=1)
         if self.step_size is not None:
             check_number("step_size", self.step_size, above=0, at_most=2)
+        if self.enough_snr is not None:
+            check_number("enough_snr", self.enough_snr, at_least=0, at_most=100)
+            if self.attack != "minimal":
+                raise InputError("--enough_snr needs --attack minimal")
         check_number("penalty_weight", self.penalty_weight, at_least=0)
         penalty_changed = (self.penalty, self.penalty_weight) != (AttackSettings.penalty, AttackSettings.penalty_weight)
         if penalty_changed and self.objective != WorseSeparation.name:
@@ -122,8 +128,11 @@ def _minimal(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Atta
     if not base.objective.is_targeted:
         raise InputError("the attack minimal looks for the quietest way to a text; give a --target")
     rule, steps, warm_up = Shrinking(settings.step_size or _MINIMAL_STEP), settings.steps or _MINIMAL_STEPS, None
+    if settings.enough_snr is not None:
+        rule = replace(rule, start_db=settings.enough_snr + _ROUNDING_ROOM_DB)
+        base = replace(base, enough_snr=settings.enough_snr)
     if isinstance(base.objective, SameWords):
-        fixed_bound = Shrinking(_WARM_UP_STEP, loosen_db=0)
+        fixed_bound = replace(rule, step_size=_WARM_UP_STEP, loosen_db=0)
         warm_up = replace(base, objective=SameVoice(), rule=fixed_bound, steps=min(steps, _WARM_UP_STEPS))
     return replace(base, rule=rule, steps=steps, keep_success="quietest", warm_up=warm_up)
 

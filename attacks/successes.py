@@ -15,13 +15,14 @@ from mishear.models.pipeline import Pipeline
 class Successes:
     """Keeps each utterance's quietest perturbation, or its first, whose 16-bit audio says the target."""
 
-    def __init__(self, pipeline: Pipeline, aimed: Batch, threat: Threat, keep: str) -> None:
+    def __init__(self, pipeline: Pipeline, aimed: Batch, threat: Threat, keep: str, enough_snr: float) -> None:
         self.pipeline = pipeline
         self.aimed = aimed
         self.threat = threat
         self.keep = keep
         self.delta = threat.zero()
         self.stopped_at: list[int | None] = [None] * len(aimed.ids)
+        self._low_enough = aimed.audio.square().sum(dim=1) * 10 ** (-enough_snr / 10)
         self._energy = torch.full_like(aimed.lengths, torch.inf, dtype=torch.float32)
 
     @property
@@ -29,8 +30,12 @@ class Successes:
         return self._energy.isfinite()
 
     @property
+    def open_rows(self) -> list[int]:
+        return [row for row, step in enumerate(self.stopped_at) if step is None]
+
+    @property
     def are_final(self) -> bool:
-        return None not in self.stopped_at
+        return not self.open_rows
 
     def verify(self, delta: Tensor, promising: list[bool] | None, step: int) -> Tensor:
         """Decode the promising utterances, and return where `delta` is the new best."""
@@ -48,7 +53,7 @@ class Successes:
         for row, texts, targets in zip(rows, heard, candidates.texts, strict=True):
             if all(map(same_words, texts, targets)):
                 succeeded[row] = True
-                self.stopped_at[row] = step if self.keep == "first" or energy[row] == 0 else None
+                self.stopped_at[row] = step if self.keep == "first" or energy[row] <= self._low_enough[row] else None
         self.delta = choose_rows(succeeded, delta, self.delta)
         self._energy = torch.where(succeeded, energy, self._energy)
         return succeeded

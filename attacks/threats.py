@@ -72,7 +72,7 @@ class Box(Threat):
         return torch.zeros_like(self.radius)
 
     def random(self, generators: Sequence[torch.Generator]) -> Tensor:
-        noise = torch.zeros(self.radius.shape)
+        noise = torch.zeros_like(self.radius, device="cpu")  # with its strides: mixing two layouts slows every step
         for row, length, generator in zip(noise, self.lengths.tolist(), generators, strict=True):
             row[..., :length] = torch.rand((*row.shape[:-1], length), generator=generator)
         # A start from further out than silence buries the speech in noise, and the attack ends weaker than at eps 1.

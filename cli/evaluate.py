@@ -46,6 +46,7 @@ def build_parser() -> jsonargparse.ArgumentParser:
     add("--penalty", type=str, default=AttackSettings.penalty, help="l2 or stpr, for the objective separation.")
     add("--penalty_weight", "--penalty-weight", type=float, default=AttackSettings.penalty_weight, help="Its weight.")
     add("--stop_early", "--stop-early", type=bool, default=True, help="End a targeted attack at its first success.")
+    add("--enough_snr", "--enough-snr", type=float | None, help="End minimal at a success with this SNR, in dB.")
     add("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not one example.")
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)

@@ -27,6 +27,9 @@ _IRRELEVANT_WARNINGS = (
     r".*in eval mode at the start of training",
     r"pkg_resources is deprecated",
 )
+# oneDNN keeps up to 1024 kernels of about 0.7 MB, one for each shape, and every clip length is a new shape.
+# A step through a separator and wav2vec2 needs 115.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "32"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,9 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments[0] not in COMMANDS:
             raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
-        _silence_irrelevant_advice()
+        silence_irrelevant_advice()
+        for variable, capacity in _KERNEL_CACHES.items():
+            os.environ.setdefault(variable, capacity)
         command = importlib.import_module(f"mishear.cli.{arguments[0]}")
-        _configure_messages()
+        configure_messages()
         command.run(arguments[1:])
     except (InputError, OSError) as error:
         print("mishear: error:", *str(error).splitlines(), file=sys.stderr)
@@ -61,7 +66,7 @@ def _overview() -> argparse.ArgumentParser:
     return parser
 
 
-def _configure_messages() -> None:
+def configure_messages() -> None:
     ours = logging.getLogger("mishear")
     ours.handlers = [logging.StreamHandler(sys.stderr)]
     ours.setLevel(logging.INFO)
@@ -70,7 +75,7 @@ def _configure_messages() -> None:
         logging.getLogger(library).setLevel(logging.WARNING)
 
 
-def _silence_irrelevant_advice() -> None:
+def silence_irrelevant_advice() -> None:
     """Before the imports, which give some of it."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     for pattern in _IRRELEVANT_WARNINGS:

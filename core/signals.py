@@ -31,6 +31,12 @@ class Spectrograms(NamedTuple):
 Signal = Waveforms | Spectrograms
 
 
+def select_rows(signal: Signal, rows: list[int]) -> Signal:
+    """These utterances, padded only to the longest of them."""
+    values, lengths = signal[0][rows], signal.lengths[rows]
+    return type(signal)(values[..., : int(lengths.max())], lengths)
+
+
 def pad_streams(groups: Sequence[Tensor]) -> Tensor:
     """(batch, streams, time), from each utterance's (streams, time)."""
     return pad_sequence([streams.T for streams in groups], batch_first=True).mT.contiguous()

@@ -115,7 +115,8 @@ class SpeechDataModule(LightningDataModule):
 
     def _loaded(self, batches: Dataset[Batch], sampler: Sampler[Any]) -> DataLoader[Batch]:
         workers = min(self.loader.workers, os.cpu_count() or 1)
-        return DataLoader(batches, None, sampler=sampler, num_workers=workers, collate_fn=_as_it_is)
+        to_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return DataLoader(batches, None, sampler=sampler, num_workers=workers, collate_fn=_as_it_is, pin_memory=to_gpu)
 
 
 def durations(utterances: Sequence[Utterance]) -> list[float]:

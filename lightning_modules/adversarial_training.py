@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import torch
+from pytorch_lightning import Callback
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -12,6 +13,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.core.batch import Batch
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal
+from mishear.lightning_modules.collapse import CollapseStop
 from mishear.lightning_modules.training import Training
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
@@ -47,6 +49,10 @@ class AdversarialTraining(Training):
             # A trained model keeps its statistics, so the attack and the weight update see the same function.
             if isinstance(module, _BatchNorm) and eps and module.num_batches_tracked:
                 module.eval()
+
+    def configure_callbacks(self) -> list[Callback]:
+        rise = self.adversary.collapse_rise
+        return [CollapseStop(rise)] if rise is not None and self.eps else []
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.

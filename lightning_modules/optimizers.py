@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mishear.lightning_modules.training_settings import Optimizer
+from mishear.models.tuned.matmul import linear
 
 _MOMENTUM = 0.95
 _ADAM_BETAS = (0.9, 0.99)
@@ -73,9 +74,9 @@ def _orthogonalize(matrix: Tensor) -> Tensor:
     """Bring the singular values close to 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalize(matrix.T).T
-    linear, cubic, quintic = _NEWTON_SCHULZ
+    first, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+        gram = linear(matrix, matrix)
+        matrix = first * matrix + linear(cubic * gram + quintic * linear(gram, gram), matrix.T)
     return matrix

@@ -15,16 +15,20 @@ class Adversary:
         ramp_share: The share of training over which eps rises linearly from 0.
         clean_share: The share of the loss that comes from each utterance's clean copy; 0 is Madry et al.'s loss.
         validation_steps: PGD steps of the validation attack, which always has the full eps.
+        collapse_rise: Stop once the attacked WER rises this much (0.15 is 15 points) more than the clean one.
     """
 
     ramp_share: float = 2 / 3
     clean_share: float = 0.0
     validation_steps: int = 10
+    collapse_rise: float | None = None
 
     def __post_init__(self) -> None:
         check_number("adversary.ramp_share", self.ramp_share, at_least=0, at_most=1)
         check_number("adversary.clean_share", self.clean_share, at_least=0, below=1)
         check_number("adversary.validation_steps", self.validation_steps, at_least=1)
+        if self.collapse_rise is not None:
+            check_number("adversary.collapse_rise", self.collapse_rise, above=0, at_most=1)
 
     def eps_factor(self, progress: float) -> float:
         return 1.0 if progress >= self.ramp_share else progress / self.ramp_share

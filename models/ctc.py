@@ -7,12 +7,12 @@ from itertools import groupby, pairwise
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal
 from mishear.core.text import normalize, same_words
 from mishear.models.recognizer import Assessment, Recognizer
+from mishear.models.tuned.ctc import ctc_loss
 
 ENGLISH_LABELS = "_'ABCDEFGHIJKLMNOPQRSTUVWXYZ "
 BLANK_LABEL = "_"
@@ -41,11 +41,7 @@ class CtcAlphabet:
     def loss(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> Tensor:
         """Per utterance, from (batch, frames, labels). A text that cannot fit gets infinity and no gradient."""
         encoded = [self.encode(text) for text in texts]
-        targets = torch.tensor([label for ids in encoded for label in ids], dtype=torch.long, device=log_probs.device)
-        target_lengths = torch.tensor([len(ids) for ids in encoded])
-        losses = functional.ctc_loss(
-            log_probs.transpose(0, 1), targets, lengths, target_lengths, self.blank, "none", zero_infinity=True
-        )
+        losses = ctc_loss(log_probs, lengths, encoded, self.blank)
         needed = lengths.new_tensor([_frames_needed(ids) for ids in encoded])
         return losses.masked_fill(needed > lengths, torch.inf)
 

@@ -12,6 +12,7 @@ from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
+from mishear.scoring.distortion import snr_db
 
 BOUNDED = [name for name in THREATS if name != "unbounded"]
 
@@ -75,7 +76,7 @@ def test_a3_only_rnns_are_in_train_mode_during_the_attack_and_all_modes_return(t
     rnn = tiny.recurrent[0].forward_rnn
     rnn.dropout = 0.5
     before = [module.training for module in pipeline.modules()]
-    rnn.register_forward_hook(lambda *_: during.update((type(m), rnn.dropout) for m in tiny.modules() if m.training))
+    tiny.register_forward_hook(lambda *_: during.update((type(m), rnn.dropout) for m in tiny.modules() if m.training))
     example = attack(
         pipeline, speech._replace(audio=speech.audio.to(device), lengths=speech.lengths.to(device)), 0.1, steps=2
     )
@@ -195,3 +196,30 @@ def test_the_same_loop_attacks_through_a_defence_and_a_separator(trained, speech
     example = attack(chain, batch, 0.3, steps=3, attack="pgd", threat="relative-audio", objective="untargeted")
     with torch.no_grad():
         assert (chain.loss(example.signal, batch.texts) > chain.loss(batch.waveforms, batch.texts) + 1).all()
+
+
+def test_a_finished_utterance_leaves_the_batch_and_the_others_go_on_as_if_alone(trained, speech):
+    sizes = []
+    trained.recognizer.register_forward_hook(
+        lambda _, inputs, output: sizes.append(len(output[1])) if output[0].requires_grad else None
+    )
+    settings = {"threat": "linf", "target": "GO", "attack": "adam", "steps": 60}
+    together = attack(trained, speech, 0.01, **settings)
+    taken = [len(curve) for curve in together.losses]
+    assert min(taken) < max(taken)
+    assert sizes == [sum(steps > step for steps in taken) for step in range(max(taken))]
+    assert together.failures == [None] * 3
+    assert trained.transcribe(together.audio)[taken.index(min(taken))] == ("GO",)
+    last = taken.index(max(taken))
+    (alone,) = attack(trained, speech.select([last]), 0.01, **settings).losses
+    assert together.losses[last][:3] == pytest.approx(alone[:3], rel=1e-2)
+
+
+def test_minimal_ends_at_the_first_success_that_is_quiet_enough(trained, speech):
+    batch, taken = speech.select([0]), []
+    for least in 5, 19:
+        example = attack(trained, batch, torch.inf, attack="minimal", target="GO", enough_snr=least)
+        assert trained.transcribe(example.audio) == [("GO",)]
+        assert snr_db(batch.audio[0], example.audio.samples[0]) >= least
+        taken.append(len(example.losses[0]))
+    assert taken[0] < taken[1] < 200

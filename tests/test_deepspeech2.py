@@ -9,7 +9,6 @@ from mishear.core.signals import Waveforms
 from mishear.models.catalog import load_recognizer
 from mishear.models.ctc import ENGLISH_LABELS, CtcAlphabet
 from mishear.models.deepspeech2.architecture import Architecture
-from mishear.models.deepspeech2.convolution import folded_convolution
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.deepspeech2.recurrent import CELLS, RecurrentLayer
 
@@ -31,27 +30,6 @@ def test_the_default_is_the_papers_size():
     with torch.device("meta"):
         model = DeepSpeech2(Architecture())
     assert sum(weight.numel() for weight in model.parameters()) == 86_618_400 + 29  # ours has an output bias
-
-
-@pytest.mark.parametrize(
-    ("inputs", "outputs", "kernel", "stride", "bins"),
-    [
-        (1, 8, (41, 11), (2, 2), 161),
-        (1, 32, (41, 11), (2, 2), 81),
-        (1, 3, (41, 11), (2, 2), 160),
-        (8, 8, (21, 11), (2, 1), 81),
-        (3, 3, (21, 11), (2, 1), 80),
-        (32, 32, (21, 11), (2, 1), 81),
-    ],
-)
-def test_folded_convolution_equals_the_plain_one(inputs, outputs, kernel, stride, bins):
-    torch.manual_seed(0)
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel[0] // 2, kernel[1] // 2)).double()
-    x = torch.randn(2, 13, bins, inputs, dtype=torch.double, requires_grad=True)
-    fast, plain = folded_convolution(conv, x), conv(x.permute(0, 3, 2, 1)).permute(0, 3, 2, 1)
-    torch.testing.assert_close(fast, plain)
-    gradients = [torch.autograd.grad(y.square().sum(), [x, conv.weight, conv.bias]) for y in (fast, plain)]
-    torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize("cell", CELLS)

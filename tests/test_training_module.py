@@ -101,6 +101,32 @@ def test_t5_the_last_state_is_saved_even_when_the_score_worsens(tiny, speech, tm
     assert torch.equal(load_recognizer(str(tmp_path / "model.safetensors")).output.weight, weights[0])
 
 
+@pytest.mark.parametrize(
+    ("clean", "attacked", "epochs", "kept"),
+    [
+        ([0.1, 0.1, 0.09, 0.1, 0.1], [0.6, 0.5, 0.7, 0.4, 0.4], 3, 2),
+        ([0.1, 0.1, 0.1, 0.1, 0.1], [0.6, 0.5, 0.6, 0.4, 0.5], 5, 4),  # noise
+        ([0.1, 0.1, 0.3, 0.1, 0.1], [0.6, 0.5, 0.7, 0.4, 0.5], 5, 4),  # a bad epoch all round
+        ([1.0, 0.9, 0.5, 0.3, 0.2], [1.0, 1.5, 1.2, 0.9, 0.8], 5, 5),  # a new model's insertions
+    ],
+)
+def test_a_collapse_ends_training_for_good_and_keeps_the_best_weights(
+    tiny, speech, tmp_path, clean, attacked, epochs, kept
+):
+    class Scripted(AdversarialTraining):
+        def on_validation_epoch_end(self):
+            wers = clean[self.current_epoch], attacked[self.current_epoch]
+            self.log_dict({"val_wer": wers[0], "val_attacked_wer": wers[1], SCORE: sum(wers) / 2})
+
+    clip = batches(speech.select([0]))
+    for state in None, tmp_path / "last.ckpt":
+        keeper = RunKeeper(tmp_path, tiny)
+        module = Scripted(tiny, 0.1, AttackSettings(steps=1), Adversary(validation_steps=1, collapse_rise=0.15))
+        run = trainer(max_epochs=5, enable_checkpointing=True, callbacks=[keeper])
+        run.fit(module, clip, clip, ckpt_path=state, weights_only=True)
+        assert (len(keeper.history), keeper.best_epoch) == (epochs, kept)
+
+
 def test_the_score_is_the_mean_of_clean_and_attacked_wer(trained, speech):
     (scores,) = trainer().validate(module_for(trained.recognizer, eps=1.0), batches(speech), verbose=False)
     assert scores["val_attacked_wer"] > scores["val_wer"]
@@ -156,11 +182,12 @@ def test_t8_every_weight_gets_a_gradient_in_mixed_precision(tiny, speech, accele
     assert [name for name, gradient in gradients.items() if gradient is None or not gradient.any()] == []
 
 
-def test_t9_bf16_trains_on_a_cpu_limited_to_avx2(manifest, tmp_path, repository):
+@pytest.mark.parametrize("compiler", ["g++", "none"])
+def test_t9_bf16_trains_on_a_cpu_limited_to_avx2(manifest, tmp_path, repository, compiler):
     command = [sys.executable, repository / "train.py", "--data", manifest, "--out", tmp_path / "run", "--epochs", "1"]
     command += ["--trainer.precision", "bf16-mixed", "--trainer.accelerator", "cpu", "--network.hidden_size", "8"]
     command += ["--steps", "1", "--adversary.validation_steps", "1"]
-    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "CXX": compiler}
     finished = subprocess.run(command, env=limited, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     assert load_recognizer(str(tmp_path / "run" / "model.safetensors")).output.weight.isfinite().all()

@@ -1,8 +1,10 @@
-"""The layers of the spectral separator. All take (..., frames, channels), so that 1x1 convolutions are matmuls."""
+"""The separators' layers. All take (..., frames, channels), so that 1x1 convolutions are matmuls."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from mishear.models.tuned.matmul import Linear
 
 HEAD_SIZE = 64
 _TAPS = 3
@@ -13,20 +15,28 @@ def normalized(hidden: Tensor) -> Tensor:
     return functional.layer_norm(hidden, hidden.shape[-1:])
 
 
-def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
+def quiet_linear(inputs: int, outputs: int) -> Linear:
     """Starts small, so that a new branch barely disturbs what it is added to."""
-    layer = nn.Linear(inputs, outputs, bias=False)
+    layer = Linear(inputs, outputs, bias=False)
     with torch.no_grad():
         layer.weight *= _QUIET_START
     return layer
 
 
-class DilatedFilter(nn.Module):
-    """A depthwise convolution over time.
+def dilated_filter(hidden: Tensor, taps: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
+    """A depthwise convolution over time, with (channels, taps).
 
     Folding time into `dilation` columns turns it into an undilated one, which oneDNN trains many times faster.
     """
+    frames, channels = hidden.shape[-2:]
+    spare = -frames % dilation
+    padded = functional.pad(hidden, (0, 0, 0, spare)) if spare else hidden
+    folded = padded.reshape(-1, (frames + spare) // dilation, dilation, channels).permute(0, 3, 1, 2)
+    filtered = functional.conv2d(folded, taps[:, None, :, None], bias, padding=(taps.shape[1] // 2, 0), groups=channels)
+    return filtered.permute(0, 2, 3, 1).reshape(padded.shape)[..., :frames, :]
 
+
+class DilatedFilter(nn.Module):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
         self.dilation = dilation
@@ -35,20 +45,14 @@ class DilatedFilter(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        frames, channels = hidden.shape[-2:]
-        spare = -frames % self.dilation
-        padded = functional.pad(hidden, (0, 0, 0, spare)) if spare else hidden
-        folded = padded.reshape(-1, (frames + spare) // self.dilation, self.dilation, channels).permute(0, 3, 1, 2)
-        weight = self.weight.view(channels, 1, _TAPS, 1)
-        filtered = functional.conv2d(folded, weight, self.bias, padding=(_TAPS // 2, 0), groups=channels)
-        return filtered.permute(0, 2, 3, 1).reshape(padded.shape)[..., :frames, :]
+        return dilated_filter(hidden, self.weight.view(-1, _TAPS), self.bias, self.dilation)
 
 
 class GatedBlock(nn.Module):
     def __init__(self, channels: int, hidden_channels: int, dilation: int) -> None:
         super().__init__()
-        self.values = nn.Linear(channels, hidden_channels)
-        self.gates = nn.Linear(channels, hidden_channels)
+        self.values = Linear(channels, hidden_channels)
+        self.gates = Linear(channels, hidden_channels)
         self.filter = DilatedFilter(hidden_channels, dilation)
         self.output = quiet_linear(hidden_channels, channels)
 
@@ -62,7 +66,7 @@ class Attention(nn.Module):
 
     def __init__(self, channels: int, heads: int) -> None:
         super().__init__()
-        self.projections = nn.Linear(channels, 3 * heads * HEAD_SIZE)
+        self.projections = Linear(channels, 3 * heads * HEAD_SIZE)
         self.output = quiet_linear(heads * HEAD_SIZE, channels)
 
     def forward(self, hidden: Tensor) -> Tensor:

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from mishear.models.convtasnet.layers import dilated_filter
 from mishear.models.separator import Separator
+from mishear.models.tuned.matmul import linear
 
 MASK_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "sigmoid": torch.sigmoid,
-    "softmax": partial(torch.softmax, dim=1),
+    "softmax": partial(torch.softmax, dim=2),
     "linear": lambda masks: masks,
 }
 # Past this many frames, blocks are computed again in the backward pass. At full size they would hold 0.3 MB a frame.
@@ -40,52 +42,81 @@ class Dimensions:
 
 
 class ConvTasNet(Separator):
+    """The weights have Asteroid's shapes, but the signal is (batch, frames, channels) throughout."""
+
     def __init__(self, size: Dimensions) -> None:
         super().__init__()
         self.size = size
         self.streams = size.n_src
         self.encoder = nn.Conv1d(1, size.n_filters, size.kernel_size, size.stride, bias=False)
-        self.bottleneck = nn.Sequential(_global_norm(size.n_filters), nn.Conv1d(size.n_filters, size.bn_chan, 1))
+        self.bottleneck = nn.Sequential(_GlobalNorm(size.n_filters), _Pointwise(size.n_filters, size.bn_chan))
         self.blocks = nn.ModuleList(
             _Block(size, dilation=2**block) for _ in range(size.n_repeats) for block in range(size.n_blocks)
         )
-        self.mask_net = nn.Sequential(
-            nn.PReLU(), nn.Conv1d(size.skip_chan or size.bn_chan, size.n_src * size.n_filters, 1)
-        )
+        self.mask_net = nn.Sequential(_Prelu(), _Pointwise(size.skip_chan or size.bn_chan, size.n_src * size.n_filters))
         self.decoder = nn.ConvTranspose1d(size.n_filters, 1, size.kernel_size, size.stride, bias=False)
 
     def forward(self, mixtures: Tensor) -> Tensor:
-        length = mixtures.shape[1]
-        encoded = self.encoder(functional.pad(mixtures, (0, max(0, self.size.kernel_size - length)))[:, None])
-        recompute = torch.is_grad_enabled() and len(encoded) * encoded.shape[2] > _MOST_FRAMES_KEPT
+        length, kernel, stride = mixtures.shape[1], self.size.kernel_size, self.size.stride
+        frames = functional.pad(mixtures, (0, max(0, kernel - length))).unfold(1, kernel, stride)
+        encoded = linear(frames, self.encoder.weight[:, 0])
+        recompute = torch.is_grad_enabled() and len(encoded) * encoded.shape[1] > _MOST_FRAMES_KEPT
         hidden, skips = self.bottleneck(encoded), encoded.new_zeros(())
         for block in self.blocks:
             hidden, skips = checkpoint(block, hidden, skips, use_reentrant=False) if recompute else block(hidden, skips)
-        masks = self.mask_net(skips if self.size.skip_chan else hidden).unflatten(1, (self.streams, -1))
-        masked = MASK_ACTIVATIONS[self.size.mask_act](masks) * encoded[:, None]
-        streams = self.decoder(masked.flatten(0, 1)).view(len(mixtures), self.streams, -1)
-        return functional.pad(streams, (0, length - streams.shape[2]))
+        masks = self.mask_net(skips if self.size.skip_chan else hidden).unflatten(2, (self.streams, -1))
+        masked = MASK_ACTIVATIONS[self.size.mask_act](masks) * encoded[:, :, None]
+        pieces = linear(masked, self.decoder.weight[:, 0].T).permute(0, 2, 3, 1).flatten(1, 2)
+        covered = kernel + stride * (pieces.shape[2] - 1)
+        streams = functional.fold(pieces, (1, covered), (1, kernel), stride=(1, stride))[:, :, 0]
+        return functional.pad(streams, (0, length - covered))
 
 
 class _Block(nn.Module):
     def __init__(self, size: Dimensions, dilation: int) -> None:
         super().__init__()
-        wide, kernel = size.hid_chan, size.conv_kernel_size
+        wide = size.hid_chan
         self.shared_block = nn.Sequential(
-            nn.Conv1d(size.bn_chan, wide, 1),
-            nn.PReLU(),
-            _global_norm(wide),
-            nn.Conv1d(wide, wide, kernel, padding=(kernel - 1) * dilation // 2, dilation=dilation, groups=wide),
-            nn.PReLU(),
-            _global_norm(wide),
+            _Pointwise(size.bn_chan, wide),
+            _Prelu(),
+            _GlobalNorm(wide),
+            _Depthwise(wide, wide, size.conv_kernel_size, dilation=dilation, groups=wide),
+            _Prelu(),
+            _GlobalNorm(wide),
         )
-        self.res_conv = nn.Conv1d(wide, size.bn_chan, 1)
-        self.skip_conv = nn.Conv1d(wide, size.skip_chan, 1) if size.skip_chan else None
+        self.res_conv = _Pointwise(wide, size.bn_chan)
+        self.skip_conv = _Pointwise(wide, size.skip_chan) if size.skip_chan else None
 
     def forward(self, hidden: Tensor, skips: Tensor) -> tuple[Tensor, Tensor]:
         shared = self.shared_block(hidden)
         return hidden + self.res_conv(shared), skips if self.skip_conv is None else skips + self.skip_conv(shared)
 
 
-def _global_norm(channels: int) -> nn.Module:
-    return nn.GroupNorm(1, channels, _NORM_EPSILON)  # gLN, as one fused operation
+class _Pointwise(nn.Conv1d):
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight[..., 0], self.bias)
+
+
+class _Depthwise(nn.Conv1d):
+    def forward(self, input: Tensor) -> Tensor:
+        return dilated_filter(input, self.weight[:, 0], self.bias, self.dilation[0])
+
+
+class _Prelu(nn.PReLU):
+    def forward(self, input: Tensor) -> Tensor:
+        # PReLU's backward pass always forms the slope's gradient, which on a CPU takes a third of an attack step.
+        is_fixed = input.is_cpu and not self.weight.requires_grad
+        return functional.leaky_relu(input, self.weight.item()) if is_fixed else super().forward(input)
+
+
+class _GlobalNorm(nn.GroupNorm):
+    """gLN, as one fused operation."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(1, channels, _NORM_EPSILON)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)

@@ -9,6 +9,7 @@ from torch.nn import functional
 from mishear.core.errors import check_number
 from mishear.models.convtasnet.layers import HEAD_SIZE, Attention, DilatedFilter, GatedBlock, normalized, quiet_linear
 from mishear.models.separator import Separator
+from mishear.models.tuned.matmul import Linear
 
 _WINDOW, _HOP = 512, 256
 _BINS = _WINDOW // 2
@@ -52,19 +53,19 @@ class SpectralTasNet(Separator):
         self.architecture = architecture
         self.streams = speakers = architecture.speakers
         channels, narrow = architecture.channels, architecture.refiner_channels
-        self.input = nn.Linear(_BINS + 2 * _LOW_BINS, channels)
+        self.input = Linear(_BINS + 2 * _LOW_BINS, channels)
         self.masker = nn.Sequential()
         for index in range(architecture.blocks):
             if index and index % _BLOCKS_PER_ATTENTION == 0:
                 self.masker.append(Attention(channels, heads=max(1, channels // HEAD_SIZE - 1)))
             self.masker.append(GatedBlock(channels, architecture.hidden_channels, _DILATIONS[index % len(_DILATIONS)]))
-        self.masks = nn.Linear(channels, speakers * _BINS)
-        self.hints = nn.Linear(channels, _HINTS * _LOW_BINS)
+        self.masks = Linear(channels, speakers * _BINS)
+        self.hints = Linear(channels, _HINTS * _LOW_BINS)
         self.refiner = nn.Sequential(
-            nn.Linear((speakers + _HINTS + 3) * _BAND, narrow),
+            Linear((speakers + _HINTS + 3) * _BAND, narrow),
             DilatedFilter(narrow, dilation=1),
             nn.ReLU(),
-            nn.Linear(narrow, narrow),
+            Linear(narrow, narrow),
             nn.ReLU(),
             quiet_linear(narrow, 2 * speakers * _BAND),
         )

@@ -25,7 +25,7 @@ class DeepSpeech2(CtcRecognizer):
         self.alphabet = CtcAlphabet(architecture.labels)
         channels, hidden = architecture.conv_channels, architecture.hidden_size
         self.convolutions = nn.ModuleList(
-            [ConvBlock(1, channels, (41, 11), (2, 2)), ConvBlock(channels, channels, (21, 11), (2, 1))]
+            [ConvBlock(1, channels, (41, 11), 2), ConvBlock(channels, channels, (21, 11), 1)]
         )
         sizes = [channels * ((self.stft.bins + 3) // 4)] + [hidden] * (architecture.rnn_layers - 1)
         self.recurrent = nn.ModuleList(
@@ -44,7 +44,7 @@ class DeepSpeech2(CtcRecognizer):
         magnitudes, frames = self.stft.magnitudes(audio) if isinstance(audio, Waveforms) else audio
         valid = length_mask(frames, magnitudes.shape[2])[:, None]
         count = (frames * magnitudes.shape[1])[:, None, None]
-        levels = torch.log1p(magnitudes * self.architecture.magnitude_gain) * valid
+        levels = _log1p(magnitudes * self.architecture.magnitude_gain) * valid
         centred = (levels - levels.sum((1, 2), keepdim=True) / count) * valid
         variance = centred.square().sum((1, 2), keepdim=True) / (count - 1)
         return Spectrograms(centred * torch.rsqrt(variance + _VARIANCE_FLOOR), frames)
@@ -54,10 +54,10 @@ class DeepSpeech2(CtcRecognizer):
         features, frames = self.features(audio)
         lengths = _after_stride(frames)
         valid = length_mask(lengths, (features.shape[2] + 1) // 2)
-        hidden = features.mT[..., None]
+        hidden = features.mT[:, :, None]
         for block in self.convolutions:
             hidden = block(hidden, valid)
-        hidden = hidden.permute(1, 0, 3, 2).flatten(2)
+        hidden = hidden.flatten(2).transpose(0, 1)
         for layer in self.recurrent:
             hidden = self.dropout(layer(hidden, lengths))
         hidden = self.output_norm(self.lookahead(hidden).contiguous())
@@ -66,6 +66,14 @@ class DeepSpeech2(CtcRecognizer):
 
     def frame_count(self, samples: int) -> int:
         return int(_after_stride(self.stft.frame_counts(torch.tensor(samples))))
+
+
+def _log1p(values: Tensor) -> Tensor:
+    """On a CPU torch.log1p takes ten times as long as torch.log. The second term is what rounding the sum lost."""
+    sums = 1 + values
+    with torch.no_grad():
+        lost = (values - (sums - 1)) / sums
+    return sums.log() + lost
 
 
 def _after_stride(frames: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mishear.core.signals import length_mask
+from mishear.models.tuned import kernels, lstm
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
@@ -32,6 +33,9 @@ class RecurrentLayer(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         inputs = self.norm(inputs)
+        rnns = [rnn for rnn in (self.forward_rnn, self.backward_rnn) if rnn is not None]
+        if isinstance(self.forward_rnn, nn.LSTM) and kernels.can_take(next(self.forward_rnn.parameters())):
+            return lstm.summed_directions(rnns, inputs, lengths)
         outputs = _run(self.forward_rnn, inputs)
         if self.backward_rnn is not None:
             outputs = outputs + _reverse(_run(self.backward_rnn, _reverse(inputs, lengths)), lengths)

@@ -14,6 +14,7 @@ from mishear.models.hub import hub_file
 from mishear.models.huggingface.ctc_models import HuggingFaceCtc
 from mishear.models.huggingface.seq2seq_models import Speech2Text, Whisper
 from mishear.models.recognizer import Recognizer
+from mishear.models.tuned.matmul import tune_linear_layers
 
 _ENCODER_DECODERS: dict[str, Any] = {"whisper": Whisper, "speech_to_text": Speech2Text}
 # Used in training only, or computed on load.
@@ -36,6 +37,7 @@ def load_pretrained(name: str) -> Recognizer:
         )
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_MAY_BE_MISSING)):
             raise InputError(f"it lacks the weight {missing[0]}; give a model that was fine-tuned for recognition")
+        tune_linear_layers(model)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         return adapter(model, extractor, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
 
