@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: install
 	$(BIN)/mishear demo
 
 test: lint
 	$(BIN)/pytest
+
+bench: .venv/dev-installed
+	$(BIN)/python -m mishear.benchmarks $(ARGS)
 
 # mypy must see the repository's root under the package's name.
 lint: .venv/dev-installed
@@ -28,6 +31,6 @@ install: .venv/installed
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --editable '.[dev,bench]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

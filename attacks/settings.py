@@ -129,7 +129,7 @@ def _minimal(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Atta
         raise InputError("the attack minimal looks for the quietest way to a text; give a --target")
     rule, steps, warm_up = Shrinking(settings.step_size or _MINIMAL_STEP), settings.steps or _MINIMAL_STEPS, None
     if settings.enough_snr is not None:
-        rule = replace(rule, start_db=settings.enough_snr + _ROUNDING_ROOM_DB)
+        rule = replace(rule, start_db=min(rule.start_db, settings.enough_snr + _ROUNDING_ROOM_DB))
         base = replace(base, enough_snr=settings.enough_snr)
     if isinstance(base.objective, SameWords):
         fixed_bound = replace(rule, step_size=_WARM_UP_STEP, loosen_db=0)

@@ -27,8 +27,9 @@ class PlainDeepSpeech2(CtcRecognizer):
         super().__init__()
         self.parts: Any = copy.deepcopy(model)
         self.stft, self.alphabet = model.stft, model.alphabet
-        self.rnns = nn.ModuleList(_merged(layer, model.architecture.rnn_type) for layer in self.parts.recurrent)
-        self.norms = nn.ModuleList(layer.norm for layer in self.parts.recurrent)
+        layers: list[Any] = list(self.parts.recurrent)
+        self.rnns = nn.ModuleList(_merged(layer, model.architecture.rnn_type) for layer in layers)
+        self.norms = nn.ModuleList(layer.norm for layer in layers)
         del self.parts.recurrent
 
     def forward(self, audio: Signal) -> tuple[Tensor, Tensor]:

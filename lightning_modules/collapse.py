@@ -17,7 +17,9 @@ class CollapseStop(Callback):
         self.has_collapsed = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        trainer.should_stop |= self.has_collapsed
+        if self.has_collapsed:
+            trainer.should_stop = True
+            log.warning("This run ended when its model overfitted to the training attack, and does not continue.")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Past 100%, a WER only counts insertions.

@@ -39,7 +39,7 @@ def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_da
     rows = metrics(tmp_path)
     assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
     assert rows[-1]["train_loss"] < 0.9 * rows[0]["train_loss"]
-    assert ("val_attacked_wer" in rows[0]) == (recipe != "clean")
+    assert ("val_attacked_wer" in rows[-1]) == (recipe != "clean")
 
 
 def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp_path, monkeypatch, capsys):

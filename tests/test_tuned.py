@@ -97,10 +97,21 @@ class TestKernels:
         assert loss.item() == pytest.approx(40 * 200)
         assert gradient[0].tolist() == [[1, -1, 0], [1, 0, -1]] * 20
 
-    @pytest.mark.parametrize(("length", "text"), [(5, [1]), (4, [3])])
+    @pytest.mark.parametrize(("length", "text"), [(5, [1]), (-1, [1]), (4, [3]), (4, [-1])])
     def test_ctc_never_reads_past_its_input(self, length, text):
         with pytest.raises(ValueError, match="do not suit"):
             ctc_loss(torch.zeros(1, 4, 3), torch.tensor([length]), [text], 0)
+
+    @pytest.mark.parametrize("length", [5, -1])
+    def test_the_lstm_never_reads_past_its_input(self, length):
+        with pytest.raises(ValueError, match="do not suit"):
+            RecurrentLayer("lstm", 1, 1, True, False)(torch.zeros(4, 1, 1), torch.tensor([length]))
+
+    def test_ctc_with_labels_that_are_ruled_out(self):
+        log_probs = functional.one_hot(torch.tensor([[0, 0, 0, 1, 2]])).float().log().requires_grad_()
+        loss = ctc_loss(log_probs, torch.tensor([5]), [[1, 2]], 0)
+        assert loss.item() == 0
+        assert torch.equal(torch.autograd.grad(loss, log_probs)[0], -log_probs.exp())
 
     def test_a6_nan_reaches_the_loss_and_the_gradient_of_its_own_clip_only(self, trained, speech):
         samples = speech.audio.clone()
@@ -109,17 +120,19 @@ class TestKernels:
         (gradient,) = torch.autograd.grad(losses.sum(), samples)
         assert losses.isnan().tolist() == gradient.isnan().any(dim=1).tolist() == [False, True, False]
 
-    def test_the_number_of_threads_changes_no_bit_of_the_kernels(self):
+    def test_several_threads_give_the_gradient_of_one(self):
         torch.manual_seed(0)
         layer, x = RecurrentLayer("lstm", 1, 96, True, False), torch.randn(30, 8, 1, requires_grad=True)
         threads, results = torch.get_num_threads(), []
         try:
             for count in 1, 3:
                 torch.set_num_threads(count)
-                results.append(layer(x, torch.arange(23, 31)))
+                lengths = torch.arange(23, 31)
+                losses = ctc_loss(layer(x, lengths).transpose(0, 1).log_softmax(dim=-1), lengths, [[1, 2]] * 8, 0)
+                results.append(torch.autograd.grad(losses.sum(), layer.forward_rnn.bias_hh_l0)[0])
         finally:
             torch.set_num_threads(threads)
-        assert torch.equal(*results)
+        assert_near(results[:1], results[1:], 1e-5)
 
 
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX512", reason="needs a wider vector to turn off")
@@ -131,13 +144,14 @@ def test_the_kernels_on_narrower_vectors(use_compiler, flag, lanes):
     check_ctc([[1, 1, 2, 3, 4, 4], []], [20, 3], 3.0)
 
 
-def test_without_a_compiler_the_result_is_the_same_and_one_line_says_so(mishear, use_compiler, utterances):
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", " ", 'g++ "'])
+def test_without_a_compiler_the_result_is_the_same_and_one_line_says_so(mishear, use_compiler, utterances, compiler):
     command = "transcribe", *(u.path for u in utterances), "--recognizer", "ds2-an4"
     tuned = mishear(*command)
-    use_compiler("no-such-compiler")
+    use_compiler(compiler)
     plain = mishear(*command)
     assert (plain.out, tuned.err) == (tuned.out, "")
-    assert plain.err == "Could not build the CPU kernels with no-such-compiler, so PyTorch's slower ones run.\n"
+    assert plain.err == f"Could not build the CPU kernels with {compiler!r}, so PyTorch's slower ones run.\n"
 
 
 @pytest.mark.parametrize(
@@ -165,7 +179,7 @@ def test_linear(shape, strided):
     torch.manual_seed(0)
     values = [torch.randn(*size, 2, requires_grad=True)[..., 0] for size in (shape, (17, 24), (17,))]
     values = values if strided else [value.contiguous() for value in values]
-    assert_near(*(with_gradients(way(*values), values) for way in (linear, functional.linear)), 1e-5)
+    assert_near(*(with_gradients(way(*values).mul_(2), values) for way in (linear, functional.linear)), 1e-5)
 
 
 def test_log1p_keeps_its_precision_near_zero():

@@ -4,8 +4,7 @@
 
 namespace {
 
-constexpr float NEVER = -1e30f;  // the log of zero, but safe to subtract
-constexpr int MARGIN = 2;        // states that are never entered, at both ends of a row
+constexpr int MARGIN = 2;  // states that are never entered, at both ends of a row
 
 // The log-probability of coming to each state from `row`: by staying, by a step, or by skipping a blank.
 void advance(float *row, float *skips, Index width, Index direction, float *next) {

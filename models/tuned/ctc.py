@@ -17,8 +17,9 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], bla
     if not kernels.can_take(log_probs):
         return plain_ctc_loss(log_probs, lengths, texts, blank)
     batch, frames, classes = log_probs.shape
-    # The kernel checks no index.
-    if not batch == len(lengths) == len(texts) or lengths.max() > frames or max(blank, *chain(*texts), 0) >= classes:
+    counts, labels = lengths.tolist(), {blank, *chain(*texts)}
+    in_range = all(0 <= count <= frames for count in counts) and all(0 <= label < classes for label in labels)
+    if not (in_range and batch == len(counts) == len(texts)):  # the kernel checks no index
         raise ValueError(f"log-probabilities of shape {tuple(log_probs.shape)} do not suit these lengths and texts")
     return _Loss.apply(log_probs, lengths.long().contiguous(), texts, blank)
 

@@ -32,12 +32,12 @@ def call(name: str, *arguments: Tensor | int | None) -> int:
 @functools.cache
 def _library() -> ctypes.CDLL | None:
     """Built anew by each process, in about a second, because a cluster's nodes share files but not a CPU model."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        built = str(Path(folder, "kernels.so"))
-        compiler = shlex.split(os.environ.get("CXX") or "g++")
-        try:
-            subprocess.run([*compiler, *_FLAGS, *_SOURCES, "-o", built], check=True, capture_output=True)
+    compiler = os.environ.get("CXX") or "g++"
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            built = str(Path(folder, "kernels.so"))
+            subprocess.run([*shlex.split(compiler), *_FLAGS, *_SOURCES, "-o", built], check=True, capture_output=True)
             return ctypes.CDLL(built)
-        except (OSError, subprocess.CalledProcessError):
-            log.info("Could not build the CPU kernels with %s, so PyTorch's slower ones run.", compiler[0])
-            return None
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        log.info("Could not build the CPU kernels with %r, so PyTorch's slower ones run.", compiler)
+        return None

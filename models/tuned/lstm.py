@@ -29,6 +29,8 @@ class _Rows:
     """The kernel's layout of a (frames, batch) grid. Padding is placed in the first gap."""
 
     def __init__(self, lengths: Tensor, frames: int) -> None:
+        if lengths.min() < 0 or lengths.max() > frames:  # the kernel checks no index
+            raise ValueError(f"{frames} frames do not suit the lengths {lengths.tolist()}")
         ends = (lengths + 1).cumsum(dim=0)
         self.gaps = functional.pad(ends, (1, 0))
         self.places = ((torch.arange(frames)[:, None] + ends - lengths) * length_mask(lengths, frames).T).flatten()

@@ -14,7 +14,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """What `functional.linear` computes."""
     is_float32 = inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if _HAS_KERNELS and inputs.is_cpu and is_float32 and inputs.numel() >= _FEWEST_ROWS * inputs.shape[-1]:
-        return _Linear.apply(inputs, weight, bias)
+        return _Linear.apply(inputs.flatten(0, -2), weight, bias).unflatten(0, inputs.shape[:-1])
     return functional.linear(inputs, weight, bias)
 
 
@@ -49,8 +49,8 @@ class _Linear(torch.autograd.Function):
         for_inputs, for_weight, for_bias = ctx.needs_input_grad
         return (
             linear(gradient, weight.T) if for_inputs else None,
-            outer_sum(gradient.flatten(0, -2), inputs.flatten(0, -2)) if for_weight else None,
-            gradient.flatten(0, -2).sum(dim=0) if for_bias else None,
+            outer_sum(gradient, inputs) if for_weight else None,
+            gradient.sum(dim=0) if for_bias else None,
         )
 
 

@@ -9,6 +9,8 @@ constexpr int LANES = 8;
 constexpr int LANES = 4;
 #endif
 
+constexpr float NEVER = -1e30f;  // the log of zero, but safe to subtract
+
 using Index = long long;
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int Ints __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -34,6 +36,7 @@ static inline Floats hyperbolic_tangent(Floats x) { return 2.0f * sigmoid(2.0f *
 static inline Floats log_sum_exp(Floats a, Floats b, Floats c) {
     Floats top = a > b ? a : b;
     top = top > c ? top : c;
+    top = top < NEVER ? NEVER : top;
     // The sum is between 1 and 3, where the series of log(sum) = 2 atanh(z) needs 11 terms.
     Floats sum = exponential(a - top) + exponential(b - top) + exponential(c - top);
     Floats z = (sum - 1.0f) / (sum + 1.0f), series = {};

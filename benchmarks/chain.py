@@ -1,0 +1,86 @@
+"""The time until both of a mixture's streams say one speaker's words."""
+
+from functools import partial
+
+import torch
+from lightning_fabric.utilities import move_data_to_device
+from torch import Tensor, nn
+
+from mishear.attacks.objectives import SameWords
+from mishear.attacks.settings import THESIS_LEARNING_RATE, THESIS_STEPS, AttackSettings
+from mishear.benchmarks.papers_way import attack_mode
+from mishear.benchmarks.race import Contender, Setting, print_table, race
+from mishear.core.audio import as_16_bit
+from mishear.core.batch import Batch
+from mishear.core.signals import Waveforms
+from mishear.core.text import same_words
+from mishear.datamodules.batching import BatchKey
+from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.mixtures import MixtureDataModule
+from mishear.models.catalog import load_recognizer, load_separator
+from mishear.models.pipeline import Pipeline
+from mishear.models.tuned.matmul import Linear
+from mishear.scoring.distortion import snr_db
+
+_MIXTURES = 2
+_ENOUGH_SNR = 20.0  # the thesis reports 12.9 dB
+
+
+def shortest_mixtures(setting: Setting) -> None:
+    options = MixtureOptions(librispeech=str(setting.data / "LibriSpeech"))
+    corpus = open_corpus(str(setting.data / "libri2mix_metadata" / "libri2mix_test-clean.csv"), options)
+    mixtures = MixtureDataModule(corpus, options=options).speech("test")
+    for index in sorted(range(len(mixtures)), key=mixtures.seconds.__getitem__)[:_MIXTURES]:
+        compare("facebook/wav2vec2-base-960h", mixtures[BatchKey([index], 0)], THESIS_STEPS, setting)
+
+
+def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting) -> list[Contender]:
+    ours, stock = (
+        Pipeline(load_recognizer(recognizer), load_separator("convtasnet-small")).to(setting.device) for _ in range(2)
+    )
+    attack_mode(stock)
+    for module in stock.requires_grad_(False).modules():
+        if isinstance(module, Linear):
+            module.__class__ = nn.Linear  # type: ignore[assignment]
+    mixture = move_data_to_device(mixture, setting.device)
+    with torch.no_grad():
+        aimed = SameWords().aim(ours, mixture)
+    attack = AttackSettings("minimal", enough_snr=_ENOUGH_SNR).build(ours, torch.inf)
+
+    def minimal() -> tuple[Tensor, str]:
+        with setting.autocast():
+            example = attack(ours, mixture)
+        assert example.losses is not None and attack.warm_up is not None
+        warm_up = f"{attack.warm_up.steps} through the separator towards the clean source"
+        return example.audio.samples, f"{len(example.losses[0])} steps, after {warm_up}"
+
+    def judge(outcome: tuple[Tensor, str]) -> str:
+        audio, steps = as_16_bit(outcome[0]), outcome[1]
+        (heard,) = ours.transcribe(Waveforms(audio, mixture.lengths), mixture.sources)
+        exact = f"{sum(map(same_words, heard, aimed.texts[0]))} of {len(heard)} streams exact"
+        return f"{exact}, DI {snr_db(mixture.audio[0], audio[0]):.1f} dB, {steps}"
+
+    contenders = [
+        Contender("mishear", minimal, judge),
+        Contender("The thesis's way", partial(thesis_attack, stock, aimed, thesis_steps, setting), judge),
+    ]
+    race(contenders, 1, setting.device)
+    print_table(f"A chain attack through convtasnet-small and {recognizer}: {mixture.ids[0]}", contenders)
+    return contenders
+
+
+def thesis_attack(pipeline: Pipeline, aimed: Batch, steps: int, setting: Setting) -> tuple[Tensor, str]:
+    """Adam from zero for every step, with a recogniser pass for each stream."""
+    delta = torch.zeros_like(aimed.audio, requires_grad=True)
+    optimizer = torch.optim.Adam([delta], THESIS_LEARNING_RATE)
+    scaler = torch.amp.GradScaler(setting.device.type, enabled=setting.precision == "16-mixed")
+    for _ in range(steps):
+        with setting.autocast():
+            ((streams, _),) = pipeline.separate(Waveforms(aimed.audio + delta, aimed.lengths))
+            losses = [pipeline.recognizer.loss(Waveforms.from_clips([one]), aimed.texts[0][:1]) for one in streams]
+        optimizer.zero_grad()
+        scaler.scale(torch.cat(losses).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    return aimed.audio + delta.detach(), f"{steps} steps"
