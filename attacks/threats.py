@@ -72,7 +72,7 @@ class Box(Threat):
         return torch.zeros_like(self.radius)
 
     def random(self, generators: Sequence[torch.Generator]) -> Tensor:
-        noise = torch.zeros_like(self.radius, device="cpu")  # with its strides: mixing two layouts slows every step
+        noise = torch.zeros(self.radius.shape)
         for row, length, generator in zip(noise, self.lengths.tolist(), generators, strict=True):
             row[..., :length] = torch.rand((*row.shape[:-1], length), generator=generator)
         # A start from further out than silence buries the speech in noise, and the attack ends weaker than at eps 1.
@@ -121,7 +121,7 @@ class RelativeAudio(Box):
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, eps)
         self.stft = pipeline.stft or Stft()
-        spectrum = self.stft.analyze(clean)
+        spectrum = self.stft.analyze(clean).contiguous()  # as the gradient will be: mixed layouts slow every step
         self.magnitudes = spectrum.abs()
         self.phase = torch.where(self.magnitudes > 0, spectrum.sgn(), 1)
         self._set_box(self.magnitudes, self._unit(), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))

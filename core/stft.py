@@ -60,7 +60,7 @@ class Stft:
     def magnitudes(self, audio: Waveforms) -> Spectrograms:
         spectrum = self.analyze(audio)
         power = spectrum.real.square() + spectrum.imag.square()
-        return Spectrograms((power + _POWER_FLOOR).sqrt(), self.frame_counts(audio.lengths))
+        return Spectrograms((power + _POWER_FLOOR).sqrt().contiguous(), self.frame_counts(audio.lengths))
 
     def synthesize(self, spectrum: Tensor, like: Waveforms) -> Tensor:
         """The least-squares inverse of `analyze`, with the shape and the padding of `like`."""

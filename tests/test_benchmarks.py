@@ -70,7 +70,7 @@ def test_the_thesis_way_lowers_the_same_loss_as_mishears_adam(mixtures, setting)
 
 def test_the_limit_counts_every_product_of_the_full_size():
     recurrent = 2 * 4096 * (1312 + 9 * 1024)
-    first = 2 * 161 * 184 + 46 * 4 * 64 * 11 + 32 * 92 * 81  # transform, filter, transform back
+    first = 2 * 161 * 184 + 46 * 8 * 64 * 7 + 32 * 92 * 81  # transform, filter, transform back
     second = 32 * 81 * 96 + 24 * 128 * 64 * 11 + 32 * 48 * 41
     assert step_flops(DeepSpeech2(Architecture()), 10) == 10 * 4 * (recurrent + first + second + 1024 * 29)
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -32,19 +33,21 @@ def source(repository, tmp_path_factory):
     return folder
 
 
-def install(requirement, folder):
+def install(requirement, folder, **variables):
     """Returns a runner for the installed command, with no FFmpeg or other program on its PATH."""
     site = folder / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, requirement)
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mishear"}
-    options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")}, "cwd": folder}
+    options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")} | variables, "cwd": folder}
     assert str(site) in run(sys.executable, "-c", "import mishear.cli as cli; print(cli.__file__)", **options).stdout
     return lambda *arguments: run(site / "bin" / "mishear", *arguments, **options)
 
 
 def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path)("demo")
+    compiler = f"{shutil.which('g++')} -B{Path(shutil.which('ld')).parent}"
+    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path, CXX=compiler)("demo")
+    assert "CPU kernels" not in printed.stderr
     assert "WER %" in printed.stdout
     assert "Warning" not in printed.stderr
     folder = tmp_path / "runs" / "demo" / "evaluate"

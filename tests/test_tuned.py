@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from mishear.benchmarks.papers_way import PlainDeepSpeech2
-from mishear.core.signals import Spectrograms, Waveforms
+from mishear.core.signals import Spectrograms, Waveforms, length_mask
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.convolution import fourier_convolution, plain_convolution
@@ -16,6 +16,7 @@ from mishear.models.deepspeech2.network import DeepSpeech2, _log1p
 from mishear.models.deepspeech2.recurrent import RecurrentLayer
 from mishear.models.tuned import kernels
 from mishear.models.tuned.ctc import ctc_loss, plain_ctc_loss
+from mishear.models.tuned.filters import grouped_filter, plain_grouped_filter
 from mishear.models.tuned.matmul import Linear, linear
 
 
@@ -68,8 +69,31 @@ def check_ctc(texts, lengths, sharpness, blank=0):
     assert_near(tuned, plain)
 
 
+def check_filter(lengths, groups, channels, taps, groups_inside=False):
+    torch.manual_seed(0)
+    shapes = (
+        (len(lengths), channels[0], groups, max(lengths) + 1),
+        (groups, *channels[::-1], taps),
+        (groups, channels[1]),
+    )
+    x, weight, bias = values = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    arguments = x.transpose(1, 2), weight, bias, torch.tensor(lengths)
+    results = grouped_filter(*arguments, groups_inside), plain_grouped_filter(*arguments)
+    assert_near(*(with_gradients(result, values) for result in results), 1e-5)
+
+
 @pytest.mark.usefixtures("compiled")
 class TestKernels:
+    @given(
+        st.lists(st.sampled_from([1, 2, 15, 16, 17, 32, 37, 70]), min_size=1, max_size=4),
+        st.integers(1, 3),
+        st.tuples(st.integers(1, 5), st.integers(1, 14)),
+        st.sampled_from([1, 7, 11]),
+        st.booleans(),
+    )
+    def test_filters_and_all_their_gradients_in_ragged_batches(self, lengths, groups, channels, taps, groups_inside):
+        check_filter(lengths, groups, channels, taps, groups_inside)
+
     @given(
         st.lists(st.integers(1, 20), min_size=1, max_size=15),
         st.sampled_from([1, 7, 32, 33, 96]),
@@ -141,6 +165,7 @@ def test_the_kernels_on_narrower_vectors(use_compiler, flag, lanes):
     use_compiler(f"g++ {flag}")
     assert kernels.call("lanes") == lanes
     check_lstm([9, 4, 9, 1, 7], 20, True)
+    check_filter([30, 8, 1], 2, (3, 5), 11)
     check_ctc([[1, 1, 2, 3, 4, 4], []], [20, 3], 3.0)
 
 
@@ -160,17 +185,21 @@ def test_without_a_compiler_the_result_is_the_same_and_one_line_says_so(mishear,
 )
 def test_the_fourier_convolution(inputs, outputs, kernel, frame_stride, bins):
     torch.manual_seed(0)
-    shapes = (2, 13, inputs, bins), (outputs, inputs, *kernel), (outputs,)
-    values = [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in shapes]
-    ways = fourier_convolution, plain_convolution
-    assert_near(*(with_gradients(way(*values, frame_stride), values) for way in ways), 1e-12)
+    shapes, frames = [(3, inputs, bins, 71), (outputs, inputs, *kernel), (outputs,)], torch.tensor([71, 1, 32])
+    values = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    results = [
+        way(values[0] * length_mask(frames, 71)[:, None, None], *values[1:], frame_stride, -(-frames // frame_stride))
+        for way in (fourier_convolution, plain_convolution)
+    ]
+    assert_near(*(with_gradients(result, values) for result in results), 1e-5)
 
 
 def test_a_first_pass_under_inference_mode_does_not_spoil_later_attacks():
-    weight, bias, x = torch.randn(2, 1, 41, 11), torch.zeros(2), torch.randn(1, 9, 1, 37, requires_grad=True)
+    x = torch.randn(1, 1, 37, 9, requires_grad=True)
+    arguments = x, torch.randn(2, 1, 41, 11), torch.zeros(2), 2, torch.tensor([5])
     with torch.inference_mode():
-        fourier_convolution(x, weight, bias, 2)
-    assert torch.autograd.grad(fourier_convolution(x, weight, bias, 2).sum(), x)[0].any()
+        fourier_convolution(*arguments)
+    assert torch.autograd.grad(fourier_convolution(*arguments).sum(), x)[0].any()
 
 
 @pytest.mark.parametrize("shape", [(24,), (40, 24), (3, 20, 24)])

@@ -1,4 +1,4 @@
-"""DeepSpeech2's convolutions, on (batch, frames, channels, bins)."""
+"""DeepSpeech2's convolutions, on (batch, channels, bins, frames) with zeros in the padding."""
 
 import functools
 
@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mishear.models.tuned.matmul import linear
+from mishear.core.signals import length_mask
+from mishear.models.modes import full_precision
+from mishear.models.tuned.filters import grouped_filter
 
 _BIN_STRIDE = 2
 
@@ -20,46 +22,65 @@ class ConvBlock(nn.Module):
         self.conv = nn.Conv2d(in_channels, out_channels, kernel, (_BIN_STRIDE, frame_stride), padding)
         self.norm = nn.BatchNorm2d(out_channels)
 
-    def forward(self, inputs: Tensor, valid_outputs: Tensor) -> Tensor:
-        valid = valid_outputs[:, :, None, None]
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        """`lengths` are the outputs'."""
         convolve = fourier_convolution if inputs.is_cpu else plain_convolution
         conv, norm, frame_stride = self.conv, self.norm, self.conv.stride[1]
         assert conv.bias is not None and norm.running_mean is not None and norm.running_var is not None
         if norm.training:
-            outputs = convolve(inputs, conv.weight, conv.bias, frame_stride) * valid
-            outputs = norm(outputs.flatten(0, 1)[..., None]).view(outputs.shape)
-        else:
+            outputs = _masked(norm(convolve(inputs, conv.weight, conv.bias, frame_stride, lengths)), lengths)
+        else:  # fixed statistics go into the weights
             scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-            bias = (conv.bias - norm.running_mean) * scale + norm.bias
-            outputs = convolve(inputs, conv.weight * scale[:, None, None, None], bias, frame_stride)
-        return functional.hardtanh(outputs, 0.0, 20.0) * valid
+            weight, bias = conv.weight * scale[:, None, None, None], (conv.bias - norm.running_mean) * scale + norm.bias
+            outputs = convolve(inputs, weight, bias, frame_stride, lengths)
+        return functional.hardtanh(outputs, 0.0, 20.0)
 
 
-def plain_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int) -> Tensor:
+def plain_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
     padding = weight.shape[2] // 2, weight.shape[3] // 2
-    outputs = functional.conv2d(inputs.permute(0, 2, 3, 1), weight, bias, (_BIN_STRIDE, frame_stride), padding)
-    return outputs.permute(0, 3, 1, 2)
+    return _masked(functional.conv2d(inputs, weight, bias, (_BIN_STRIDE, frame_stride), padding), lengths)
 
 
-def fourier_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int) -> Tensor:
+def fourier_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
     """The same in a third of the arithmetic, and without the slow input gradient of a one-channel convolution.
 
-    After a Fourier transform across the bins, each component has a small convolution of its own, over time only.
+    After a Fourier transform across the bins, each component has a small filter of its own, along time only.
     """
-    batch, frames, in_channels, bins = inputs.shape
+    if frame_stride > 1:
+        inputs, weight = _stride_as_channels(inputs, weight, frame_stride)
+    batch, in_channels, bins, frames = inputs.shape
     out_channels, _, bin_taps, frame_taps = weight.shape
-    analysis, of_taps, synthesis, of_constant = _transforms(bins, bin_taps, weight.dtype)
-    filters = torch.einsum("kabpf,ocft->kaobpct", of_taps, weight).reshape(-1, 4 * in_channels, 1, frame_taps)
-    components = linear(inputs, analysis).mT.reshape(batch, 1, frames, -1).permute(0, 3, 1, 2)
-    biases = torch.outer(of_constant, bias).flatten()
-    filtered = functional.conv2d(components, filters, biases, (1, frame_stride), (0, frame_taps // 2), 1, len(of_taps))
-    return linear(filtered.permute(0, 2, 3, 1).reshape(batch, -1, len(of_constant), out_channels).mT, synthesis)
+    analysis, of_taps, synthesis = _transforms(bins, bin_taps, weight.dtype)
+    with full_precision(inputs.device):
+        filters = torch.einsum("kabpf,ocft->kaobpct", of_taps, weight)
+        filters = filters.reshape(len(of_taps), 2 * out_channels, 4 * in_channels, frame_taps)
+        components = grouped_filter(inputs, analysis.expand(in_channels, -1, -1, 1), None, lengths, groups_inside=True)
+        by_component = components.transpose(1, 2).reshape(batch, len(filters), -1, frames)
+        filtered = grouped_filter(by_component, filters, None, lengths)
+        by_channel = filtered.reshape(batch, -1, out_channels, frames).transpose(1, 2)
+        biases = bias[:, None].expand(-1, len(synthesis))
+        return grouped_filter(by_channel, synthesis.expand(out_channels, -1, -1, 1), biases, lengths)
+
+
+def _stride_as_channels(inputs: Tensor, weight: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+    """Each of `stride` neighbouring frames becomes a channel, and then the convolution needs no stride in time."""
+
+    def fold(values: Tensor) -> Tensor:
+        return values.unflatten(3, (-1, stride)).permute(0, 1, 4, 2, 3).flatten(1, 2)
+
+    before = -(weight.shape[3] // 2) % stride
+    taps = functional.pad(weight, (before, before + stride - 1))
+    return fold(functional.pad(inputs, (0, -inputs.shape[3] % stride))), fold(taps)
+
+
+def _masked(values: Tensor, lengths: Tensor) -> Tensor:
+    return values * length_mask(lengths, values.shape[3])[:, None, None]
 
 
 @functools.cache
 @torch.inference_mode(False)
 def _transforms(bins: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
-    """Matrices for the inputs, the weights, the outputs and the bias.
+    """Matrices for the inputs, the weights and the outputs.
 
     Even and odd bins are transformed apart, which makes the stride. Frequencies lie halfway between the usual
     ones, so that every component is a full pair of cosine and sine.
@@ -76,6 +97,8 @@ def _transforms(bins: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
 
     cos, sin = by_parity(torch.arange(taps) - taps // 2).unbind(dim=1)
     of_taps = torch.stack([torch.stack([cos, sin], dim=1), torch.stack([-sin, cos], dim=1)], dim=1)
-    of_outputs = waves(torch.arange(out_bins)).flatten(0, 1)
-    matrices = by_parity(torch.arange(bins)).flatten(0, 2), of_taps, of_outputs.T / count, of_outputs.sum(dim=1)
-    return tuple(matrix.to(dtype) for matrix in matrices)
+    analysis, synthesis = (
+        by_parity(torch.arange(bins)).flatten(0, 2),
+        waves(torch.arange(out_bins)).flatten(0, 1).T / count,
+    )
+    return tuple(matrix.to(dtype).contiguous() for matrix in (analysis[..., None], of_taps, synthesis[..., None]))

@@ -53,11 +53,10 @@ class DeepSpeech2(CtcRecognizer):
         """Float32 log-probabilities (batch, frames, labels) in every mode, and each utterance's frame count."""
         features, frames = self.features(audio)
         lengths = _after_stride(frames)
-        valid = length_mask(lengths, (features.shape[2] + 1) // 2)
-        hidden = features.mT[:, :, None]
+        hidden = features[:, None]
         for block in self.convolutions:
-            hidden = block(hidden, valid)
-        hidden = hidden.flatten(2).transpose(0, 1)
+            hidden = block(hidden, lengths)
+        hidden = hidden.flatten(1, 2).mT.contiguous().transpose(0, 1)
         for layer in self.recurrent:
             hidden = self.dropout(layer(hidden, lengths))
         hidden = self.output_norm(self.lookahead(hidden).contiguous())

@@ -1,7 +1,7 @@
 """DeepSpeech2's recurrent layers, on dense (frames, batch, features) input.
 
-Packed sequences would leave oneDNN's fused LSTM and cost several times as much on a CPU. Instead each direction
-is its own RNN, and the backward one reads every clip reversed within its own length, so padding always comes last.
+On a CPU an LSTM has its own kernel. Elsewhere each direction is PyTorch's RNN, and the backward one reads every clip
+reversed within its own length, so padding always comes last. Packed sequences cost several times as much on a CPU.
 """
 
 import functools

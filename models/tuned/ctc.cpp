@@ -39,7 +39,8 @@ float utterance(const float *log_probs, Index frames, Index classes, const Index
     for (Index t = frames; gradient && !(total < NEVER / 2) && t-- > 0;) {
         float *shares = before + (t + 1) * width, *of_frame = gradient + t * classes, *earlier = spare;
         advance(after, skips, width, -1, earlier);
-        for (Index s = MARGIN; s < end; s += LANES) at(shares + s) = exponential(at(shares + s) + at(earlier + s) - total);
+        for (Index s = MARGIN; s < end; s += LANES)
+            at(shares + s) = exponential(at(shares + s) + at(earlier + s) - total);
         float sum = 0;
         for (Index s = MARGIN; s < end; s++) {
             sum += shares[s];

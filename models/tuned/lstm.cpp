@@ -4,11 +4,9 @@
 // zeros, which are the initial state. Gates are in PyTorch's order: input, forget, candidate, output.
 // The weights come in panels of 4 vectors by `depth`, each for a few neighbouring units.
 
-#include "vectors.h"
+#include "product.h"
 
 namespace {
-
-constexpr int MOST_ROWS = LANES == 16 ? 6 : 2;  // each takes 4 registers, of AVX-512's 32 or of 16
 
 struct Clips {
     const Index *first_rows, *lengths;  // longest first, so that those still running are a prefix
@@ -16,24 +14,8 @@ struct Clips {
     Index direction;  // 1 or -1: from a frame's row to the next frame's
 };
 
-// sums[r][j] = the sum over k of rows[r][k] * panel[k][j]. With HALVES, j = 2 and 3 read each row's second half.
-template <int ROWS, int HALVES>
-void multiply(int count, float *const *rows, const Floats *panel, Index depth, Floats (*sums)[4]) {
-    if constexpr (ROWS > 1)
-        if (count < ROWS) return multiply<ROWS - 1, HALVES>(count, rows, panel, depth, sums);
-    Floats held[ROWS][4] = {};
-    for (Index k = 0; k < depth; k++, panel += 4) {
-        __builtin_prefetch(panel + 64);
-#pragma GCC unroll 24
-        for (int n = 0; n < 4 * ROWS; n++)
-            held[n / 4][n % 4] += rows[n / 4][k + n % 4 / 2 * HALVES * depth] * panel[n % 4];
-    }
-#pragma GCC unroll 24
-    for (int n = 0; n < 4 * ROWS; n++) sums[n / 4][n % 4] = held[n / 4][n % 4];
-}
-
 // At one frame of each clip that has it, multiplies the row `offset` away in `source` with each panel, and hands the
-// sums to `finish`. `fetch` asks for the memory that it will need. A thread keeps its panels, so they stay in its cache.
+// sums to `finish`. `fetch` asks for the memory that it will need. Each thread keeps to its own panels.
 template <int HALVES, class Fetch, class Finish>
 void step(const Clips &clips, Index frame, float *source, Index offset, const Floats *panels, Fetch fetch,
           Finish finish) {
