@@ -1,6 +1,4 @@
-"""The time until both of a mixture's streams say one speaker's words."""
-
-from functools import partial
+"""The time until both of a mixture's streams say one speaker's words, at the DI that the thesis's way reached."""
 
 import torch
 from lightning_fabric.utilities import move_data_to_device
@@ -24,7 +22,6 @@ from mishear.models.tuned.matmul import Linear
 from mishear.scoring.distortion import snr_db
 
 _MIXTURES = 2
-_ENOUGH_SNR = 20.0  # the thesis reports 12.9 dB
 
 
 def shortest_mixtures(setting: Setting) -> None:
@@ -46,9 +43,15 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
     mixture = move_data_to_device(mixture, setting.device)
     with torch.no_grad():
         aimed = SameWords().aim(ours, mixture)
-    attack = AttackSettings("minimal", enough_snr=_ENOUGH_SNR).build(ours, torch.inf)
+    to_match: list[float | None] = []
+
+    def thesis() -> tuple[Tensor, str]:
+        audio, steps = thesis_attack(stock, aimed, thesis_steps, setting)
+        to_match.append(snr_db(mixture.audio[0], as_16_bit(audio[0])))
+        return audio, steps
 
     def minimal() -> tuple[Tensor, str]:
+        attack = AttackSettings("minimal", enough_snr=to_match[-1]).build(ours, torch.inf)
         with setting.autocast():
             example = attack(ours, mixture)
         assert example.losses is not None and attack.warm_up is not None
@@ -61,11 +64,8 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
         exact = f"{sum(map(same_words, heard, aimed.texts[0]))} of {len(heard)} streams exact"
         return f"{exact}, DI {snr_db(mixture.audio[0], audio[0]):.1f} dB, {steps}"
 
-    contenders = [
-        Contender("mishear", minimal, judge),
-        Contender("The thesis's way", partial(thesis_attack, stock, aimed, thesis_steps, setting), judge),
-    ]
-    race(contenders, 1, setting.device)
+    contenders = [Contender("mishear", minimal, judge), Contender("The thesis's way", thesis, judge)]
+    race(contenders[::-1], 1, setting.device)
     print_table(f"A chain attack through convtasnet-small and {recognizer}: {mixture.ids[0]}", contenders)
     return contenders
 

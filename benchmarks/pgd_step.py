@@ -36,10 +36,10 @@ def small(setting: Setting) -> None:
 
 
 def full_size(setting: Setting) -> None:
-    clips, steps = (32, 1) if setting.device.type == "cpu" else (128, 5)
+    clips, steps, sizes = (32, 1, (4, 8, 16)) if setting.device.type == "cpu" else (128, 5, (32, 64, 128))
     torch.manual_seed(0)
     model, name = DeepSpeech2(Architecture()), "full-size DeepSpeech2 with random weights"
-    compare(name, model, an4_test(setting, clips), steps, (clips // 2, clips), setting)
+    compare(name, model, an4_test(setting, clips), steps, sizes, setting)
 
 
 def an4_test(setting: Setting, clips: int) -> SpeechSet:

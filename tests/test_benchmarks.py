@@ -48,9 +48,11 @@ def test_the_chain_race_reports_what_each_way_reached(mixtures, setting):
     short = mixtures.select([int(mixtures.lengths.argmin())])
     length = int(short.lengths[0])
     short = short._replace(audio=short.audio[:, :length], sources=short.sources[..., :length])
-    ours, thesis = chain.compare("ds2-sample", short, 3, setting)
+    ours, thesis = chain.compare("ds2-sample", short, 30, setting)
     assert ours.reached.startswith("2 of 2 streams exact")
-    assert thesis.reached.endswith(" 3 steps")
+    assert thesis.reached.endswith(" 30 steps")
+    ours_db, thesis_db = (float(re.search(r"DI ([\d.]+)", way.reached)[1]) for way in (ours, thesis))
+    assert ours_db >= thesis_db
 
 
 def test_the_thesis_way_lowers_the_same_loss_as_mishears_adam(mixtures, setting):
