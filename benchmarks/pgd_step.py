@@ -100,4 +100,4 @@ def _reached(pipeline: Pipeline, attacked: Attacked) -> str:
         for batch, signal in attacked:
             losses += pipeline.loss(signal, batch.texts).tolist()
             errors.update([text for (text,) in batch.texts], [text for (text,) in pipeline.transcribe(signal)])
-    return f"loss {sum(losses) / len(losses):.2f}, WER {errors.compute()['wer']:.1%}"
+    return f"loss {sum(losses) / len(losses):.3f}, WER {errors.compute()['wer']:.1%}"

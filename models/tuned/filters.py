@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
+from torch.nn.grad import conv1d_weight
 
 from mishear.core.signals import length_mask
 from mishear.models.tuned import kernels
@@ -60,7 +61,7 @@ class _Filter(torch.autograd.Function):
             of_bias = gradient.sum((0, 3)) if ctx.needs_input_grad[2] else None
         if inputs is not None:
             signal, shape = (inputs * valid).flatten(1, 2), weight.flatten(0, 1).shape
-            of_weight = torch.nn.grad.conv1d_weight(
+            of_weight = conv1d_weight(
                 signal, shape, gradient.flatten(1, 2), padding=shape[2] // 2, groups=len(weight)
             ).view(weight.shape)
         return of_inputs, of_weight, of_bias, None, None
