@@ -10,7 +10,6 @@ import torch
 from mishear.benchmarks import chain, epoch, hardening, pgd_step, scaling
 from mishear.benchmarks.race import Setting
 from mishear.cli.main import configure_messages, silence_irrelevant_advice
-from mishear.cli.memory import reuse_freed_memory
 
 _PARTS = {
     "small": pgd_step.small,
@@ -38,7 +37,6 @@ def main() -> None:
 
     silence_irrelevant_advice()
     configure_messages()
-    reuse_freed_memory()
     print(f"{_hardware(device)}, {torch.get_num_threads()} thread(s), torch {torch.__version__}, {options.precision}")
     for part in options.parts:
         _PARTS[part](Setting(data, options.out, device, options.precision, options.rounds))

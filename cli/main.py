@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from mishear.cli import memory
 from mishear.core.errors import InputError
 
 COMMANDS = {
@@ -28,6 +27,9 @@ _IRRELEVANT_WARNINGS = (
     r".*in eval mode at the start of training",
     r"pkg_resources is deprecated",
 )
+# oneDNN keeps up to 1024 kernels of about 0.7 MB, one for each shape, and every clip length is a new shape.
+# A step through a separator and wav2vec2 needs 115.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "32"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,8 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments[0] not in COMMANDS:
             raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
         silence_irrelevant_advice()
-        memory.bound_kernel_caches()
-        memory.reuse_freed_memory()
+        for variable, capacity in _KERNEL_CACHES.items():
+            os.environ.setdefault(variable, capacity)
         command = importlib.import_module(f"mishear.cli.{arguments[0]}")
         configure_messages()
         command.run(arguments[1:])
