@@ -108,12 +108,16 @@ class AttackSettings:
         return SameWords() if by_default or self.objective == SameWords.name else Untargeted()
 
 
+def pgd_step_size(steps: int) -> float:
+    """Madry et al.'s rule, which can cross the ball from any start; Wong et al.'s 1.25 for a single step."""
+    return min(2.5 / steps, 1.25)
+
+
 def _pgd(base: Attack, settings: AttackSettings, pipeline: Pipeline) -> Attack:
     # The thesis starts from zero, and noise at its budget would bury the speech.
     is_chain = pipeline.separator is not None
     steps = settings.steps or (THESIS_STEPS if is_chain else DEFAULT_PGD_STEPS)
-    # Madry et al.'s rule, which can cross the ball from any start; Wong et al.'s 1.25 for a single step.
-    rule = SteepestAscent(settings.step_size or min(2.5 / steps, 1.25))
+    rule = SteepestAscent(settings.step_size or pgd_step_size(steps))
     return replace(base, rule=rule, steps=steps, random_start=not is_chain)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal, Spectrograms, Waveforms, length_mask
+from mishear.core.signals import Signal, Spectrograms, Waveforms, zero_padding
 from mishear.core.stft import Stft
 from mishear.models.pipeline import Pipeline
 
@@ -63,7 +63,7 @@ class Box(Threat):
 
     def _set_box(self, center: Tensor, unit: Tensor, lengths: Tensor, valid_range: tuple[float, float]) -> None:
         self.center, self.lengths = center, lengths
-        self.unit = unit * length_mask(lengths, center.shape[-1]).view(len(center), *[1] * (center.dim() - 2), -1)
+        self.unit = zero_padding(unit, lengths)
         self.radius = self.eps * self.unit
         self.lower = torch.maximum(-self.radius, valid_range[0] - center)
         self.upper = torch.minimum(self.radius, valid_range[1] - center)

@@ -7,8 +7,9 @@ import torch
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.estimator import BaseEstimator, LossGradientsMixin
 
+from mishear.attacks.settings import pgd_step_size
 from mishear.attacks.threats import RELATIVE_FLOOR
-from mishear.benchmarks.papers_way import attack_mode, step_share
+from mishear.benchmarks.papers_way import attack_mode
 from mishear.core.signals import Spectrograms
 from mishear.models.recognizer import Recognizer
 
@@ -46,7 +47,7 @@ def art_pgd(model: Recognizer, clean: Spectrograms, texts: list[str], eps: float
     attack_mode(model)
     estimator = RelativeEstimator(model, clean)
     attack = ProjectedGradientDescent(
-        estimator, eps=eps, eps_step=eps * step_share(steps), max_iter=steps, batch_size=len(texts), verbose=False
+        estimator, eps=eps, eps_step=eps * pgd_step_size(steps), max_iter=steps, batch_size=len(texts), verbose=False
     )
     ratios = attack.generate(np.zeros(clean.magnitudes.shape, np.float32), np.array(texts))
     model.zero_grad()

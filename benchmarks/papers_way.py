@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from mishear.attacks.robustness_step import RelativeStep
+from mishear.attacks.settings import pgd_step_size
 from mishear.core.signals import Signal, Spectrograms, length_mask
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.deepspeech2.network import DeepSpeech2
@@ -65,14 +66,10 @@ def attack_mode(model: nn.Module) -> None:
             module.train()
 
 
-def step_share(steps: int) -> float:
-    return min(2.5 / steps, 1.25)
-
-
 def papers_pgd(model: Recognizer, clean: Spectrograms, texts: list[str], eps: float, steps: int) -> Spectrograms:
     """The package's own `Attacker` runs only on CUDA and on images. This is its loop, without `use_best`."""
     attack_mode(model)
-    step, magnitudes = RelativeStep(clean.magnitudes, eps, eps * step_share(steps)), clean.magnitudes
+    step, magnitudes = RelativeStep(clean.magnitudes, eps, eps * pgd_step_size(steps)), clean.magnitudes
     for _ in range(steps):
         attacked = Spectrograms(magnitudes.clone().detach().requires_grad_(), clean.lengths)
         model(attacked)  # it calls the model once itself before a custom loss, and discards the result

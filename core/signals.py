@@ -47,6 +47,11 @@ def length_mask(lengths: Tensor, size: int) -> Tensor:
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
+def zero_padding(values: Tensor, lengths: Tensor) -> Tensor:
+    """For (batch, ..., time)."""
+    return values * length_mask(lengths, values.shape[-1]).view(len(values), *[1] * (values.dim() - 2), -1)
+
+
 def per_utterance(values: Tensor, like: Tensor) -> Tensor:
     """Shape one value per utterance so that it broadcasts over `like`."""
     return values.view(-1, *[1] * (like.dim() - 1))

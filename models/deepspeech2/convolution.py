@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mishear.core.signals import length_mask
+from mishear.core.signals import zero_padding
 from mishear.models.modes import full_precision
 from mishear.models.tuned.filters import grouped_filter
 
@@ -28,7 +28,7 @@ class ConvBlock(nn.Module):
         conv, norm, frame_stride = self.conv, self.norm, self.conv.stride[1]
         assert conv.bias is not None and norm.running_mean is not None and norm.running_var is not None
         if norm.training:
-            outputs = _masked(norm(convolve(inputs, conv.weight, conv.bias, frame_stride, lengths)), lengths)
+            outputs = zero_padding(norm(convolve(inputs, conv.weight, conv.bias, frame_stride, lengths)), lengths)
         else:  # fixed statistics go into the weights
             scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
             weight, bias = conv.weight * scale[:, None, None, None], (conv.bias - norm.running_mean) * scale + norm.bias
@@ -38,7 +38,7 @@ class ConvBlock(nn.Module):
 
 def plain_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
     padding = weight.shape[2] // 2, weight.shape[3] // 2
-    return _masked(functional.conv2d(inputs, weight, bias, (_BIN_STRIDE, frame_stride), padding), lengths)
+    return zero_padding(functional.conv2d(inputs, weight, bias, (_BIN_STRIDE, frame_stride), padding), lengths)
 
 
 def fourier_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
@@ -71,10 +71,6 @@ def _stride_as_channels(inputs: Tensor, weight: Tensor, stride: int) -> tuple[Te
     before = -(weight.shape[3] // 2) % stride
     taps = functional.pad(weight, (before, before + stride - 1))
     return fold(functional.pad(inputs, (0, -inputs.shape[3] % stride))), fold(taps)
-
-
-def _masked(values: Tensor, lengths: Tensor) -> Tensor:
-    return values * length_mask(lengths, values.shape[3])[:, None, None]
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from torch.nn.grad import conv1d_weight
 
-from mishear.core.signals import length_mask
+from mishear.core.signals import zero_padding
 from mishear.models.tuned import kernels
 
 _MOST_TAPS = 11
@@ -31,12 +31,10 @@ def grouped_filter(
 
 
 def plain_grouped_filter(inputs: Tensor, weight: Tensor, bias: Tensor | None, lengths: Tensor) -> Tensor:
-    groups, taps, valid = len(weight), weight.shape[3], length_mask(lengths, inputs.shape[3])[:, None, None]
+    groups, taps, signal = len(weight), weight.shape[3], zero_padding(inputs, lengths).flatten(1, 2)
     flat_bias = None if bias is None else bias.flatten()
-    outputs = functional.conv1d(
-        (inputs * valid).flatten(1, 2), weight.flatten(0, 1), flat_bias, 1, taps // 2, 1, groups
-    )
-    return outputs.unflatten(1, (groups, -1)) * valid
+    outputs = functional.conv1d(signal, weight.flatten(0, 1), flat_bias, padding=taps // 2, groups=groups)
+    return zero_padding(outputs.unflatten(1, (groups, -1)), lengths)
 
 
 class _Filter(torch.autograd.Function):
@@ -56,11 +54,10 @@ class _Filter(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             of_inputs = _run(gradient, weight.flip(3).transpose(1, 2), None, lengths, ctx.groups_inside)
         if any(ctx.needs_input_grad[1:3]):
-            valid = length_mask(lengths, gradient.shape[3])[:, None, None].float()
-            gradient = gradient * valid
+            gradient = zero_padding(gradient, lengths)
             of_bias = gradient.sum((0, 3)) if ctx.needs_input_grad[2] else None
         if inputs is not None:
-            signal, shape = (inputs * valid).flatten(1, 2), weight.flatten(0, 1).shape
+            signal, shape = zero_padding(inputs, lengths).flatten(1, 2), weight.flatten(0, 1).shape
             of_weight = conv1d_weight(
                 signal, shape, gradient.flatten(1, 2), padding=shape[2] // 2, groups=len(weight)
             ).view(weight.shape)
