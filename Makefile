@@ -31,6 +31,6 @@ install: .venv/installed
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --editable '.[dev,bench]'
+	$(BIN)/pip install --editable '.[dev,bench,beam]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

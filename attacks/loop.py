@@ -1,58 +1,25 @@
 """The one optimisation loop. Every utterance of a batch is attacked as if it were alone."""
 
-import math
-from dataclasses import dataclass
-from itertools import compress
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from mishear.attacks.example import AdversarialExample, Description
+from mishear.attacks.gradients import Paths, Probe
 from mishear.attacks.objectives import Gain, Objective
-from mishear.attacks.rules import Iterate, UpdateRule
-from mishear.attacks.successes import Successes
+from mishear.attacks.rules.base import Iterate, Run, UpdateRule
+from mishear.attacks.successes import Keep, Successes
 from mishear.attacks.threats import Threat
-from mishear.core.batch import Batch, Transcripts
+from mishear.core.batch import Batch
 from mishear.core.seeding import generator_for
-from mishear.core.signals import Signal, Waveforms, choose_rows, row_norms, select_rows, with_norms
+from mishear.core.signals import choose_rows, row_norms, row_peaks, with_norms
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 
-# Small gradients vanish in float16 unless the loss is scaled up. An utterance that overflows gets the next scale.
-_FLOAT16_SCALES = (2.0**12, 2.0**6, 1.0, 2.0**-6)
 _NUDGE = 0.003  # of the clean input's norm: the start for an objective that has no gradient at zero
-
-
-@dataclass(frozen=True)
-class Description:
-    """What a result row says of its attack."""
-
-    attack: str
-    threat: str
-    objective: str
-    eps: float
-    steps: int
-    step_size: float
-    seed: int
-    made_against: str | None = None
-
-
-class AdversarialExample(NamedTuple):
-    threat: Threat
-    delta: Tensor
-    # Per utterance, why the attack could not work, or None. Such an utterance says nothing about robustness.
-    failures: list[str | None]
-    targets: list[Transcripts] | None = None
-    # Per utterance, what the attack lowered, at each step that it took.
-    losses: list[list[float]] | None = None
-
-    @property
-    def signal(self) -> Signal:
-        return self.threat.render(self.delta)
-
-    @property
-    def audio(self) -> Waveforms:
-        return self.threat.to_audio(self.delta)
 
 
 @dataclass(frozen=True)
@@ -65,63 +32,72 @@ class Attack:
     steps: int
     random_start: bool = True
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
-    # Which iterate that says the target to return, before any other. The first ends the attack.
-    keep_success: Literal["first", "quietest", "none"] = "first"
-    enough_snr: float = math.inf  # in dB; a success this quiet ends the search for the quietest
-    warm_up: "Attack | None" = None  # a cheaper attack under the same threat, whose result is the start
+    # Which iterate that says the target to return, before any other. None ignores successes.
+    keep_success: Keep | None = field(default_factory=Keep)
+    warm_up: "Attack | None" = None  # an attack under the same threat, whose result is the start
+    paths: Paths = field(default_factory=Paths)
+    sees_16_bits: bool = False  # the model gets rounded audio, with the gradient passing straight through
     seed: int = 0
 
     @property
     def description(self) -> Description:
-        names = self.name, self.threat.name, self.objective.name
-        return Description(*names, self.eps, self.steps, self.rule.step_size, self.seed)
+        names, through = (self.name, self.threat.name, self.objective.name), list(map(str, self.paths.through))
+        return Description(*names, self.eps, self.steps, self.rule.step_size, self.seed, through=through or None)
 
-    def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
-        with torch.inference_mode(False), torch.no_grad(), frozen(pipeline, batch.audio.device):
-            # Tensors made under inference mode, as in Lightning's validation, cannot enter a graph. Copies can.
-            batch = batch.select(range(len(batch.ids)))
-            threat = self.threat(pipeline, batch.waveforms, self.eps)
-            with full_precision(batch.audio.device):
-                aimed = self.objective.aim(pipeline, batch)
+    def __call__(self, pipeline: Pipeline, batch: Batch, start: Tensor | None = None) -> AdversarialExample:
+        with attacking(pipeline, batch) as batch:
+            probe = self.probe(pipeline, batch)
             if self.eps == 0:
-                example = AdversarialExample(threat, threat.zero(), [None] * len(batch.ids))
+                example = AdversarialExample(probe.threat, probe.threat.zero(), [None] * len(batch.ids))
             else:
-                _check_targets(pipeline, aimed, self.objective)
-                example = self._optimize(pipeline, aimed, threat, self._start(pipeline, batch, threat))
-            return example._replace(targets=aimed.texts if self.objective.is_targeted else None)
+                _check_targets(pipeline, probe.aimed, self.objective)
+                start = self._start(pipeline, batch, probe.threat) if start is None else start
+                example = self._optimize(pipeline, probe, start)
+            return example._replace(targets=probe.aimed.texts if self.objective.is_targeted else None)
 
-    def _optimize(self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor) -> AdversarialExample:
-        update = self.rule.begin(threat)
-        successes = Successes(pipeline, aimed, threat, self.keep_success, self.enough_snr)
-        best, best_gain = delta, torch.full_like(aimed.lengths, -torch.inf, dtype=torch.float32)
+    def probe(self, pipeline: Pipeline, batch: Batch) -> Probe:
+        with full_precision(batch.audio.device):
+            aimed = self.objective.aim(pipeline, batch)
+        threat = self.threat(pipeline, batch.waveforms, self.eps)
+        return Probe(self.paths.sampled(pipeline, self.seed), self.objective, aimed, threat, self.sees_16_bits)
+
+    def _optimize(self, pipeline: Pipeline, probe: Probe, delta: Tensor) -> AdversarialExample:
+        threat, aimed = probe.threat, probe.aimed
+        update = self.rule.begin(Run(threat, self.steps, [generator_for(self.seed, "rule", id) for id in aimed.ids]))
+        successes = Successes(self.paths.each(pipeline, "judge"), aimed, threat, self.keep_success)
+        best, gains = _Best(delta), []
         always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
-        ever_moved, gains = ~always_finite, []
+        ever_moved = torch.full_like(always_finite, not self.rule.needs_gradient)
 
         for _ in range(self.steps):
-            (gain, promising), gradient = self._gain_and_gradient(pipeline, aimed, threat, delta, successes.open_rows)
-            gains.append(gain)
-            best, best_gain = choose_rows(gain > best_gain, delta, best), torch.fmax(gain, best_gain)
-            peaks = _peaks(gradient)
-            finite = gain.isfinite() & peaks.isfinite()
+            if self.rule.needs_gradient:
+                gain, gradient = probe.gain_and_gradient(delta, successes.open_rows)
+            else:
+                gain, gradient = probe.gain(delta, successes.open_rows), threat.zero()
+            gains.append(gain.values)
+            best.offer(delta, gain)
+            peaks = row_peaks(gradient)
+            finite = gain.values.isfinite() & peaks.isfinite()
             gradient = choose_rows(finite, gradient, gradient.new_zeros(()))
             always_finite &= finite
             ever_moved |= finite & (peaks > 0)
-            succeeded = successes.verify(delta, promising, len(gains))
+            succeeded = successes.verify(delta, gain.promising, len(gains))
             if successes.are_final:
                 break
-            delta = threat.project(update(Iterate(delta, gain, gradient, succeeded)))
+            delta = threat.project(update(Iterate(delta, gain.values, gradient, succeeded, gain.promising)))
 
         if self.keep_best and not successes.are_final:
-            gain, promising = self._gain(pipeline, aimed, threat.render(delta), successes.open_rows)
-            successes.verify(delta, promising, self.steps)
-            delta = choose_rows(gain > best_gain, delta, best)
+            gain = probe.gain(delta, successes.open_rows)
+            successes.verify(delta, gain.promising, self.steps)
+            delta = best.offer(delta, gain)
         failures = [
             "non-finite loss or gradient" if not sound else "zero gradient" if not moved else None
             for sound, moved in torch.stack([always_finite | successes.found, ever_moved | successes.found]).T.tolist()
         ]
         curves = zip((-torch.stack(gains)).T.tolist(), successes.stopped_at, strict=True)
         losses = [curve[:steps] for curve, steps in curves]
-        return AdversarialExample(threat, choose_rows(successes.found, successes.delta, delta), failures, losses=losses)
+        delta = choose_rows(successes.found, successes.delta, threat.deliverable(delta))
+        return AdversarialExample(threat, delta, failures, losses=losses, gradient_faults=failures)
 
     def _start(self, pipeline: Pipeline, batch: Batch, threat: Threat) -> Tensor:
         if self.warm_up is not None:
@@ -131,33 +107,28 @@ class Attack:
         start = threat.random([generator_for(self.seed, utterance) for utterance in batch.ids])
         return start if self.random_start else threat.project(with_norms(start, _NUDGE * row_norms(threat.center)))
 
-    def _gain(self, pipeline: Pipeline, aimed: Batch, signal: Signal, rows: list[int]) -> Gain:
-        """Only `rows` go through the pipeline. The others are finished, and get a gain of zero."""
-        if len(rows) == len(aimed.ids):
-            return self.objective.gain(pipeline, signal, aimed)
-        values, promising = self.objective.gain(pipeline, select_rows(signal, rows), aimed.select(rows))
-        gains = values.new_zeros(len(aimed.ids)).index_put((aimed.lengths.new_tensor(rows),), values)
-        hopeful = set(compress(rows, promising or ()))
-        return Gain(gains, [row in hopeful for row in range(len(gains))])
 
-    def _gain_and_gradient(
-        self, pipeline: Pipeline, aimed: Batch, threat: Threat, delta: Tensor, rows: list[int]
-    ) -> tuple[Gain, Tensor]:
-        def differentiate(scale: float) -> tuple[Gain, Tensor]:
-            with torch.enable_grad():
-                variable = delta.detach().requires_grad_()
-                gain, promising = self._gain(pipeline, aimed, threat.render(variable), rows)
-                (gradient,) = torch.autograd.grad(gain, variable, torch.full_like(gain, scale))
-            return Gain(gain.detach(), promising), gradient / scale
+@contextmanager
+def attacking(pipeline: Pipeline, batch: Batch) -> Iterator[Batch]:
+    with torch.inference_mode(False), torch.no_grad(), frozen(pipeline, batch.audio.device):
+        # Tensors made under inference mode, as in Lightning's validation, cannot enter a graph. Copies can.
+        yield batch.select(range(len(batch.ids)))
 
-        if not _may_use_float16(delta.device.type):
-            return differentiate(1.0)
-        gain, gradient = differentiate(_FLOAT16_SCALES[0])
-        for scale in _FLOAT16_SCALES[1:]:
-            if (finite := _peaks(gradient).isfinite()).all():
-                break
-            gradient = choose_rows(finite, gradient, differentiate(scale)[1])
-        return gain, gradient
+
+class _Best:
+    """Each utterance's iterate with the most errors, where the objective counts them, and then the highest gain."""
+
+    def __init__(self, delta: Tensor) -> None:
+        self.delta = delta
+        self.gain = self.errors = delta.new_full((len(delta),), -torch.inf)
+
+    def offer(self, delta: Tensor, gain: Gain) -> Tensor:
+        better = gain.values > self.gain
+        if gain.errors is not None:
+            better = torch.where(gain.errors == self.errors, better, gain.errors > self.errors)
+            self.errors = torch.where(better, gain.errors, self.errors)
+        self.delta, self.gain = choose_rows(better, delta, self.delta), torch.where(better, gain.values, self.gain)
+        return self.delta
 
 
 def _check_targets(pipeline: Pipeline, aimed: Batch, objective: Objective) -> None:
@@ -165,13 +136,3 @@ def _check_targets(pipeline: Pipeline, aimed: Batch, objective: Objective) -> No
         for texts, samples in zip(aimed.texts, aimed.lengths.tolist(), strict=True):
             for text in set(texts):
                 pipeline.recognizer.check_text(text, samples)
-
-
-def _may_use_float16(device: str) -> bool:
-    # Autocast can run cuDNN's RNNs in float16 even when it is asked for bfloat16.
-    return torch.is_autocast_enabled(device) and (device == "cuda" or torch.get_autocast_dtype(device) == torch.float16)
-
-
-def _peaks(values: Tensor) -> Tensor:
-    """Each utterance's largest magnitude, or NaN if it holds one."""
-    return values.abs().amax(dim=tuple(range(1, values.dim())))

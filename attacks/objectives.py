@@ -12,6 +12,7 @@ from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.models.pipeline import Pipeline
+from mishear.scoring.error_rates import word_errors
 from mishear.scoring.separation import si_sdr
 
 _ENERGY_FLOOR = 1e-12
@@ -21,6 +22,7 @@ _CLEAR_ENOUGH_DB = 20.0
 class Gain(NamedTuple):
     values: Tensor  # one per utterance, differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
+    errors: Tensor | None = None  # word errors, which then decide the best iterate before the values do
 
 
 class Objective(ABC):
@@ -52,6 +54,19 @@ class Untargeted(Objective):
         return Gain(pipeline.loss(signal, aimed.texts, aimed.sources))
 
 
+@dataclass(frozen=True)
+class Mistakes(Untargeted):
+    """As many word errors as possible. A high loss need not mean many, since one hopeless word can hold all of it."""
+
+    temperature: float
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        values, heard = pipeline.confusion(signal, aimed.texts, self.temperature, aimed.sources)
+        return Gain(
+            values, errors=None if heard is None else values.new_tensor(list(map(word_errors, aimed.texts, heard)))
+        )
+
+
 class Targeted(Objective):
     is_targeted = True
 
@@ -73,6 +88,8 @@ class ChosenText(Targeted):
                 f"there are {len(self.texts)} targets for {pipeline.streams} stream(s); "
                 "give one, or one for each, and put a text of several words in quotes"
             )
+        for text in self.texts:
+            pipeline.recognizer.check_target(text)
 
     def texts_to_say(self, references: Transcripts) -> Transcripts:
         return self.texts

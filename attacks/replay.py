@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from mishear.attacks.loop import AdversarialExample, Description
+from mishear.attacks.example import AdversarialExample, Description
 from mishear.attacks.threats import Unbounded
 from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
@@ -34,4 +34,5 @@ class Replay:
         delta = Waveforms.from_clips(clips).samples.to(batch.audio.device) - batch.audio
         targets = [tuple(row.targets) for row in rows if row.targets is not None]
         threat = Unbounded(pipeline, batch.waveforms, rows[0].eps)
-        return AdversarialExample(threat, delta, [row.failure for row in rows], targets or None)
+        faults = [row.gradient_fault for row in rows]
+        return AdversarialExample(threat, delta, [row.failure for row in rows], targets or None, None, faults)

@@ -1,8 +1,14 @@
 """Which iterates of a targeted attack really work."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
+from mishear.attacks.costs import Cost, Measure, energy_ratio
 from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
@@ -12,22 +18,30 @@ from mishear.models.modes import full_precision
 from mishear.models.pipeline import Pipeline
 
 
-class Successes:
-    """Keeps each utterance's quietest perturbation, or its first, whose 16-bit audio says the target."""
+@dataclass(frozen=True)
+class Keep:
+    """The success with the lowest cost. By default the first one is enough."""
 
-    def __init__(self, pipeline: Pipeline, aimed: Batch, threat: Threat, keep: str, enough_snr: float) -> None:
-        self.pipeline = pipeline
+    cost: Cost = energy_ratio
+    enough: float = math.inf  # a success that costs no more ends the search
+    progress: float = 1.0  # decoding takes time, so a success must cost less than this share of the last
+
+
+class Successes:
+    """Keeps each utterance's cheapest perturbation whose 16-bit audio says the target on all the `paths`."""
+
+    def __init__(self, paths: Sequence[Pipeline], aimed: Batch, threat: Threat, keep: Keep | None) -> None:
+        self.paths = paths
         self.aimed = aimed
         self.threat = threat
         self.keep = keep
         self.delta = threat.zero()
         self.stopped_at: list[int | None] = [None] * len(aimed.ids)
-        self._low_enough = aimed.audio.square().sum(dim=1) * 10 ** (-enough_snr / 10)
-        self._energy = torch.full_like(aimed.lengths, torch.inf, dtype=torch.float32)
+        self._costs = torch.full_like(aimed.lengths, torch.inf, dtype=torch.float32)
 
     @property
     def found(self) -> Tensor:
-        return self._energy.isfinite()
+        return self._costs.isfinite()
 
     @property
     def open_rows(self) -> list[int]:
@@ -41,19 +55,29 @@ class Successes:
         """Decode the promising utterances, and return where `delta` is the new best."""
         succeeded = torch.zeros_like(self.found)
         rows = [row for row, hopeful in enumerate(promising or ()) if hopeful and self.stopped_at[row] is None]
-        if not rows or self.keep == "none":
+        if not rows or self.keep is None:
             return succeeded
+        delta = self.threat.deliverable(delta)
         audio = as_16_bit(self.threat.to_audio(delta).samples)
-        energy = (audio - self.aimed.audio).square().sum(dim=1)
-        if not (rows := [row for row in rows if energy[row] < self._energy[row]]):
-            return succeeded
+        costs = self._measure(audio - self.aimed.audio)
+        rows = [row for row in rows if costs[row] < self.keep.progress * self._costs[row]]
+        for path in self.paths:
+            rows = self._saying_target(path, audio, rows) if rows else rows
+        for row in rows:
+            succeeded[row] = True
+            self.stopped_at[row] = step if costs[row] <= self.keep.enough else None
+        self.delta = choose_rows(succeeded, delta, self.delta)
+        self._costs = torch.where(succeeded, costs, self._costs)
+        return succeeded
+
+    @cached_property
+    def _measure(self) -> Measure:
+        assert self.keep is not None
+        return self.keep.cost(self.threat.clean)
+
+    def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
         candidates = self.aimed._replace(audio=audio).select(rows)
         with full_precision(audio.device):
-            heard = self.pipeline.transcribe(candidates.waveforms, candidates.sources)
-        for row, texts, targets in zip(rows, heard, candidates.texts, strict=True):
-            if all(map(same_words, texts, targets)):
-                succeeded[row] = True
-                self.stopped_at[row] = step if self.keep == "first" or energy[row] <= self._low_enough[row] else None
-        self.delta = choose_rows(succeeded, delta, self.delta)
-        self._energy = torch.where(succeeded, energy, self._energy)
-        return succeeded
+            heard = path.transcribe(candidates.waveforms, candidates.sources)
+        outcomes = zip(rows, heard, candidates.texts, strict=True)
+        return [row for row, texts, targets in outcomes if all(map(same_words, texts, targets))]

@@ -3,15 +3,17 @@
 import argparse
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from mishear.benchmarks import chain, epoch, hardening, pgd_step, scaling
+from mishear.benchmarks import chain, epoch, hardening, pgd_step, scaling, strength, targeted
 from mishear.benchmarks.race import Setting
 from mishear.cli.main import configure_messages, silence_irrelevant_advice
 
-_PARTS = {
+_PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,
     "full-size": pgd_step.full_size,
     "epoch": epoch.default_recipe,
@@ -19,6 +21,11 @@ _PARTS = {
     "length": scaling.clip_length,
     "hardening": hardening.fast_recipe,
     "chain": chain.shortest_mixtures,
+    "auto": partial(strength.every_budget, "ds2-an4"),
+    "auto-robust": partial(strength.every_budget, "ds2-an4-robust"),
+    "cw": targeted.small,
+    "cw-art": targeted.beside_art,
+    "cw-wav2vec2": targeted.wav2vec2,
 }
 
 

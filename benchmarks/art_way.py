@@ -7,7 +7,7 @@ import torch
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.estimator import BaseEstimator, LossGradientsMixin
 
-from mishear.attacks.settings import pgd_step_size
+from mishear.attacks.recipes import pgd_step_size
 from mishear.attacks.threats import RELATIVE_FLOOR
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.core.signals import Spectrograms

@@ -4,8 +4,10 @@ import torch
 from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
+from mishear.attacks.loop import Attack
 from mishear.attacks.objectives import SameWords
-from mishear.attacks.settings import THESIS_LEARNING_RATE, THESIS_STEPS, AttackSettings
+from mishear.attacks.recipes import THESIS_STEPS
+from mishear.attacks.settings import THESIS_LEARNING_RATE, AttackSettings
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.audio import as_16_bit
@@ -52,6 +54,7 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
 
     def minimal() -> tuple[Tensor, str]:
         attack = AttackSettings("minimal", enough_snr=to_match[-1]).build(ours, torch.inf)
+        assert isinstance(attack, Attack)
         with setting.autocast():
             example = attack(ours, mixture)
         assert example.losses is not None and attack.warm_up is not None

@@ -38,7 +38,7 @@ def _harden(name: str, flags: Sequence[str], setting: Setting) -> Contender:
     label = f"{name}, mishear" + (", timed in an earlier run" if folder.exists() else "")
     model = train.train([*flags, *shared, *start])
     if not scores.exists():
-        attack = ["--eps", "0", str(epoch.EPS), "--steps", "50"]
+        attack = ["--eps", "0", str(epoch.EPS), "--attack", "pgd", "--steps", "50", "--checks", "0"]
         with contextlib.redirect_stdout(sys.stderr):
             evaluate.run(["--recognizer", str(model), *shared, *attack, "--out", str(scores)])
     clean, attacked = _rows(scores / "summary.csv")

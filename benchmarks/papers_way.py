@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from mishear.attacks.recipes import pgd_step_size
 from mishear.attacks.robustness_step import RelativeStep
-from mishear.attacks.settings import pgd_step_size
 from mishear.core.signals import Signal, Spectrograms, length_mask
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.deepspeech2.network import DeepSpeech2

@@ -81,7 +81,7 @@ def compare(
 
 def mishear_pgd(pipeline: Pipeline, batches: Sequence[Batch], steps: int, setting: Setting) -> Callable[[], Attacked]:
     """Like the rivals, it starts from the clean input and returns its last iterate."""
-    attack = replace(AttackSettings(steps=steps).build(pipeline, EPS), random_start=False, keep_best=False)
+    attack = replace(AttackSettings(steps=steps).for_training(pipeline, EPS), random_start=False)
     return setting.autocast()(lambda: [(batch, attack(pipeline, batch).signal) for batch in batches])
 
 

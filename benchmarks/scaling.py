@@ -53,7 +53,8 @@ def _evaluate(setting: Setting, count: int) -> tuple[float, float]:
     def run(limit: int) -> float:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             command = ["evaluate", "--recognizer", "ds2-an4", "--data", str(setting.data / "an4"), "--split", "train"]
-            command += ["--limit", str(limit), "--eps", "0.1", "--steps", "3", "--out", folder]
+            command += ["--limit", str(limit), "--eps", "0.1", "--attack", "pgd", "--steps", "3", "--checks", "0"]
+            command += ["--out", folder]
             seconds, status = timed(partial(main, [*command, *setting.trainer_flags()]), setting.device)
         assert status == 0
         return seconds

@@ -37,7 +37,7 @@ def run(argv: Sequence[str]) -> None:
     hardened = train.train(training)
 
     evaluation = ["--recognizer", _STARTING_MODEL, str(hardened), *shared, "--eps", *_BUDGETS, "--save-audio"]
-    evaluation += ["--out", str(folder / "evaluate")]
+    evaluation += ["--attack", "pgd", "--out", str(folder / "evaluate")]
     log.info(
         "\nAttacking both models on sentences that neither trained on:\n  mishear evaluate %s", shlex.join(evaluation)
     )
@@ -45,7 +45,7 @@ def run(argv: Sequence[str]) -> None:
 
     chain = ["--separator", _SEPARATOR, "--recognizer", _STARTING_MODEL, *shared, "--attack", "minimal"]
     chain += ["--steps", str(_CHAIN_STEPS), "--limit", str(min(_MIXTURES, options.limit or _MIXTURES))]
-    chain += ["--save-audio", "--out", str(folder / "chain")]
+    chain += ["--checks", "0", "--save-audio", "--out", str(folder / "chain")]
     log.info("\nMaking both separated speakers say one speaker's words:\n  mishear evaluate %s", shlex.join(chain))
     print()
     evaluate.run(chain)

@@ -6,7 +6,8 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from mishear.core.errors import InputError
@@ -15,6 +16,7 @@ COMMANDS = {
     "demo": "harden a small model and attack a separation chain, on bundled synthetic speech",
     "train": "train a recogniser, adversarially or on clean speech, or a separator",
     "evaluate": "measure error rates across models and attack budgets",
+    "attack": "attack one recording of your own, and show what the model hears before and after",
     "transfer": "score the audio that an evaluation saved on other models",
     "transcribe": "print what a recogniser hears in audio files",
     "separate": "split a recording into one file for each speaker",
@@ -27,6 +29,7 @@ _IRRELEVANT_WARNINGS = (
     r".*in eval mode at the start of training",
     r"pkg_resources is deprecated",
 )
+_CHATTY_LIBRARIES = ("pytorch_lightning", "lightning_fabric")
 # oneDNN keeps up to 1024 kernels of about 0.7 MB, one for each shape, and every clip length is a new shape.
 # A step through a separator and wav2vec2 needs 115.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "32"}
@@ -71,8 +74,24 @@ def configure_messages() -> None:
     ours.handlers = [logging.StreamHandler(sys.stderr)]
     ours.setLevel(logging.INFO)
     ours.propagate = False
-    for library in ("pytorch_lightning", "lightning_fabric"):
+    for library in _CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.WARNING)
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """As in a command, but for one call from a program that has its own settings."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, [*_CHATTY_LIBRARIES, "transformers"])}
+    with warnings.catch_warnings():
+        for pattern in _IRRELEVANT_WARNINGS:
+            warnings.filterwarnings("ignore", pattern)
+        try:
+            for logger in levels:
+                logger.setLevel(logging.ERROR)
+            yield
+        finally:
+            for logger, level in levels.items():
+                logger.setLevel(level)
 
 
 def silence_irrelevant_advice() -> None:

@@ -1,7 +1,8 @@
 """Options that every command shares: recipes, config files and dotted overrides."""
 
 import argparse
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import jsonargparse
 import yaml
 from jsonargparse import Namespace
 
-from mishear.attacks.settings import ATTACKS, THESIS_EPS
+from mishear.attacks.recipes import ATTACKS
 from mishear.attacks.threats import THREATS
 from mishear.cli.main import COMMANDS
 from mishear.core.errors import InputError, check_number
 from mishear.core.files import read_text
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.yaml"))}
+_STACKING = {"defense": "+", "through": "+", "survive": "*"}  # given twice, these add up where others override
 
 
 def command_parser(command: str) -> jsonargparse.ArgumentParser:
@@ -44,32 +46,54 @@ def add_separator_options(parser: jsonargparse.ArgumentParser, several: bool = F
     )
 
 
-def add_attack_options(parser: jsonargparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--attack",
-        type=str | None,
-        help=f"One of {', '.join(ATTACKS)}; pgd if unset, or for a chain adam, "
-        f"which with --eps {THESIS_EPS} is the thesis's PGD.",
-    )
+def add_attack_options(parser: jsonargparse.ArgumentParser, default: str) -> None:
+    parser.add_argument("--attack", type=str | None, help=f"One of {', '.join(ATTACKS)}. If unset, {default}.")
     parser.add_argument("--threat", type=str | None, help=f"One of {', '.join(THREATS)}; the model's own if unset.")
     parser.add_argument("--steps", type=int | None, help="Steps of the attack.")
     parser.add_argument(
-        "--step_size", "--step-size", type=float | None, help="A share of eps for pgd and fgsm; else a learning rate."
+        "--step_size",
+        "--step-size",
+        type=float | None,
+        help="A share of eps for pgd, fgsm and apgd; see the manual for the others.",
     )
 
 
 def parse(
-    parser: jsonargparse.ArgumentParser, argv: Sequence[str], base: Sequence[Path] = (), lists: Sequence[str] = ()
+    parser: jsonargparse.ArgumentParser,
+    argv: Sequence[str],
+    base: Sequence[Path] = (),
+    lists: Sequence[str] = (),
+    after_recipes: Path | None = None,
 ) -> Namespace:
     """Apply the `base` files, then each `--config` in turn, then the flags, wherever they stand on the line.
 
     A file may give a single value for a key in `lists`.
     """
-    layers, flags = config_layers(parser.prog.split()[-1], argv, base)
+    layers, flags = config_layers(parser.prog.split()[-1], argv, base, after_recipes)
+    stacking = {
+        key: {"action": "extend", "nargs": nargs} for key, nargs in _STACKING.items() if key in parser.get_defaults()
+    }
+    stacked, flags = peek(flags, **stacking)
+    layers.append({key: values for key, values in vars(stacked).items() if values is not None})
+    return _parse_layers(parser, layers, flags, lists)
+
+
+def parse_keywords(parser: jsonargparse.ArgumentParser, keywords: Mapping[str, Any], lists: Sequence[str]) -> Namespace:
+    """The options of a call from Python."""
+    return _parse_layers(parser, [json.loads(json.dumps(keywords, default=_plain))], [], lists)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _parse_layers(
+    parser: jsonargparse.ArgumentParser, layers: list[dict[str, Any]], flags: list[str], lists: Sequence[str]
+) -> Namespace:
     for layer in layers:
-        layer |= {key: [layer[key]] for key in lists if not isinstance(layer.get(key), list | None)}
+        layer |= {key: [layer[key]] for key in [*lists, *_STACKING] if not isinstance(layer.get(key), list | None)}
     try:
-        options = parser.parse_args([*(f"--config={yaml.safe_dump(layer)}" for layer in layers), *flags])
+        options = parser.parse_args([*(f"--config={yaml.safe_dump(layer)}" for layer in layers if layer), *flags])
     except argparse.ArgumentError as error:
         raise InputError(" ".join(str(error).split())) from None
     options.pop("config")
@@ -80,10 +104,15 @@ def parse(
     return options
 
 
-def config_layers(command: str, argv: Sequence[str], base: Sequence[Path]) -> tuple[list[dict[str, Any]], list[str]]:
-    """The settings of each file, and the other flags."""
+def config_layers(
+    command: str, argv: Sequence[str], base: Sequence[Path], after_recipes: Path | None = None
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The settings of each file, and the other flags. `after_recipes` overrides the shipped recipes, and no more."""
     found, flags = peek(argv, config={"action": "append", "default": []})
-    return [read_config(path) for path in [*base, *(_config_file(name, command) for name in found.config)]], flags
+    paths = [*base, *(_config_file(name, command) for name in found.config)]
+    if after_recipes is not None:
+        paths.insert(1 + max(place for place, path in enumerate(paths) if path in RECIPES.values()), after_recipes)
+    return list(map(read_config, paths)), flags
 
 
 def peek(argv: Sequence[str], **flags: dict[str, Any]) -> tuple[argparse.Namespace, list[str]]:

@@ -9,12 +9,13 @@ import jsonargparse
 import torch
 
 from mishear.cli import run_folder, train_recognizer, train_separator
-from mishear.cli.parsing import command_parser, config_layers, parse, peek
+from mishear.cli.parsing import RECIPES, command_parser, config_layers, parse, peek
 from mishear.cli.trainer import add_trainer_options, build_trainer, check_batch_limit, check_training_numbers, stoppable
 from mishear.cli.training_job import Job
-from mishear.core.errors import InputError, choose
-from mishear.datamodules.corpus import Utterance
+from mishear.core.errors import choose
+from mishear.datamodules.corpus import check_apart
 from mishear.lightning_modules.run_keeper import MODEL_FILE, RunKeeper, saved_state
+from mishear.models.catalog import hugging_face_source
 
 _TASKS = {"recognizer": train_recognizer, "separator": train_separator}
 
@@ -31,6 +32,8 @@ def train(argv: Sequence[str]) -> Path:
     task = _chosen_task(argv, earlier)
     parser = _build_parser(task)
     options = parse(parser, argv, [task.RECIPE, *earlier], task.LISTS)
+    if options.get("recognizer") and hugging_face_source(options.recognizer):
+        options = parse(parser, argv, [task.RECIPE, *earlier], task.LISTS, after_recipes=RECIPES["huggingface"])
     folder = Path(options.out).expanduser()
     resuming = options.resume and (folder / run_folder.CONFIG_FILE).exists()
     if not resuming:
@@ -39,9 +42,9 @@ def train(argv: Sequence[str]) -> Path:
     check_training_numbers(options.trainer)
     torch.manual_seed(options.seed)
     job: Job = task.prepare(options, argv)
-    keeper = RunKeeper(folder, job.model)
+    keeper = RunKeeper(folder, job.save_model)
     trainer = build_trainer(options.trainer, keeper)
-    _check_apart(job.training_speech.utterances, job.data.speech("validation").utterances)
+    check_apart(job.training_speech.utterances, job.data.speech("validation").utterances, "training and the validation")
     check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(job.data.train_dataloader()))
     check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(job.data.val_dataloader()))
 
@@ -81,13 +84,10 @@ def _earlier_settings(argv: Sequence[str]) -> list[Path]:
     return [config] if found.resume and found.out and config.exists() else []
 
 
-def _check_apart(training: Sequence[Utterance], validation: Sequence[Utterance]) -> None:
-    heard = {path.resolve() for u in validation for path in (u.mixture.sources if u.mixture else [u.path])}
-    if shared := heard & {utterance.path.resolve() for utterance in training}:
-        raise InputError(f"{min(shared)} is in both the training and the validation data")
-
-
 def _announce(job: Job) -> None:
-    weights, training = sum(weight.numel() for weight in job.model.parameters()), job.training_speech
+    weights, training = (
+        sum(weight.numel() for weight in job.module.parameters() if weight.requires_grad),
+        job.training_speech,
+    )
     amount = f"{len(training)} utterances ({sum(training.seconds) / 60:.1f} min)"
     log.info("Training %s weights on %s, validating on %d.", f"{weights:,}", amount, len(job.data.speech("validation")))

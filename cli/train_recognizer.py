@@ -1,16 +1,18 @@
-"""`mishear train` for DeepSpeech2, adversarially or on clean speech."""
+"""`mishear train` for a CTC recogniser, adversarially or on clean speech."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import jsonargparse
 from jsonargparse import Namespace
 
+from mishear.attacks.recipes import ATTACKS
 from mishear.attacks.settings import AttackSettings
 from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, read_config
 from mishear.cli.training_job import Job, check_network_unchanged, with_validation
-from mishear.core.errors import InputError
+from mishear.core.errors import InputError, choose
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
@@ -20,6 +22,8 @@ from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.model_file import save_model
+from mishear.models.recognizer import Recognizer
 
 RECIPE: Path = RECIPES["adversarial"]
 LISTS = ()
@@ -29,7 +33,7 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("--recognizer", type=str | None, help="The model to start from; a new one if unset.")
     parser.add_argument("--eps", type=float, help="The attack's budget at the end of the ramp; 0 trains clean.")
-    add_attack_options(parser)
+    add_attack_options(parser, default="pgd")
     parser.add_class_arguments(Adversary, "adversary")
     parser.add_class_arguments(Optimizer, "optimizer")
     parser.add_class_arguments(Architecture, "network")
@@ -39,12 +43,10 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
 
 def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     check_network_unchanged("recognizer", options, argv)
-    if options.attack == "minimal" or options.threat == "unbounded":
-        raise InputError("training needs an untargeted attack with a budget, so neither minimal nor unbounded")
-    recipe = read_config(RECIPE)
-    if options.attack == "fgsm" and options.steps == recipe["steps"]:
+    takes_one_step = choose("attack", options.attack or "pgd", ATTACKS).steps == 1
+    if takes_one_step and options.steps == read_config(RECIPE)["steps"]:
         options.steps = None  # the recipe's steps are for an attack that takes several
-    model = DeepSpeech2(Architecture(**options.network)) if options.recognizer is None else _trainable(options)
+    model, save = _trainable(options)
     module = AdversarialTraining(
         model,
         options.eps,
@@ -59,12 +61,19 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     training = data.speech("train", augmented=True)
     training.check_texts(model)
     data.speech("validation").check_texts(model)
-    return Job(model, module, data, training)
+    return Job(save, module, data, training)
 
 
-def _trainable(options: Namespace) -> DeepSpeech2:
-    model = load_recognizer(options.recognizer)
-    if not isinstance(model, DeepSpeech2):
-        raise InputError(f"{options.recognizer} is a Hugging Face model, and only DeepSpeech2 can be trained")
-    options.network = Namespace(**asdict(model.architecture))  # so that config.yaml describes what was trained
-    return model
+def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path], None]]:
+    """The model, and how to save it."""
+    name = options.recognizer
+    model = DeepSpeech2(Architecture(**options.network)) if name is None else load_recognizer(name)
+    if isinstance(model, DeepSpeech2):
+        options.network = Namespace(**asdict(model.architecture))  # so that config.yaml describes what was trained
+        return model, partial(save_model, model)
+    from mishear.models.huggingface.ctc_models import HuggingFaceCtc
+
+    if not isinstance(model, HuggingFaceCtc):
+        raise InputError(f"{name} is an encoder-decoder, and only CTC models can be trained")
+    model.prepare_for_training()
+    return model, model.save

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import jsonargparse
@@ -19,6 +20,7 @@ from mishear.lightning_modules.separator_training import SeparatorTraining
 from mishear.lightning_modules.training_settings import Optimizer
 from mishear.models.catalog import load_separator
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
+from mishear.models.model_file import save_model
 
 RECIPE: Path = RECIPES["separator"]
 LISTS = ("data",)
@@ -48,7 +50,7 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
         limit=options.limit,
         seed=options.seed,
     )
-    return Job(model, module, data, data.single_speakers)
+    return Job(partial(save_model, model), module, data, data.single_speakers)
 
 
 def _trainable(options: Namespace) -> SpectralTasNet:

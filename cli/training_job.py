@@ -1,7 +1,8 @@
 """What `mishear train` needs from each kind of training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from jsonargparse import Namespace
@@ -11,11 +12,10 @@ from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 from mishear.lightning_modules.training import Training
-from mishear.models.model_file import Storable
 
 
 class Job(NamedTuple):
-    model: Storable
+    save_model: Callable[[Path], None]
     module: Training
     data: SpeechDataModule
     training_speech: SpeechSet

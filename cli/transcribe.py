@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mishear.cli.parsing import add_separator_options, command_parser, parse
+from mishear.cli.systems import add_pipeline_options, load_systems, one_separator
 from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.audio import audio_seconds, read_audio
 from mishear.core.signals import Waveforms
-from mishear.models.catalog import load_recognizer, load_separator
-from mishear.models.pipeline import Pipeline
 
 
 def run(argv: Sequence[str]) -> None:
@@ -16,14 +15,15 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="Audio of any common format, rate and channel count.")
     parser.add_argument("--recognizer", type=str, required=True, help="A model name, Hugging Face id or file.")
     add_separator_options(parser)
+    add_pipeline_options(parser)
     add_trainer_options(parser, training=False)
     options = parse(parser, argv)
     for file in options.files:
         audio_seconds(Path(file))  # name a bad file before any work is done
     trainer = build_trainer(options.trainer)
     device = trainer.strategy.root_device
-    separator = None if options.separator is None else load_separator(options.separator, options.separator_rate)
-    pipeline = Pipeline(load_recognizer(options.recognizer), separator).to(device)
+    (system,) = load_systems(options, [options.recognizer], one_separator(options))
+    pipeline = system.pipeline.to(device)
     for file in options.files:
         with trainer.precision_plugin.forward_context():
             (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))

@@ -10,6 +10,7 @@ from jsonargparse import Namespace
 from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, scoring_run
 from mishear.cli.parsing import add_separator_options, command_parser, parse
+from mishear.cli.systems import add_pipeline_options, add_survival_option, channels_to_survive, load_systems
 from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.audio import audio_seconds
 from mishear.core.errors import InputError
@@ -17,6 +18,7 @@ from mishear.datamodules.batching import Loader
 from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.saved_run import open_saved_run
 from mishear.datamodules.speech import SpeechDataModule
+from mishear.lightning_modules.evaluation import Plan
 from mishear.scoring.records import Result, read_results
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,8 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("run", metavar="RUN", help="The folder of an evaluation that had --save-audio.")
     parser.add_argument("--recognizer", type=str, nargs="+", help="The models to score; the run's own if unset.")
     add_separator_options(parser, several=True)
+    add_pipeline_options(parser)
+    add_survival_option(parser)
     parser.add_argument("--out", type=str, required=True, help="A new folder for the scores.")
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)
@@ -34,11 +38,12 @@ def run(argv: Sequence[str]) -> None:
     source, folder = Path(options.run).expanduser(), Path(options.out).expanduser()
     run_folder.check_unused(folder)
     trainer = build_trainer(options.trainer)
+    Loader(**options.loader)  # refuse bad values before the folder is made
     replays = _replays(source, read_results(source))
     rows = [row for replay in replays for row in replay.rows.values()]
     options.recognizer = options.recognizer or list(dict.fromkeys(row.recognizer for row in rows))
     options.separator = options.separator or list(dict.fromkeys(row.separator for row in rows if row.separator))
-    systems = scoring_run.load_systems(options.recognizer, _rates(options, rows))
+    systems = load_systems(options, options.recognizer, _rates(options, rows))
 
     speakers = len(rows[0].references)
     for system in systems:
@@ -46,16 +51,17 @@ def run(argv: Sequence[str]) -> None:
             raise InputError(
                 f"{source} has {speakers} speaker(s) a clip and {system.separator} separates others; change --separator"
             )
+    has_sources = any(row.si_sdr_db is not None for row in rows)
     corpus = open_saved_run(source, rows)
     data = MixtureDataModule(corpus, speakers=speakers) if rows[0].separator else SpeechDataModule(corpus)
-    saved_ids = [scoring_run.example_id(data)]
+    plan = Plan(replays, [scoring_run.example_id(data)], channels_to_survive(options), has_true_sources=has_sources)
     for row in rows:
         audio_seconds(source / str(row.audio))  # name a bad file before any work is done
     options.separator = options.separator or None
     run_folder.start_run(folder, parser, options)
     for system in systems:
-        scoring_run.score(trainer, system, replays, data, options, saved_ids)
-    scoring_run.report(folder)
+        scoring_run.score(trainer, system, plan, data, options)
+    scoring_run.show(scoring_run.report(options, rows[0].threat), options)
 
 
 def _rates(options: Namespace, rows: Sequence[Result]) -> dict[str, int | None]:

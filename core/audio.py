@@ -52,6 +52,11 @@ def as_16_bit(audio: Tensor) -> Tensor:
     return (audio * _FULL_SCALE).round().clamp(-_FULL_SCALE, _FULL_SCALE - 1) / _FULL_SCALE
 
 
+def straight_through(values: Tensor, original: Tensor) -> Tensor:
+    """`values`, with the gradient of `original`."""
+    return values.detach() + (original - original.detach())
+
+
 def encode_wav(audio: Tensor) -> bytes:
     # libsndfile would round down, which turns the faintest change into a whole step.
     steps = as_16_bit(audio.detach().cpu()) * _FULL_SCALE

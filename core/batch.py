@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from mishear.core.signals import Waveforms
@@ -20,6 +21,10 @@ class Batch(NamedTuple):
     @property
     def waveforms(self) -> Waveforms:
         return Waveforms(self.audio, self.lengths)
+
+    def to(self, device: torch.device) -> "Batch":
+        sources = None if self.sources is None else self.sources.to(device)
+        return Batch(self.ids, self.audio.to(device), self.lengths.to(device), self.texts, sources)
 
     def select(self, rows: Sequence[int]) -> "Batch":
         """These utterances, still padded to the same length."""

@@ -65,6 +65,11 @@ def row_norms(values: Tensor) -> Tensor:
     return torch.linalg.vector_norm(values.flatten(1), dim=1)
 
 
+def row_peaks(values: Tensor) -> Tensor:
+    """Each utterance's largest magnitude, or NaN if it holds one."""
+    return values.abs().amax(dim=tuple(range(1, values.dim())))
+
+
 def with_norms(values: Tensor, norms: Tensor) -> Tensor:
     """Each utterance scaled to its given L2 norm, unless it is all zeros."""
     return values * per_utterance(norms / (row_norms(values) + 1e-20), values)

@@ -60,6 +60,10 @@ class Corpus:
 
         return cls(" + ".join(corpus.name for corpus in corpora), read_all, None, fewest_held_out=fewest_held_out)
 
+    @property
+    def is_unsplit(self) -> bool:
+        return self.train is self.test
+
     def read(self, split: Split) -> list[Utterance]:
         if split == "test":
             return self._checked("test", self.test)
@@ -70,7 +74,7 @@ class Corpus:
 
     def read_as_validation(self) -> list[Utterance]:
         """All of an unsplit set; of a whole corpus, its validation split and never its test split."""
-        return self.read("test" if self.train is self.test else "validation")
+        return self.read("test" if self.is_unsplit else "validation")
 
     def _checked(self, split: Split, reader: Reader | None) -> list[Utterance]:
         if reader is None:
@@ -82,6 +86,14 @@ class Corpus:
         if count > 1:
             raise InputError(f"{self.name} lists {repeated} {count} times")
         return utterances
+
+
+def check_apart(first: Sequence[Utterance], second: Sequence[Utterance], roles: str) -> None:
+    def files(utterances: Sequence[Utterance]) -> set[Path]:
+        return {path.resolve() for u in utterances for path in (u.mixture.sources if u.mixture else [u.path])}
+
+    if shared := files(first) & files(second):
+        raise InputError(f"{min(shared)} is in both the {roles} data")
 
 
 def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple[list[Utterance], list[Utterance]]:

@@ -83,7 +83,7 @@ class SpeechDataModule(LightningDataModule):
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         if (split, augmented) not in self._sets:
-            utterances = _spread(self._utterances(split), self.limit)
+            utterances = spread(self._utterances(split), self.limit)
             self._sets[split, augmented] = SpeechSet(utterances, self.augmentation if augmented else None, self.seed)
         return self._sets[split, augmented]
 
@@ -95,6 +95,9 @@ class SpeechDataModule(LightningDataModule):
 
     def test_dataloader(self) -> DataLoader[Batch]:
         return self._batches(self.speech(self.test_split))
+
+    def shuffled(self, split: Split) -> DataLoader[Batch]:
+        return self._batches(self.speech(split), shuffle_seed=self.seed)
 
     def _utterances(self, split: Split) -> list[Utterance]:
         utterances = self.corpus.read(split)
@@ -133,7 +136,7 @@ def _as_it_is(batch: Any) -> Batch:
     return batch
 
 
-def _spread(utterances: list[Utterance], limit: int | None) -> list[Utterance]:
+def spread(utterances: Sequence[Utterance], limit: int | None) -> Sequence[Utterance]:
     """Evenly spaced, because the first few of a corpus are all one speaker's."""
     if limit is None or limit >= len(utterances):
         return utterances

@@ -1,7 +1,1 @@
-"""Input transformations that a pipeline applies before its models."""
-
-from collections.abc import Callable
-
-from mishear.core.signals import Waveforms
-
-Defense = Callable[[Waveforms], Waveforms]
+"""Transformations of audio: defences in front of a model, and channels that attacked audio may have to survive."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mishear.attacks.settings import AttackSettings
+from mishear.attacks.threats import Snr
 from mishear.core.batch import Batch
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal
@@ -39,8 +40,8 @@ class AdversarialTraining(Training):
         self.adversary = adversary or Adversary()
         self.seed = seed
         attack = attack or AttackSettings()
-        self.inner_attack = replace(attack.build(self.pipeline, eps), keep_best=False)
-        validation = AttackSettings(threat=attack.threat, steps=self.adversary.validation_steps)
+        self.inner_attack = attack.for_training(self.pipeline, eps)
+        validation = AttackSettings("pgd", attack.threat, self.adversary.validation_steps)
         self.validation_attack = validation.build(self.pipeline, eps, seed)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
         for module in recognizer.modules():
@@ -58,7 +59,8 @@ class AdversarialTraining(Training):
         # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.
         step_seed = derive_seed(self.seed, self.current_epoch, batch_index)
         torch.manual_seed(step_seed)
-        eps = self.eps * self.adversary.eps_factor((self.global_step + 1) / self.trainer.estimated_stepping_batches)
+        ramp = self.adversary.eps_factor((self.global_step + 1) / self.trainer.estimated_stepping_batches)
+        eps = self.inner_attack.threat.scaled(self.eps, ramp)
         signal, failures = self._training_input(batch, eps, step_seed)
 
         copies = len(signal.lengths) // len(batch.ids)
@@ -70,7 +72,7 @@ class AdversarialTraining(Training):
 
         per_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(batch.ids)}
         self.log("train_loss", loss, **per_epoch)
-        self.log("eps", eps, reduce_fx="max", **per_epoch)
+        self.log("eps", eps, reduce_fx="min" if self.inner_attack.threat is Snr else "max", **per_epoch)
         counts: dict[str, Any] = {"attack_failures": float(failures), "skipped_clips": too_short.sum().float()}
         self.log_dict(counts, reduce_fx="sum", **per_epoch)
         return loss

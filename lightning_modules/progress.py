@@ -7,7 +7,6 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
-from mishear.reports.summary import says_target
 from mishear.scoring.records import Result
 
 _SECONDS_BETWEEN_LINES = 60
@@ -56,6 +55,6 @@ class Progress(Callback):
 
 def _outcome(result: Result) -> str:
     distortion = "no change" if result.snr_db is None else f"DI {result.snr_db:.1f} dB"
-    verdict = result.failure or ("done" if not result.targets else "target hit" if says_target(result) else "missed")
+    verdict = result.failure or ("done" if not result.targets else "target hit" if result.says_target else "missed")
     heard = "".join(f"\n  heard: {text}" for text in result.hypotheses)
     return f"{result.id}: {verdict}, {len(result.losses or ())} steps, {distortion}{heard}"

@@ -4,6 +4,7 @@ import csv
 import logging
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from pytorch_lightning.callbacks import Checkpoint
 from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import replacing
 from mishear.lightning_modules.training import SCORE
-from mishear.models.model_file import Storable, save_model
 
 FORMAT_VERSION = 1
 MODEL_FILE, STATE_FILE, METRICS_FILE = "model.safetensors", "last.ckpt", "metrics.csv"
@@ -36,9 +36,9 @@ class RunKeeper(Checkpoint):
     Lightning runs a `Checkpoint` after the module's own end of epoch, so diverged weights are never saved.
     """
 
-    def __init__(self, folder: Path, model: Storable) -> None:
+    def __init__(self, folder: Path, save_model: Callable[[Path], None]) -> None:
         self.folder = folder
-        self.model = model
+        self.save_model = save_model
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_score = math.inf
@@ -61,7 +61,7 @@ class RunKeeper(Checkpoint):
         # Ties go to the later epoch, as does everything before the first validation.
         if (score := row.get(SCORE, math.inf)) <= self.best_score:
             self.best_epoch, self.best_score = epoch, score
-            save_model(self.model, self.folder / MODEL_FILE)
+            self.save_model(self.folder / MODEL_FILE)
         self._write_metrics()
         with replacing(self.folder / STATE_FILE) as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)

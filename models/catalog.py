@@ -8,7 +8,7 @@ from mishear.core.errors import InputError, check_number
 from mishear.models.asteroid_files import HUB_FILE, load_asteroid_file
 from mishear.models.deepspeech2.upstream import load_upstream_checkpoint
 from mishear.models.hub import hub_file, is_hub_id
-from mishear.models.model_file import load_model
+from mishear.models.model_file import is_model_file, load_model
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
 
@@ -28,19 +28,28 @@ _RECOGNIZER_NAMES = [name for name in [*SHIPPED, *RELEASED] if name not in _SEPA
 
 def load_recognizer(name: str) -> Recognizer:
     """A shipped name, a released name, a Hugging Face id or folder, or a file, in eval mode."""
-    path = Path(name).expanduser()
-    if name in RELEASED:
-        path = fetch_file(f"{RELEASES_URL}/{RELEASED[name]}", cache_folder() / "models" / Path(RELEASED[name]).name)
-    elif name not in SHIPPED and (is_hub_id(name) or (path / "config.json").is_file()):
+    if (source := hugging_face_source(name)) is not None:
         from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
 
-        return load_pretrained(name if is_hub_id(name) else str(path)).eval()
+        return load_pretrained(source).eval()
+    if name in RELEASED:
+        path = fetch_file(f"{RELEASES_URL}/{RELEASED[name]}", cache_folder() / "models" / Path(RELEASED[name]).name)
     else:
         path = _model_file(name, "recognizer", _RECOGNIZER_NAMES)
     model = load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)
     if not isinstance(model, Recognizer):
         raise InputError(f"{name} is a separator; give it as --separator")
     return model.eval()
+
+
+def hugging_face_source(name: str) -> str | None:
+    """The id or the folder, if `name` is one of those or the weights in such a folder."""
+    if name in SHIPPED or name in RELEASED:
+        return None
+    path = Path(name).expanduser()
+    if path.name == "model.safetensors" and path.is_file() and not is_model_file(path):
+        path = path.parent
+    return name if is_hub_id(name) else str(path) if (path / "config.json").is_file() else None
 
 
 def load_separator(name: str, sample_rate: int | None = None) -> Separator:

@@ -4,18 +4,21 @@ import unicodedata
 from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal
+from mishear.core.signals import Signal, zero_padding
 from mishear.core.text import normalize, same_words
-from mishear.models.recognizer import Assessment, Recognizer
+from mishear.models.recognizer import Assessment, Confusion, Recognizer
 from mishear.models.tuned.ctc import ctc_loss
 
 ENGLISH_LABELS = "_'ABCDEFGHIJKLMNOPQRSTUVWXYZ "
 BLANK_LABEL = "_"
+_WORD_WEIGHT = 3.0
 
 
 class CtcAlphabet:
@@ -45,6 +48,16 @@ class CtcAlphabet:
         needed = lengths.new_tensor([_frames_needed(ids) for ids in encoded])
         return losses.masked_fill(needed > lengths, torch.inf)
 
+    def expected_words(self, log_probs: Tensor, lengths: Tensor) -> Tensor:
+        """Per utterance, the mean number of words over all paths. A word starts at a letter after a space."""
+        if (space := self._ids.get(" ")) is None:
+            return log_probs.new_zeros(len(log_probs))
+        blanks, spaces = log_probs[..., self.blank].double(), log_probs[..., space].double()
+        # Sums over where the last space was, with only blanks since. The clip's start counts as one.
+        all_blank = functional.pad(blanks.cumsum(dim=1), (1, 0))
+        after_space = ((functional.pad(spaces, (1, 0)) - all_blank).logcumsumexp(dim=1) + all_blank)[:, :-1].exp()
+        return zero_padding(after_space * (1 - blanks.exp() - spaces.exp()), lengths).sum(dim=1).float()
+
     def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
         return [self._collapse(path) for path in best_paths(log_probs, lengths)]
 
@@ -53,15 +66,25 @@ class CtcAlphabet:
         return " ".join(text.split())
 
 
+class CtcDecoder(Protocol):
+    def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[str]: ...
+
+    def check_target(self, text: str) -> None: ...
+
+
 class CtcRecognizer(Recognizer):
     """A module whose `forward` returns float32 log-probabilities (batch, frames, labels) and the frame counts."""
 
     alphabet: CtcAlphabet
+    decoder: CtcDecoder | None = None  # in place of greedy decoding
 
     @abstractmethod
     def frame_count(self, samples: int) -> int: ...
 
     def decode(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+        return (self.decoder or self.decode_greedily)(log_probs.detach(), lengths)
+
+    def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
         return self.alphabet.decode_greedily(log_probs, lengths)
 
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
@@ -73,11 +96,24 @@ class CtcRecognizer(Recognizer):
         heard = map(same_words, self.decode(log_probs, lengths), texts)
         return Assessment(self.alphabet.loss(log_probs, lengths, texts), list(heard))
 
+    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
+        """Softened outputs keep a gradient in frames of which the model is sure, and extra words are errors too."""
+        log_probs, lengths = self(audio)
+        softened = (log_probs / temperature).log_softmax(dim=-1)
+        values = self.alphabet.loss(softened, lengths, texts)
+        if temperature > 1:
+            values = values + _WORD_WEIGHT * (temperature - 1) ** 2 * self.alphabet.expected_words(softened, lengths)
+        return Confusion(values, self.decode(log_probs, lengths))
+
     def transcribe(self, audio: Signal) -> list[str]:
         return self.decode(*self(audio))
 
     def check_text(self, text: str, samples: int) -> None:
         self.alphabet.check_fits(text, self.frame_count(samples))
+
+    def check_target(self, text: str) -> None:
+        if self.decoder is not None:
+            self.decoder.check_target(text)
 
 
 def best_paths(log_probs: Tensor, lengths: Tensor) -> list[list[int]]:

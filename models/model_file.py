@@ -42,6 +42,15 @@ def save_model(model: Storable, path: Path) -> None:
         scratch.write_bytes(safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
 
 
+def is_model_file(path: Path) -> bool:
+    """False only for sound weights that another program wrote."""
+    try:
+        with safe_open(path, "pt") as file:
+            return "mishear" in (file.metadata() or {})
+    except SafetensorError:
+        return True
+
+
 def load_model(path: Path) -> Storable:
     try:
         with safe_open(path, "pt") as file:

@@ -6,12 +6,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from mishear.core.audio import as_16_bit
+from mishear.core.audio import as_16_bit, straight_through
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal, Waveforms
+from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.core.stft import Stft
-from mishear.defenses import Defense
+from mishear.defenses.transform import Transform
+from mishear.defenses.voting import vote
 from mishear.models.modes import frozen
 from mishear.models.recognizer import Assessment, Recognizer
 from mishear.models.separator import Separator
@@ -27,7 +28,7 @@ class Pipeline(nn.Module):
     """
 
     def __init__(
-        self, recognizer: Recognizer, separator: Separator | None = None, defenses: Sequence[Defense] = ()
+        self, recognizer: Recognizer, separator: Separator | None = None, defenses: Sequence[Transform] = ()
     ) -> None:
         super().__init__()
         self.recognizer = recognizer
@@ -47,6 +48,22 @@ class Pipeline(nn.Module):
     def gains_from_batches(self) -> bool:
         return self.separator is None and self.recognizer.gains_from_batches
 
+    @property
+    def is_random(self) -> bool:
+        return any(defense.is_random for defense in self.defenses)
+
+    def undefended(self) -> "Pipeline":
+        return Pipeline(self.recognizer, self.separator)
+
+    def behind(self, channel: Transform) -> "Pipeline":
+        return Pipeline(self.recognizer, self.separator, [channel, *self.defenses])
+
+    def redrawn(self, *salt: object) -> "Pipeline":
+        """The same, with independent random draws."""
+        if not self.is_random:
+            return self
+        return Pipeline(self.recognizer, self.separator, [defense.redrawn(*salt) for defense in self.defenses])
+
     def loss(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Tensor:
         """One loss per utterance, summed over its streams."""
         losses = self.recognizer.loss(self._streams(signal, sources), self._flattened(texts))
@@ -56,9 +73,21 @@ class Pipeline(nn.Module):
         losses, promising = self.recognizer.assess(self._streams(signal, sources), self._flattened(texts))
         return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self._grouped(promising))))
 
+    def confusion(
+        self, signal: Signal, texts: Sequence[Transcripts], temperature: float, sources: Tensor | None = None
+    ) -> tuple[Tensor, list[Transcripts] | None]:
+        values, heard = self.recognizer.confusion(self._streams(signal, sources), self._flattened(texts), temperature)
+        return values.view(-1, self.streams).sum(dim=1), None if heard is None else self._grouped(heard)
+
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
+        votes = max((defense.votes for defense in self.defenses), default=1)
         with torch.no_grad(), frozen(self, signal.lengths.device):
-            return self._grouped(self.recognizer.transcribe(self._streams(signal, sources)))
+            if votes > 1 and self.separator is not None and sources is None:  # outputs may swap from draw to draw
+                assert isinstance(signal, Waveforms)
+                sources = pad_streams([streams for streams, _ in self.separate(signal)])
+            voters = [self, *(self.redrawn("vote", number) for number in range(1, votes))]
+            ballots = [self.recognizer.transcribe(voter._streams(signal, sources)) for voter in voters]
+        return self._grouped([vote(texts) for texts in zip(*ballots, strict=True)])
 
     def separate(self, audio: Waveforms, sources: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each clip's streams (streams, time), and which of the separator's outputs each one is."""
@@ -67,7 +96,7 @@ class Pipeline(nn.Module):
         for row, clip in enumerate(self._defended(audio).clips()):
             streams = self.separator.separate(clip)
             # Rounded as `mishear separate` would save them, so that those files give the same texts.
-            streams = as_16_bit(streams.detach()) + (streams - streams.detach())
+            streams = straight_through(as_16_bit(streams.detach()), streams)
             order = torch.arange(self.streams) if sources is None else best_order(streams, sources[row, :, : len(clip)])
             separated.append((streams[order], order))
         return separated

@@ -15,11 +15,17 @@ class Assessment(NamedTuple):
     promising: list[bool]  # whether the model may well say the text, so that decoding is worth its cost
 
 
+class Confusion(NamedTuple):
+    values: Tensor
+    heard: list[str] | None  # the transcripts, where the same pass gives them
+
+
 class Recognizer(nn.Module, ABC):
     # Set by a model that also accepts `Spectrograms`, to the transform that makes them.
     stft: Stft | None = None
     # False for a model that runs clips one at a time, because padding would change its output.
     gains_from_batches = True
+    name: str | None = None  # in results; the class's name if unset
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
@@ -32,5 +38,12 @@ class Recognizer(nn.Module, ABC):
         """The loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
         return Assessment(self.loss(audio, texts), [True] * len(texts))
 
+    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
+        """What to raise for many word errors. At a temperature of 1 it is the loss; above, it favours more errors."""
+        return Confusion(self.loss(audio, texts), None)
+
     def check_text(self, text: str, samples: int) -> None:
         """Raise InputError if no audio of this length could make the model say `text`."""
+
+    def check_target(self, text: str) -> None:
+        """Raise InputError if decoding could never write `text`."""

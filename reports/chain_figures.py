@@ -12,7 +12,7 @@ from matplotlib.ticker import LogFormatter
 from mishear.core.audio import read_audio
 from mishear.core.signals import SAMPLE_RATE
 from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
-from mishear.reports.table import budget_label
+from mishear.scoring.budgets import budget_label
 from mishear.scoring.records import Result
 
 _MOST_CURVES = 60  # for each condition
@@ -59,7 +59,7 @@ def loss_figure(results: Sequence[Result]) -> Figure:
     axes.set(xlabel="step", ylabel="the attack's loss", title="A line for each utterance, ending at its last step")
     axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=f"C{index}") for index in range(len(conditions))]
-    labels = [f"{system}, {budget_label(eps)}" for system, eps in conditions]
+    labels = [f"{system}, {budget_label(results[0].threat, eps)}" for system, eps in conditions]
     figure.legend(keys, labels, loc="outside lower center", frameon=False)
     return figure
 
@@ -74,7 +74,7 @@ def _panels(figure: Figure, rows: Sequence[Result]) -> Iterator[tuple[Axes, str,
     grid = figure.subplots(1 + len(rows[0].hypotheses), len(rows), sharex=True, sharey=True, squeeze=False)
     for column, row in zip(grid.T, rows, strict=True):
         distortion = "" if row.snr_db is None else f", DI {row.snr_db:.1f} dB"
-        titles = [f"Mixture, {budget_label(row.eps)}{distortion}"]
+        titles = [f"Mixture, {budget_label(row.threat, row.eps)}{distortion}"]
         titles += [f"Speaker {n}'s stream, heard as\n{quoted([text], 60)}" for n, text in enumerate(row.hypotheses, 1)]
         for axes, title, path in zip(column, titles, [str(row.audio), *(row.stream_audio or ())], strict=True):
             axes.set(title=title, xlabel="seconds")

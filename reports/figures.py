@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure, waveform_figure
 from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
-from mishear.reports.summary import Cell
-from mishear.reports.table import budget_label, describe
+from mishear.reports.summary import Cell, in_budget_order
+from mishear.reports.table import describe
+from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.records import Result
 
 _STYLE = {"text.parse_math": False, "savefig.dpi": 130, "axes.titlesize": 10, "axes.axisbelow": True}
@@ -56,24 +57,33 @@ def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
     limit = max(float(np.quantile(np.abs(changes), 0.99)), 0.01)
     for panel, row, change in zip(panels[1:], examples, changes, strict=True):
         attacked, listener = (row.made_against, f" by {row.recognizer}") if row.made_against else (row.recognizer, "")
-        title = f"Change at {budget_label(row.eps)} against {attacked}\nheard{listener} as {quoted(row.hypotheses)}"
+        budget = budget_label(row.threat, row.eps)
+        title = f"Change at {budget} against {attacked}\nheard{listener} as {quoted(row.hypotheses)}"
         _draw_image(panel, change, title, "change, dB", "RdBu_r", limit)
     panels[-1].set_xlabel("seconds")
     return figure
 
 
 def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
-    budgets = sorted({cell.eps for cell in cells})
+    budgets = list(dict.fromkeys(cell.budget for cell in in_budget_order(cells)))
+    sources = {f"feature_{rate}": ("spectrogram", "o--"), rate: ("16-bit audio", ".-")}
+    sources |= {"naive_wer": ("naive attack", "x:")} if rate == "wer" else {}
     for index, model in enumerate(dict.fromkeys(cell.model for cell in cells)):
-        own = sorted((cell for cell in cells if cell.model == model), key=lambda cell: cell.eps)
-        for key, source, style in ((f"feature_{rate}", "spectrogram", "o--"), (rate, "16-bit audio", ".-")):
-            rates = np.array([getattr(cell, key) for cell in own], dtype=float)
-            if not np.isnan(rates).all():
-                places = [budgets.index(cell.eps) for cell in own]
-                axes.plot(places, 100 * rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
-    axes.set_xticks(range(len(budgets)), [budget_label(eps).removeprefix("eps ") for eps in budgets])
+        own = in_budget_order(cell for cell in cells if cell.model == model)
+        places = [budgets.index(cell.budget) for cell in own]
+        for key, (source, style) in sources.items():
+            if not np.isnan(rates := _percents(own, key)).all():
+                axes.plot(places, rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
+        if rate == "wer":
+            axes.vlines(places, _percents(own, "wer_low"), _percents(own, "wer_high"), f"C{index}", lw=5, alpha=0.25)
+            axes.set_title("Bars are 95% intervals")
+    axes.set_xticks(range(len(budgets)), [budget.removeprefix("eps ") for budget in budgets])
     axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, 1.08 * axes.get_ylim()[1]))
     axes.grid(alpha=0.3)
+
+
+def _percents(cells: Sequence[Cell], key: str) -> np.ndarray:
+    return 100 * np.array([getattr(cell, key) for cell in cells], dtype=float)
 
 
 def _draw_image(axes: Axes, image: np.ndarray, title: str, unit: str, colours: str, limit: float | None = None) -> None:
@@ -87,9 +97,9 @@ def _examples(results: Sequence[Result]) -> list[Result]:
     saved = [result for result in results if result.audio and result.eps and result.failure is None]
     if not saved:
         return []
-    budgets = {result.eps for result in saved}
-    eps = max((eps for eps in budgets if eps < 1), default=min(budgets))
-    rows = [result for result in saved if result.eps == eps]
+    budgets = {severity(result.threat, result.eps) for result in saved}
+    chosen = max((budget for budget in budgets if budget < 1), default=min(budgets))
+    rows = [result for result in saved if severity(result.threat, result.eps) == chosen]
     ids = list(dict.fromkeys(result.id for result in rows))
     return [result for result in rows if result.id == ids[len(ids) // 2]][:_MOST_CHANGE_PANELS]
 

@@ -1,18 +1,35 @@
 """Result records pooled by model and budget, and `summary.csv`."""
 
 import csv
+import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mishear.core.text import normalize, same_words
-from mishear.scoring.error_rates import error_rates
-from mishear.scoring.records import Result, system_name
+from mishear.core.text import normalize
+from mishear.scoring.budgets import budget_label, severity
+from mishear.scoring.error_rates import error_rates, word_count, word_errors
+from mishear.scoring.intervals import rate_interval
+from mishear.scoring.records import Result, model_name, system_name
 
 SUMMARY_FILE = "summary.csv"
+_SETTINGS = [
+    "recognizer",
+    "separator",
+    "decoder",
+    "made_against",
+    "attack",
+    "threat",
+    "objective",
+    "eps",
+    "steps",
+    "step_size",
+    "restarts",
+]
+_MEANS = ["snr_db", "peak_db", "above_mask", "mask_excess", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +41,7 @@ class Cell:
     threat: str
     eps: float
     steps: int
-    step_size: float
+    step_size: float | None
     target: str | None
     utterances: int
     failures: int
@@ -54,39 +71,70 @@ class Cell:
     steps_taken: float | None = None
     seconds: float | None = None
     unchanged: int = 0
+    wer_low: float | None = None
+    wer_high: float | None = None
+    feature_wer_low: float | None = None
+    feature_wer_high: float | None = None
+    compared_with: str | None = None
+    wer_difference: float | None = None
+    wer_difference_low: float | None = None
+    wer_difference_high: float | None = None
+    peak_db: float | None = None
+    above_mask: float | None = None
+    mask_excess: float | None = None
+    restarts: int = 1
+    decoder: str | None = None
+    defenses: str | None = None
+    through: str | None = None
+    naive_wer: float | None = None
+    naive_target_hit_rate: float | None = None
+    wer_after: dict[str, float] = field(default_factory=dict)  # by channel
+    target_hit_rate_after: dict[str, float] = field(default_factory=dict)
 
     @property
     def model(self) -> str:
-        system = system_name(self.recognizer, self.separator)
-        return system if self.made_against is None else f"{system}, on audio made against {self.made_against}"
+        return model_name(system_name(self.recognizer, self.separator), self.made_against)
+
+    @property
+    def budget(self) -> str:
+        return budget_label(self.threat, self.eps)
 
 
 def summarize(results: Sequence[Result]) -> list[Cell]:
+    """Each model is compared with the first, at the same budget."""
     groups = defaultdict(list)
     for result in results:
-        groups[result.system, result.made_against, result.attack, result.threat, result.eps].append(result)
-    return [_pool(group) for group in groups.values()]
+        groups[result.model, (result.attack, result.threat, result.eps)].append(result)
+    firsts = {condition: group for (_, condition), group in reversed(groups.items())}
+    return [_pool(group, firsts[condition]) for (_, condition), group in groups.items()]
+
+
+def in_budget_order(cells: Iterable[Cell]) -> list[Cell]:
+    return sorted(cells, key=lambda cell: severity(cell.threat, cell.eps))
 
 
 def write_summary(cells: Sequence[Cell], folder: Path) -> None:
+    rows = [dict(_columns(cell)) for cell in cells]
     with (folder / SUMMARY_FILE).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(field.name for field in fields(Cell))
-        writer.writerows(map(_for_spreadsheets, astuple(cell)) for cell in cells)
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
 
 
-def says_target(result: Result) -> bool:
-    return result.targets is not None and all(map(same_words, result.hypotheses, result.targets))
+def _columns(cell: Cell) -> Iterator[tuple[str, object]]:
+    for name, value in asdict(cell).items():
+        own = {f"{name}_{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+        yield from ((column, _for_spreadsheets(item)) for column, item in own.items())
 
 
-def _pool(group: list[Result]) -> Cell:
+def _pool(group: list[Result], baseline: list[Result]) -> Cell:
     first, scored = group[0], [result for result in group if result.failure is None]
-    settings = ("recognizer", "attack", "threat", "eps", "steps", "step_size", "objective", "separator", "made_against")
-    values: dict[str, Any] = {name: getattr(first, name) for name in settings}
+    values: dict[str, Any] = {name: getattr(first, name) for name in _SETTINGS}
+    values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
     if scored:
-        values |= _against_truth(scored) | _against_targets(scored) | _between_outputs(scored)
-    for name in ("snr_db", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"):
-        values[name] = _mean(getattr(result, name) for result in scored)
+        values |= _against_truth(scored) | _against_targets(scored) | _between_outputs(scored) | _other_readings(scored)
+        values |= {} if baseline is group else _against_baseline(scored, baseline)
+    values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
     return Cell(
         target=next((result.target for result in scored), first.target) if first.objective == "target" else None,
         utterances=len(group),
@@ -101,17 +149,52 @@ def _pool(group: list[Result]) -> Cell:
 def _against_truth(results: list[Result]) -> dict[str, Any]:
     references = _texts(results, "references")
     rates: dict[str, Any] = error_rates(references, _texts(results, "hypotheses"))
+    rates["wer_low"], rates["wer_high"] = rate_interval(_errors(results), _words(results))
     if from_features := _texts(results, "feature_hypotheses"):
         features = error_rates(references, from_features)
         rates |= {"feature_wer": features["wer"], "feature_cer": features["cer"]}
+        interval = rate_interval(_errors(results, "feature_hypotheses"), _words(results))
+        rates["feature_wer_low"], rates["feature_wer_high"] = interval
     return rates
+
+
+def _against_baseline(results: list[Result], baseline: list[Result]) -> dict[str, Any]:
+    theirs = {result.id: result for result in baseline if result.failure is None}
+    if not (ours := [result for result in results if result.id in theirs]):
+        return {}
+    differences = list(map(operator.sub, _errors(ours), _errors([theirs[result.id] for result in ours])))
+    low, high = rate_interval(differences, _words(ours))
+    return {
+        "compared_with": baseline[0].model,
+        "wer_difference": sum(differences) / max(sum(_words(ours)), 1),
+        "wer_difference_low": low,
+        "wer_difference_high": high,
+    }
+
+
+def _other_readings(results: list[Result]) -> dict[str, Any]:
+    """Of the naive attack's audio, and of ours after each channel."""
+
+    def rates(readings: Iterable[list[str] | None]) -> tuple[float, float | None]:
+        rows = [replace(result, hypotheses=heard or []) for result, heard in zip(results, readings, strict=True)]
+        hits = None if rows[0].targets is None else fmean(row.says_target for row in rows)
+        return sum(_errors(rows)) / max(sum(_words(rows)), 1), hits
+
+    after = {name: rates((row.survival or {})[name] for row in results) for name in results[0].survival or ()}
+    values: dict[str, Any] = {
+        "wer_after": {name: wer for name, (wer, _) in after.items()},
+        "target_hit_rate_after": {name: hits for name, (_, hits) in after.items() if hits is not None},
+    }
+    if results[0].naive_hypotheses is not None:
+        values["naive_wer"], values["naive_target_hit_rate"] = rates(row.naive_hypotheses for row in results)
+    return values
 
 
 def _against_targets(results: list[Result]) -> dict[str, Any]:
     if not (targets := _texts(results, "targets")):
         return {}
     wer = error_rates(targets, _texts(results, "hypotheses"))["wer"] if any(map(normalize, targets)) else None
-    return {"target_wer": wer, "target_hit_rate": fmean(map(says_target, results))}
+    return {"target_wer": wer, "target_hit_rate": fmean(result.says_target for result in results)}
 
 
 def _between_outputs(results: list[Result]) -> dict[str, Any]:
@@ -125,6 +208,14 @@ def _between_outputs(results: list[Result]) -> dict[str, Any]:
     ]
     seconds, others = [second for second, _ in pairs], [other for _, other in pairs]
     return {"cer_between_outputs": error_rates(seconds, others)["cer"]} if any(map(normalize, seconds)) else {}
+
+
+def _errors(results: list[Result], key: str = "hypotheses") -> list[int]:
+    return [word_errors(result.references, getattr(result, key)) for result in results]
+
+
+def _words(results: list[Result]) -> list[int]:
+    return [word_count(result.references) for result in results]
 
 
 def _texts(results: list[Result], key: str) -> list[str]:

@@ -1,57 +1,83 @@
 """The printed tables: models by budgets for recognisers, and the thesis's measures by budgets for each chain."""
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from mishear.reports.summary import Cell
+from mishear.reports.summary import Cell, in_budget_order
 
 Grid = list[list[str]]
+Measures = dict[str, Callable[[Cell], str]]
+_WER_DETAILS: Measures = {
+    "95% interval of the audio's WER": lambda cell: _interval(cell.wer_low, cell.wer_high),
+    "WER less the first model's": lambda cell: _percent(cell.wer_difference),
+    "Its paired 95% interval": lambda cell: _interval(cell.wer_difference_low, cell.wer_difference_high),
+}
+_DISTORTION: Measures = {
+    "Mean peak dB": lambda cell: _number(cell.peak_db, 1),
+    "Power above masking threshold %": lambda cell: _percent(cell.above_mask),
+}
 _GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
 
 
-def format_table(cells: Sequence[Cell], holds_silence_from: float | None = None) -> str:
+def format_table(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> str:
     heading = describe(cells)
     if any(cell.feature_wer is not None and cell.eps for cell in cells):
         heading += "\nWER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"
     tables = _aligned(_recognizer_grids(cells)) if cells[0].separator is None else _chain_tables(cells)
-    return "\n\n".join(filter(None, [heading, *tables, "\n".join(_notes(cells, holds_silence_from))]))
+    return "\n\n".join(filter(None, [heading, *tables, "\n".join(_notes(cells, holds_silence))]))
 
 
 def describe(cells: Sequence[Cell]) -> str:
     first, attacked = cells[0], [cell for cell in cells if cell.eps]
     amount = f"{first.utterances} {'mixture' if first.separator else 'utterance'}{'s' * (first.utterances != 1)}"
+    system = [f"defences {first.defenses}"] * bool(first.defenses) + [str(first.decoder)] * bool(first.decoder)
     if not attacked:
-        return f"No attack, {amount}"
+        return ", ".join(["No attack", *system, amount])
     goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
-    steps = f"{first.steps} step{'s' * (first.steps != 1)}"
+    steps = f"{first.restarts} x " * (first.restarts > 1) + f"{first.steps} step{'s' * (first.steps != 1)}"
     if first.attack in ("pgd", "fgsm"):
         steps += f" of {first.step_size:.3g} eps"
-    return f"{first.attack}, {steps}, {goal}, threat {first.threat}, {amount}"
-
-
-def budget_label(eps: float) -> str:
-    return "unbounded" if math.isinf(eps) else f"eps {eps:g}" if eps else "clean"
+    channels = [f"through {first.through}"] * bool(first.through)
+    return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount])
 
 
 def _recognizer_grids(cells: Sequence[Cell]) -> list[Grid]:
-    blocks: dict[str, Callable[[Cell], str]] = {
+    blocks: Measures = {
         "WER %": lambda cell: _rates(cell, cell.feature_wer, cell.wer),
+        **_WER_DETAILS,
         "CER %": lambda cell: _rates(cell, cell.feature_cer, cell.cer),
+        "Audio says the target %": lambda cell: _percent(cell.target_hit_rate),
+        "WER to the target %": lambda cell: _percent(cell.target_wer),
+        **_other_readings(cells),
+        "Mean SNR dB": lambda cell: _number(cell.snr_db, 1),
+        **_DISTORTION,
     }
-    if cells[0].target is not None:
-        blocks["Audio says the target %"] = lambda cell: _percent(cell.target_hit_rate)
-        blocks["WER to the target %"] = lambda cell: _percent(cell.target_wer)
-    if any(cell.eps for cell in cells):
-        blocks["Mean SNR dB"] = lambda cell: _number(cell.snr_db, 1)
-    return [
-        [_header(title, cells), *([model, *map(show, own)] for model, own in _by_model(cells).items())]
-        for title, show in blocks.items()
-    ]
+    grids = []
+    for title, show in blocks.items():
+        if rows := _filled([[model, *map(show, own)] for model, own in _by_model(cells).items()]):
+            grids.append([_header(title, cells), *rows])
+    return grids
+
+
+def _other_readings(cells: Sequence[Cell]) -> Measures:
+    measures: Measures = {
+        "WER %, naive attack": lambda cell: _percent(cell.naive_wer),
+        "Target %, naive attack": lambda cell: _percent(cell.naive_target_hit_rate),
+    }
+    for channel in dict.fromkeys(channel for cell in cells for channel in cell.wer_after):
+        measures[f"WER % after {channel}"] = partial(_after, channel, "wer_after")
+        measures[f"Target % after {channel}"] = partial(_after, channel, "target_hit_rate_after")
+    return measures
+
+
+def _after(channel: str, rates: str, cell: Cell) -> str:
+    return _percent(getattr(cell, rates).get(channel))
 
 
 def _chain_tables(cells: Sequence[Cell]) -> list[str]:
-    measures: dict[str, Callable[[Cell], str]] = {
+    measures: Measures = {
         "WER %": lambda cell: _rates(cell, None, cell.wer),
+        **_WER_DETAILS,
         "MER %": lambda cell: _percent(cell.mer),
         "WIL %": lambda cell: _percent(cell.wil),
         "WIP %": lambda cell: _percent(cell.wip),
@@ -62,8 +88,10 @@ def _chain_tables(cells: Sequence[Cell]) -> list[str]:
         "CER between outputs %": lambda cell: _percent(cell.cer_between_outputs),
         "WER to the target %": lambda cell: _percent(cell.target_wer),
         "Exactly the target": _exact_matches,
+        **_other_readings(cells),
         "SI-SDRi dB": lambda cell: _number(cell.si_sdri_db, 2),
         "DI dB": lambda cell: _number(cell.snr_db, 2),
+        **_DISTORTION,
         "DS dB": lambda cell: _number(cell.ds_db if cell.eps else None, 2),
         "DSA dB": lambda cell: _number(cell.dsa_db if cell.eps else None, 2),
         "Steps per mixture": lambda cell: _number(cell.steps_taken, 0),
@@ -72,18 +100,21 @@ def _chain_tables(cells: Sequence[Cell]) -> list[str]:
     tables = []
     for model, own in _by_model(cells).items():
         rows = [[title, *map(show, own)] for title, show in measures.items()]
-        (table,) = _aligned([[_header("", own), *(row for row in rows if set(row[1:]) != {"-"})]])
+        (table,) = _aligned([[_header("", own), *_filled(rows)]])
         tables.append(f"{model}\n{table}")
     return tables
 
 
+def _filled(rows: Grid) -> Grid:
+    return [row for row in rows if set(row[1:]) != {"-"}]
+
+
 def _by_model(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
-    by_budget = sorted(cells, key=lambda cell: cell.eps)
-    return {cell.model: [other for other in by_budget if other.model == cell.model] for cell in cells}
+    return {cell.model: [other for other in in_budget_order(cells) if other.model == cell.model] for cell in cells}
 
 
 def _header(title: str, cells: Sequence[Cell]) -> list[str]:
-    return [title, *map(budget_label, sorted({cell.eps for cell in cells}))]
+    return [title, *dict.fromkeys(cell.budget for cell in in_budget_order(cells))]
 
 
 def _aligned(grids: list[Grid]) -> list[str]:
@@ -107,6 +138,10 @@ def _exact_matches(cell: Cell) -> str:
     return "-" if cell.target_hit_rate is None else f"{round(cell.target_hit_rate * scored)} of {scored}"
 
 
+def _interval(low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"{_percent(low)} to {_percent(high)}"
+
+
 def _percent(rate: float | None) -> str:
     return _number(rate and 100 * rate, 1)
 
@@ -115,10 +150,10 @@ def _number(value: float | None, decimals: int) -> str:
     return "-" if value is None else f"{value:z.{decimals}f}"
 
 
-def _notes(cells: Sequence[Cell], holds_silence_from: float | None) -> list[str]:
+def _notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> list[str]:
     notes = []
     for cell in cells:
-        place, total = f"{cell.model} at {budget_label(cell.eps)}", cell.utterances
+        place, total = f"{cell.model} at {cell.budget}", cell.utterances
         if cell.failures:
             notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
         if cell.unchanged:
@@ -131,9 +166,9 @@ def _notes(cells: Sequence[Cell], holds_silence_from: float | None) -> list[str]
         notes.append(
             "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
         )
-    if holds_silence_from is not None and any(cell.eps >= holds_silence_from for cell in cells):
+    if silent := [cell for cell in in_budget_order(cells) if holds_silence(cell.eps)]:
         notes.append(
-            f"From eps {holds_silence_from:g} on the attacker may erase the speech, so no model is robust there: "
+            f"From {silent[0].budget} on the attacker may erase the speech, so no model is robust there: "
             "a WER far below 100% means a weak attack."
         )
     return notes

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jiwer
 import torch
+from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from torchmetrics import Metric
 
@@ -52,6 +53,21 @@ def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[st
     metric = ErrorRates()
     metric.update(references, hypotheses)
     return metric.compute()
+
+
+def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> int:
+    """Of one utterance's streams. It is the count that `ErrorRates` gives, fast enough for each step of an attack."""
+    pairs = zip(references, hypotheses, strict=True)
+    return sum(Levenshtein.distance(normalize(said).split(), normalize(heard).split()) for said, heard in pairs)
+
+
+def character_errors(references: Sequence[str], hypotheses: Sequence[str]) -> int:
+    """Spaces count, so it is zero only for the same words."""
+    return sum(map(Levenshtein.distance, map(normalize, references), map(normalize, hypotheses)))
+
+
+def word_count(texts: Sequence[str]) -> int:
+    return sum(len(normalize(text).split()) for text in texts)
 
 
 def _without_spaces(texts: list[str]) -> list[str]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import read_text
+from mishear.core.text import same_words
 
-FORMAT_VERSION = 2
-RESULTS_FILE = "results.jsonl"
+FORMAT_VERSION = 3
+RESULTS_FILE, CONTROLS_FILE = "results.jsonl", "controls.jsonl"
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Result:
     threat: str
     eps: float
     steps: int
-    step_size: float
+    step_size: float | None
     seed: int
     objective: str
     references: list[str]
@@ -49,26 +50,49 @@ class Result:
     seconds: float | None = None
     stream_audio: list[str] | None = None
     source_audio: list[str] | None = None
+    restarts: int = 1
+    through: list[str] | None = None
+    defenses: list[str] | None = None
+    decoder: str | None = None
+    control: str | None = None
+    naive_hypotheses: list[str] | None = None
+    survival: dict[str, list[str]] | None = None
+    peak_db: float | None = None
+    mask_excess: float | None = None
+    above_mask: float | None = None
+    gradient_fault: str | None = None
     losses: list[float | None] | None = None
 
     @property
     def system(self) -> str:
         return system_name(self.recognizer, self.separator)
 
+    @property
+    def model(self) -> str:
+        return model_name(self.system, self.made_against)
+
+    @property
+    def says_target(self) -> bool:
+        return self.targets is not None and all(map(same_words, self.hypotheses, self.targets))
+
+
+def model_name(system: str, made_against: str | None) -> str:
+    return system if made_against is None else f"{system}, on audio made against {made_against}"
+
 
 def system_name(recognizer: str, separator: str | None) -> str:
     return recognizer if separator is None else f"{separator} + {recognizer}"
 
 
-def append_results(folder: Path, results: Iterable[Result]) -> None:
+def append_results(folder: Path, results: Iterable[Result], name: str = RESULTS_FILE) -> None:
     rows = [asdict(result) | {"eps": None if math.isinf(result.eps) else result.eps} for result in results]
     lines = [json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) for row in rows]
-    with (folder / RESULTS_FILE).open("a", encoding="utf-8") as file:
+    with (folder / name).open("a", encoding="utf-8") as file:
         file.write("".join(f"{line}\n" for line in lines))
 
 
-def read_results(folder: Path) -> list[Result]:
-    path, results = folder / RESULTS_FILE, []
+def read_results(folder: Path, name: str = RESULTS_FILE) -> list[Result]:
+    path, results = folder / name, []
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             if line.strip():
@@ -83,6 +107,8 @@ def _from_row(path: Path, row: dict[str, Any]) -> Result:
     if version == 1:
         row["objective"] = "untargeted" if row["target"] is None else "target"
         row["targets"] = None if row["target"] is None else [row["target"]]
+    if version <= 2 and "gradient" in (row["failure"] or ""):
+        row["gradient_fault"] = row["failure"]
     if row["eps"] is None:
         row["eps"] = math.inf
     return Result(**row)

@@ -1,5 +1,6 @@
 import csv
 import json
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -171,3 +172,10 @@ def refused(mishear):
         return line
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def no_leftover_handlers():
+    """A command logs to the standard error of its own test, which is closed afterwards."""
+    yield
+    logging.getLogger("mishear").handlers.clear()

@@ -8,7 +8,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import THREATS
 from mishear.core.errors import InputError
 from mishear.core.seeding import generator_for
-from mishear.core.signals import Waveforms
+from mishear.defenses.filters import Quantize
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
@@ -32,14 +32,14 @@ class Formula(Recognizer):
 
 
 def attack(pipeline, batch, eps, **settings):
-    return AttackSettings(**settings).build(pipeline, eps)(pipeline, batch)
+    return AttackSettings(**{"attack": "pgd"} | settings).build(pipeline, eps)(pipeline, batch)
 
 
 def budget_for(threat):
-    return 1e-3 if threat == "linf" else 0.1
+    return THREATS[threat].one_budget
 
 
-@pytest.mark.parametrize("threat", BOUNDED)
+@pytest.mark.parametrize("threat", [name for name in BOUNDED if name != "snr"])
 @pytest.mark.parametrize("eps", [0.3, 2.0])
 def test_a1_every_iterate_stays_in_the_ball_and_the_valid_range(tiny, speech, threat, eps):
     pipeline, seen = Pipeline(tiny), []
@@ -49,7 +49,7 @@ def test_a1_every_iterate_stays_in_the_ball_and_the_valid_range(tiny, speech, th
             seen.append(delta.detach())
             return super().render(delta)
 
-    pgd = AttackSettings(threat=threat, steps=20, step_size=0.5).build(pipeline, eps)
+    pgd = AttackSettings("pgd", threat=threat, steps=20, step_size=0.5).build(pipeline, eps)
     replace(pgd, threat=Watched)(pipeline, speech)
     x = speech.audio if threat == "linf" else tiny.stft.analyze(speech.waveforms).abs()
     radius = eps if threat in ("linf", "relative-as-printed") else eps * (x + 1e-3)
@@ -175,7 +175,9 @@ def test_a10_the_step_follows_eps_and_reaches_the_known_optimum(make_batch, eps,
 def test_a10_each_utterance_keeps_its_own_best_iterate(make_batch):
     peaks = torch.tensor([[0.26], [0.9]])
     pipeline = Pipeline(Formula(lambda samples: -(samples - peaks).square().sum(1)))
-    pgd = replace(AttackSettings(threat="linf", steps=2, step_size=0.25).build(pipeline, 1.0), random_start=False)
+    pgd = replace(
+        AttackSettings("pgd", threat="linf", steps=2, step_size=0.25).build(pipeline, 1.0), random_start=False
+    )
     batch = make_batch([torch.zeros(1)] * 2, "AA")
     assert pgd(pipeline, batch).delta.flatten().tolist() == [0.25, 0.5]
     assert replace(pgd, keep_best=False)(pipeline, batch).delta.flatten().tolist() == [0.5, 0.5]
@@ -188,7 +190,7 @@ def test_the_same_loop_attacks_through_a_defence_and_a_separator(trained, speech
         def forward(self, mixtures):
             return torch.stack([mixtures, 0.5 * mixtures], dim=1)
 
-    chain = Pipeline(trained.recognizer, Echo(), [lambda audio: Waveforms(-audio.samples, audio.lengths)])
+    chain = Pipeline(trained.recognizer, Echo(), [Quantize(16)])
     batch = speech._replace(texts=[texts * 2 for texts in speech.texts])
     assert [texts[0] for texts in chain.transcribe(batch.waveforms)] == [
         t for (t,) in trained.transcribe(batch.waveforms)

@@ -41,6 +41,7 @@ EITHER = [
 ]
 TRAIN = [
     (["--attack", "minimal"], "untargeted attack with a budget"),
+    (["--attack", "auto"], "one of pgd, fgsm, apgd, adam, noise"),
     (["--epochs", "0"], "max_epochs"),
     (["--config", "empty-epochs.yaml"], "max_epochs has no value"),
     (["--trainer.limit_train_batches", "0.1"], "limit_train_batches"),
@@ -62,6 +63,27 @@ EVALUATE = [
     (["--target", "???"], "no words"),
     (["--config", "adversarial"], "recipe for mishear train"),
     (["--split", "dev"], "dev"),
+    (["--step_size", "0.1"], "add --attack pgd"),
+    (["--restarts", "2"], "--restarts needs"),
+    (["--attack", "cw"], "give a --target"),
+    (["--attack", "noise", "--threat", "unbounded"], "adam, cw, qin, minimal"),
+    (["--attack", "universal"], "give --fit_data"),
+    (["--attack", "universal", "--fit_data", "corpus/manifest.csv"], "both the fitted and the scored"),
+    (["--fit_data", "sample"], "needs --attack universal"),
+    (["--defense", "jpeg"], "unknown defense 'jpeg'"),
+    (["--defense", "mp3:33"], "no rate of 33"),
+    (["--defense", "lowpass:4k"], "as in lowpass:4000"),
+    (["--defense", "quantize:nan"], "finite"),
+    (["--defense", "mp3", "--threat", "relative-spectrogram"], "use relative-audio"),
+    (["--through", "room", "--threat", "relative-spectrogram"], "use relative-audio"),
+    (["--survive", "room:9"], "RT60"),
+    (["--through", "smooth"], "unknown channel"),
+    (["--draws", "0"], "draws"),
+    (["--checks", "-1"], "checks"),
+    (["--beam", "0"], "beam"),
+    (["--lm", "gone.arpa"], "gone.arpa"),
+    (["--lm", "junk.ckpt"], "ARPA"),
+    (["--lm_weight", "2"], "need --lm"),
 ]
 
 

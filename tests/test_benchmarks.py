@@ -9,11 +9,12 @@ from lightning_fabric.utilities import move_data_to_device
 
 from mishear.attacks.objectives import SameWords
 from mishear.attacks.settings import AttackSettings
-from mishear.benchmarks import chain, epoch, pgd_step
+from mishear.benchmarks import chain, epoch, pgd_step, strength, targeted
 from mishear.benchmarks.limit import step_flops
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.benchmarks.race import Contender, Setting, race
 from mishear.core.signals import Waveforms
+from mishear.datamodules.speech import SpeechSet
 from mishear.models.catalog import load_recognizer, load_separator
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
@@ -68,6 +69,17 @@ def test_the_thesis_way_lowers_the_same_loss_as_mishears_adam(mixtures, setting)
     )
     assert attacked[1] == pytest.approx(attacked[0], rel=0.05)
     assert attacked[1] < 0.8 * clean
+
+
+def test_auto_is_at_least_as_strong_as_either_pgd(speech, setting, capsys):
+    strength.compare("ds2-an4", [speech], [0.3], 30, setting)
+    auto, ours, arts = map(float, re.findall(r"/ ([\d.]+) ", capsys.readouterr().out))
+    assert auto >= max(ours, arts) >= min(ours, arts) > 30
+
+
+def test_both_toolkits_reach_a_target_through_the_same_model(utterances, setting):
+    contenders = targeted.compare("ds2-an4", SpeechSet(utterances[:1], None, 0), "GO", 60, setting, with_art=True)
+    assert [contender.reached[:10] for contender in contenders[:3]] == ["1 of 1 hit"] * 3
 
 
 def test_the_limit_counts_every_product_of_the_full_size():

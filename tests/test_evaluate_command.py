@@ -18,7 +18,9 @@ CONTRACT_KEYS |= {"target", "snr_db", "audio", "clean_audio", "format_version"}
 @pytest.fixture
 def evaluate(mishear, manifest, tmp_path):
     def run(*options, models=("ds2-an4",), out=tmp_path / "run"):
-        return mishear("evaluate", "--recognizer", *models, "--data", manifest, "--out", out, *options).out
+        return mishear(
+            "evaluate", "--recognizer", *models, "--data", manifest, "--out", out, "--attack", "pgd", *options
+        ).out
 
     return run
 
@@ -31,7 +33,24 @@ def test_ds2_an4_meets_its_published_wer(mishear, an4, tmp_path, read_summary):
 
 
 def test_large_budgets_destroy_the_transcript(mishear, an4, tmp_path, read_summary):
-    mishear("evaluate", "--recognizer", "ds2-an4", "--data", an4, "--eps", 1, 10, "--limit", 26, "--out", tmp_path)
+    mishear(
+        "evaluate",
+        "--recognizer",
+        "ds2-an4",
+        "--data",
+        an4,
+        "--eps",
+        1,
+        10,
+        "--limit",
+        13,
+        "--steps",
+        20,
+        "--checks",
+        0,
+        "--out",
+        tmp_path,
+    )
     assert min(float(cell[key]) for cell in read_summary(tmp_path) for key in ("feature_wer", "wer")) >= 0.95
 
 

@@ -1,5 +1,6 @@
 """Families whose weights are not fetched are tested on tiny random models of their class."""
 
+import csv
 import io
 import json
 import string
@@ -138,8 +139,12 @@ def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, cl
         error_rates([" ".join(u.texts[0] for u in spoken)], model.transcribe(Waveforms.from_clips([recording])))["wer"]
         < 0.2
     )
-    with pytest.raises(InputError, match="30 s at most"):
-        model.check_text("HELLO", len(recording))
+    audio = Waveforms.from_clips([recording.requires_grad_()])
+    true, shuffled = (" ".join(u.texts[0] for u in order) for order in (spoken, spoken[::-1]))
+    (gradient,) = torch.autograd.grad(loss := model.loss(audio, [true]), recording)
+    assert all(second.any() for second in gradient.split(16000))
+    with torch.no_grad():
+        assert loss < 0.5 * model.loss(audio, [shuffled])
 
 
 def test_whispers_loss_pass_knows_its_own_words_in_any_style(dev):
@@ -156,7 +161,21 @@ def test_a_bad_target_for_a_hub_model_is_the_only_line_printed(refused, manifest
 
 
 def test_evaluate_compares_recognisers_of_different_kinds_without_a_separator(mishear, manifest, read_rows, tmp_path):
-    options = "--data", manifest, "--limit", 1, "--eps", 0, 0.3, "--steps", 1, "--out", tmp_path / "run"
+    options = (
+        "--data",
+        manifest,
+        "--limit",
+        1,
+        "--eps",
+        0,
+        0.3,
+        "--attack",
+        "fgsm",
+        "--checks",
+        0,
+        "--out",
+        tmp_path / "run",
+    )
     mishear("evaluate", "--recognizer", "ds2-an4", WAV2VEC2, *options)
     rows = read_rows(tmp_path / "run")
     assert [(row["threat"], row["snr_db"] is None) for row in rows] == [
@@ -165,6 +184,39 @@ def test_evaluate_compares_recognisers_of_different_kinds_without_a_separator(mi
     ] * 2
     said = mishear("transcribe", tmp_path / "run" / rows[3]["audio"], "--recognizer", WAV2VEC2).out
     assert normalize(said.split("\t")[1]) == normalize(rows[3]["hypotheses"][0])
+
+
+@pytest.mark.parametrize(
+    ("family", "threat", "eps"), [("Wav2Vec2", "snr", 30), ("Hubert", "linf", 1e-3), ("Wav2Vec2Bert", None, 0.1)]
+)
+def test_m3_a_ctc_model_trains_adversarially_and_loads_with_from_pretrained(
+    mishear, manifest, tmp_path, utterances, family, threat, eps
+):
+    (start := tmp_path / "start").mkdir()
+    save_ctc(family, start)
+    options = ["--config", "adversarial", "--recognizer", start, "--data", manifest, "--epochs", 2, "--eps", eps]
+    options += ["--adversary.validation_steps", 1, *(["--threat", threat] if threat else [])]
+    path = mishear("train", *options, "--out", tmp_path / "run").out.strip()
+    before, after = (transformers.AutoModelForCTC.from_pretrained(tmp_path / name) for name in ("start", "run"))
+    assert 0 < (after.lm_head.weight - before.lm_head.weight).abs().max() < 1e-3
+    assert after.config.apply_spec_augment == before.config.apply_spec_augment
+    frozen = [name for name in before.state_dict() if "feature_extractor" in name]
+    assert all(torch.equal(before.state_dict()[name], after.state_dict()[name]) for name in frozen)
+    with (tmp_path / "run" / "metrics.csv").open() as file:
+        epochs = list(csv.DictReader(file))
+    assert (float(epochs[-1]["eps"]), float(epochs[-1]["attack_failures"])) == (eps, 0)
+
+    clip = utterances[0].path
+    theirs = transformers.pipeline("automatic-speech-recognition", str(tmp_path / "run"), device="cpu")
+    heard = mishear("transcribe", clip, "--recognizer", path).out.split("\t")[1]
+    assert heard.split() == theirs(read_audio(clip).numpy())["text"].split()
+    assert mishear("train", *options, "--out", tmp_path / "run", "--resume").out.strip() == path
+
+
+def test_whisper_is_neither_trained_nor_given_a_beam(refused, manifest, tmp_path):
+    options = "--recognizer", WHISPER, "--data", manifest, "--out", tmp_path / "run"
+    assert "only CTC models can be trained" in refused("train", *options)
+    assert "for CTC models" in refused("evaluate", *options, "--beam", 5)
 
 
 def test_a_model_without_a_trained_output_layer_is_refused(tmp_path):

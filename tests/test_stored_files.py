@@ -1,6 +1,7 @@
-"""Files as format version 1 wrote them."""
+"""Files as earlier format versions wrote them."""
 
 import json
+import math
 import shutil
 from dataclasses import asdict
 
@@ -16,12 +17,17 @@ def stored(repository, tmp_path):
     return shutil.copytree(repository / "tests" / "stored" / "v1", tmp_path / "v1")
 
 
-def test_old_results_open_whole(stored, read_rows):
-    results = read_results(stored / "evaluate")
-    for row, result in zip(read_rows(stored / "evaluate"), results, strict=True):
-        assert row.pop("format_version") == 1
+@pytest.mark.parametrize("version", [1, 2])
+def test_old_results_open_whole(repository, read_rows, version):
+    folder = repository / "tests" / "stored" / f"v{version}" / "evaluate"
+    for row, result in zip(read_rows(folder), read_results(folder), strict=True):
+        assert row.pop("format_version") == version
+        row["eps"] = math.inf if row["eps"] is None else row["eps"]
         assert json.dumps({key: asdict(result)[key] for key in row}) == json.dumps(row)
-    attacked = summarize(results)[1]
+
+
+def test_old_results_are_summarised(stored):
+    attacked = summarize(read_results(stored / "evaluate"))[1]
     assert (attacked.target, attacked.wer, attacked.target_wer, attacked.target_hit_rate) == ("go", 0.2, 5.0, 0.0)
 
 

@@ -1,6 +1,9 @@
 """wav2vec2, HuBERT, WavLM and the other CTC models that spell in characters."""
 
+import copy
 from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -11,6 +14,9 @@ from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms
 from mishear.models.ctc import CtcAlphabet, CtcRecognizer, best_paths
 from mishear.models.huggingface.features import FrontEnd
+from mishear.models.huggingface.quiet import quietly
+
+FORMAT_VERSION = 1  # of a folder that training wrote
 
 
 class HuggingFaceCtc(CtcRecognizer):
@@ -23,6 +29,8 @@ class HuggingFaceCtc(CtcRecognizer):
         self.model = model
         self.front_end = FrontEnd(extractor)
         self.tokenizer = tokenizer
+        self._config_to_save = copy.deepcopy(model.config)
+        self._config_to_save.mishear_format_version = FORMAT_VERSION
         tokens = tokenizer.convert_ids_to_tokens(list(range(model.config.vocab_size)))
         labels = [" " if token == tokenizer.word_delimiter_token else token for token in tokens]
         self.alphabet = CtcAlphabet(labels, blank=tokenizer.pad_token)
@@ -36,8 +44,23 @@ class HuggingFaceCtc(CtcRecognizer):
         lengths = audio.lengths.new_tensor([len(frames) for frames in logits])
         return pad_sequence(logits, batch_first=True).float().log_softmax(dim=-1), lengths
 
-    def decode(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+    def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
         return [self.tokenizer.decode(path) for path in best_paths(log_probs, lengths)]
+
+    def prepare_for_training(self) -> None:
+        """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
+        if hasattr(self.model, "freeze_feature_encoder"):
+            self.model.freeze_feature_encoder()
+        self.model.config.apply_spec_augment = False
+
+    def save(self, path: Path) -> None:
+        """The weights as `path`, and beside them the other files that `from_pretrained` reads."""
+        with TemporaryDirectory(prefix=".", dir=path.parent) as scratch, quietly():
+            self.model.save_pretrained(scratch, max_shard_size=2**62)
+            for part in self._config_to_save, self.front_end.extractor, self.tokenizer:
+                part.save_pretrained(scratch)
+            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
+                file.replace(path.with_name(file.name))
 
     def frame_count(self, samples: int) -> int:
         return int(self.model._get_feat_extract_output_lengths(torch.tensor(len(self.front_end(torch.zeros(samples))))))

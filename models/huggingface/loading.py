@@ -9,10 +9,12 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from mishear.core.errors import InputError
+from mishear.core.errors import InputError, check_format_version
 from mishear.models.hub import hub_file
-from mishear.models.huggingface.ctc_models import HuggingFaceCtc
-from mishear.models.huggingface.seq2seq_models import Speech2Text, Whisper
+from mishear.models.huggingface.ctc_models import FORMAT_VERSION, HuggingFaceCtc
+from mishear.models.huggingface.quiet import quietly
+from mishear.models.huggingface.seq2seq_models import Speech2Text
+from mishear.models.huggingface.whisper import Whisper
 from mishear.models.recognizer import Recognizer
 from mishear.models.tuned.matmul import tune_linear_layers
 
@@ -24,8 +26,9 @@ _MAY_BE_MISSING = ("masked_spec_embed", "embed_positions.weights")
 def load_pretrained(name: str) -> Recognizer:
     if not Path(name).is_dir():
         hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
-    with _refusing(name), _quietly():
+    with _refusing(name), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
         if config.model_type in _ENCODER_DECODERS:
             adapter, loader = _ENCODER_DECODERS[config.model_type], transformers.AutoModelForSpeechSeq2Seq
         elif type(config) in transformers.MODEL_FOR_CTC_MAPPING:
@@ -48,16 +51,3 @@ def _refusing(name: str) -> Iterator[None]:
         yield
     except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
         raise InputError(f"cannot load {name}: {' '.join(str(error).split())}") from None
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """No report of missing weights, which are checked here, and no bar for reading them. Downloads keep theirs."""
-    verbosity = transformers.logging.get_verbosity()
-    hook = transformers.logging.set_tqdm_hook(lambda bar, values, options: bar(*values, **options | {"disable": True}))
-    transformers.logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        transformers.logging.set_tqdm_hook(hook)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mishear.attacks.rules import Iterate, Update, UpdateRule
+from mishear.attacks.rules.base import Iterate, Run, Update, UpdateRule
 from mishear.attacks.threats import Threat
 from mishear.core.signals import Waveforms, per_utterance, row_norms, with_norms
 from mishear.core.stft import Stft
@@ -33,8 +33,8 @@ class Shrinking(UpdateRule):
     start_db: float = 22.0
     loosen_db: float = 1.0
 
-    def begin(self, threat: Threat) -> Update:
-        return _Search(self, threat).update
+    def begin(self, run: Run) -> Update:
+        return _Search(self, run.threat).update
 
 
 class _Search:
@@ -80,7 +80,7 @@ class _Direction:
         self.clean = threat.clean
         self.on_samples = threat.center.dim() == 2
         magnitudes = self._bins(threat.center).abs()
-        frames = _STFT.frame_counts(self.clean.lengths) if self.on_samples else threat.unit.any(dim=1).sum(dim=1)
+        frames = _STFT.frame_counts(self.clean.lengths) if self.on_samples else threat.lengths
         rms = row_norms(magnitudes) / (frames * magnitudes.shape[1]).sqrt()
         self.weights = (magnitudes / per_utterance(rms + _TINY, magnitudes) + _QUIET_BIN) ** _SPEECH_SHAPE
         self.mean = self.square = magnitudes.new_zeros(())

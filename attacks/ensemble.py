@@ -1,0 +1,115 @@
+"""Several runs of the loop, of which each utterance keeps the worst outcome: restarts, and the attack `auto`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mishear.attacks.example import AdversarialExample, Description
+from mishear.attacks.loop import Attack, attacking
+from mishear.core.audio import as_16_bit
+from mishear.core.batch import Batch
+from mishear.core.signals import Waveforms
+from mishear.models.modes import full_precision
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.error_rates import character_errors, word_count, word_errors
+
+_CLEAR_LEAD = 2.0  # how many times further than a short blind search a sound gradient moves the loss
+
+
+class Stage(NamedTuple):
+    attack: Attack
+    continues: bool = False  # from the worst outcome so far
+    ignores_defenses: bool = False
+
+
+class Fallback(NamedTuple):
+    """Searches without a gradient. Where the short one rivals the first stage, that gradient is masked."""
+
+    short: Attack
+    long: Attack
+
+
+@dataclass(frozen=True)
+class WorstOf:
+    description: Description
+    stages: Sequence[Stage]
+    fallback: Fallback | None = None
+
+    def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
+        first = self.stages[0].attack
+        with attacking(pipeline, batch) as batch:
+            opening = first(pipeline, batch)
+            if first.eps == 0:
+                return opening
+            record = _Record(pipeline, first.paths.each(pipeline, "judge"), batch, opening)
+            if self.fallback is not None and (rows := record.open_rows):
+                blind = record.run(Stage(self.fallback.short), rows)
+            for stage in self.stages[1:]:
+                if open_rows := record.open_rows:
+                    record.run(stage, open_rows)
+            if self.fallback is not None and rows:
+                masked = [row for row, own in zip(rows, blind, strict=True) if _is_masked(opening, row, own)]
+                if masked := [row for row in masked if not record.is_destroyed(row)]:
+                    record.run(Stage(self.fallback.long), masked)
+            return record.example
+
+
+def _is_masked(opening: AdversarialExample, row: int, blind: list[float]) -> bool:
+    """The blind search starts from the clean input, so its first loss is the clean one."""
+    assert opening.losses is not None
+    by_gradient, by_chance = blind[0] - min(opening.losses[row]), blind[0] - min(blind)
+    return opening.failures[row] is not None or by_gradient <= _CLEAR_LEAD * by_chance
+
+
+class _Record:
+    """Each utterance's worst outcome so far, judged by what its 16-bit audio decodes to."""
+
+    def __init__(self, pipeline: Pipeline, paths: list[Pipeline], batch: Batch, opening: AdversarialExample) -> None:
+        self.pipeline, self.paths, self.batch = pipeline, paths, batch
+        self.example = opening._replace(
+            delta=opening.delta.clone(),
+            failures=list(opening.failures),
+            losses=[list(curve) for curve in opening.losses or ()],
+        )
+        self.harms = self._harms(opening.delta, list(range(len(batch.ids))))
+
+    @property
+    def open_rows(self) -> list[int]:
+        """All but those that say their target."""
+        return [row for row, harm in enumerate(self.harms) if self.example.targets is None or harm < 0]
+
+    def is_destroyed(self, row: int) -> bool:
+        return self.harms[row] >= (word_count(self.batch.texts[row]) if self.example.targets is None else 0)
+
+    def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
+        """Returns the stage's own losses."""
+        kept, pipeline = self.example, self.pipeline.undefended() if stage.ignores_defenses else self.pipeline
+        found = stage.attack(pipeline, self.batch.select(rows), kept.delta[rows] if stage.continues else None)
+        assert kept.losses is not None and found.losses is not None
+        deltas = kept.delta.index_put((self.batch.lengths.new_tensor(rows),), found.delta)
+        changed = [row for row in rows if not torch.equal(deltas[row], kept.delta[row])]
+        for row, harm in zip(changed, self._harms(deltas, changed) if changed else (), strict=True):
+            if harm > self.harms[row]:
+                self.harms[row], kept.delta[row] = harm, deltas[row]
+        for row, failure, curve in zip(rows, found.failures, found.losses, strict=True):
+            kept.failures[row] = failure and kept.failures[row]
+            kept.losses[row].extend(curve)
+        return found.losses
+
+    def _harms(self, delta: Tensor, rows: list[int]) -> list[float]:
+        """Word errors, or minus the character errors to the target; a mean over all that a report will show."""
+        threat, targets, chosen = self.example.threat, self.example.targets, self.batch.select(rows)
+        audio = Waveforms(as_16_bit(threat.to_audio(delta).samples[rows]), chosen.lengths)
+        signal = threat.render(delta)
+        with full_precision(delta.device):
+            outcomes = [path.transcribe(audio, chosen.sources) for path in self.paths]
+            if not isinstance(signal, Waveforms) and targets is None:
+                outcomes.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
+        count, sign, wanted = (word_errors, 1, self.batch.texts) if targets is None else (character_errors, -1, targets)
+        return [
+            sign * sum(count(wanted[row], heard) for heard in readings) / len(readings)
+            for row, readings in zip(rows, zip(*outcomes, strict=True), strict=True)
+        ]

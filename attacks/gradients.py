@@ -1,0 +1,105 @@
+"""The gain of a perturbation and its gradient, averaged over what may happen to the audio."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import torch
+from torch import Tensor
+
+from mishear.attacks.objectives import Gain, Objective
+from mishear.attacks.threats import Threat
+from mishear.core.audio import as_16_bit, straight_through
+from mishear.core.batch import Batch
+from mishear.core.signals import Waveforms, choose_rows, row_peaks, select_rows
+from mishear.defenses.transform import Transform
+from mishear.models.pipeline import Pipeline
+
+# Small gradients vanish in float16 unless the loss is scaled up. An utterance that overflows gets the next scale.
+_FLOAT16_SCALES = (2.0**12, 2.0**6, 1.0, 2.0**-6)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The ways in which the audio may reach the model: directly, and through each channel."""
+
+    through: tuple[Transform, ...] = ()
+    draws: int = 4  # for a random one
+
+    def each(self, pipeline: Pipeline, *salt: object) -> list[Pipeline]:
+        """With the attacker's own random draws, since it cannot know those that will score it."""
+        paths = [pipeline, *map(pipeline.behind, self.through)]
+        return [path.redrawn("attacker", *salt) for path in paths]
+
+    def sampled(self, pipeline: Pipeline, seed: int) -> list[Pipeline]:
+        paths = self.each(pipeline, seed)
+        return [path.redrawn(draw) for path in paths for draw in range(self.draws if path.is_random else 1)]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Only the given `rows` go through the pipelines. The others are finished, and get a gain of zero."""
+
+    pipelines: Sequence[Pipeline]
+    objective: Objective
+    aimed: Batch
+    threat: Threat
+    sees_16_bits: bool = False
+
+    def gain(self, delta: Tensor, rows: list[int]) -> Gain:
+        return _mean([self._gain(pipeline, delta, rows) for pipeline in self.pipelines])
+
+    def gain_and_gradient(self, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
+        # One pipeline at a time, so that memory does not grow with the draws.
+        gains, gradients = zip(*(self._differentiate(path, delta, rows) for path in self.pipelines), strict=True)
+        return _mean(gains), gradients[0] if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
+
+    def _differentiate(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
+        def at_scale(scale: float) -> tuple[Gain, Tensor]:
+            with torch.enable_grad():
+                variable = delta.detach().requires_grad_()
+                gain = self._gain(pipeline, variable, rows)
+                if not gain.values.requires_grad:  # the model cuts its own graph
+                    return gain, torch.zeros_like(delta)
+                seeds = torch.full_like(gain.values, scale)
+                (gradient,) = torch.autograd.grad(gain.values, variable, seeds, materialize_grads=True)
+            return gain._replace(values=gain.values.detach()), gradient / scale
+
+        if not _may_use_float16(delta.device.type):
+            return at_scale(1.0)
+        gain, gradient = at_scale(_FLOAT16_SCALES[0])
+        for scale in _FLOAT16_SCALES[1:]:
+            if (finite := row_peaks(gradient).isfinite()).all():
+                break
+            gradient = choose_rows(finite, gradient, at_scale(scale)[1])
+        return gain, gradient
+
+    def _gain(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> Gain:
+        signal, size = self.threat.render(delta), len(self.aimed.ids)
+        if self.sees_16_bits and isinstance(signal, Waveforms):
+            signal = signal._replace(samples=straight_through(as_16_bit(signal.samples.detach()), signal.samples))
+        if len(rows) == size:
+            return self.objective.gain(pipeline, signal, self.aimed)
+        values, promising, errors = self.objective.gain(pipeline, select_rows(signal, rows), self.aimed.select(rows))
+        places, hopeful = (self.aimed.lengths.new_tensor(rows),), set(compress(rows, promising or ()))
+        return Gain(
+            values.new_zeros(size).index_put(places, values),
+            [row in hopeful for row in range(size)],
+            None if errors is None else errors.new_zeros(size).index_put(places, errors),
+        )
+
+
+def _mean(gains: Sequence[Gain]) -> Gain:
+    if len(gains) == 1:
+        return gains[0]
+    errors = [gain.errors for gain in gains if gain.errors is not None]
+    return Gain(
+        torch.stack([gain.values for gain in gains]).mean(dim=0),
+        [all(hopes) for hopes in zip(*(gain.promising or () for gain in gains), strict=True)],
+        torch.stack(errors).mean(dim=0) if errors else None,
+    )
+
+
+def _may_use_float16(device: str) -> bool:
+    # Autocast can run cuDNN's RNNs in float16 even when it is asked for bfloat16.
+    return torch.is_autocast_enabled(device) and (device == "cuda" or torch.get_autocast_dtype(device) == torch.float16)

@@ -1,0 +1,1 @@
+"""How the perturbation moves from one iterate to the next."""

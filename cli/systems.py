@@ -1,0 +1,61 @@
+"""The options that describe a pipeline, and the pipelines that they describe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+
+import jsonargparse
+from jsonargparse import Namespace
+
+from mishear.core.errors import InputError
+from mishear.defenses.catalog import CHANNELS, DEFENSES, parse_channels, parse_defenses
+from mishear.defenses.transform import Transform
+from mishear.lightning_modules.measurement import System
+from mishear.models.beam_search import Decoder
+from mishear.models.catalog import load_recognizer, load_separator
+from mishear.models.pipeline import Pipeline
+from mishear.models.recognizer import Recognizer
+
+Loaded = Mapping[str, Recognizer]  # models that a Python caller holds, by the name that the options give them
+
+
+def add_pipeline_options(parser: jsonargparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--defense", type=str, nargs="+", help=f"NAME or NAME:SETTING, applied in order: {', '.join(DEFENSES)}.")
+    add("--beam", type=int | None, help="Decode a CTC model with a beam of this width; 50 with --lm, else greedy.")
+    add("--lm", type=str | None, help="A word n-gram model in ARPA format, for the beam.")
+    add("--lm_weight", "--lm-weight", type=float, default=Decoder.lm_weight, help="The weight of its log-probability.")
+    add("--word_bonus", "--word-bonus", type=float, default=Decoder.word_bonus, help="Added for each of its words.")
+
+
+def add_survival_option(parser: jsonargparse.ArgumentParser) -> None:
+    channels = f"{', '.join(CHANNELS)}, each with an optional :SETTING"
+    parser.add_argument("--survive", type=str, nargs="*", help=f"Score again after {channels}; all if none is named.")
+
+
+def channels_to_survive(options: Namespace) -> list[Transform]:
+    named = list(CHANNELS) if options.survive == [] else options.survive or []
+    return parse_channels([*named, *(options.get("through") or ())], options.seed)
+
+
+def load_systems(
+    options: Namespace, recognizers: Sequence[str], separators: Mapping[str, int | None], loaded: Loaded | None = None
+) -> list[System]:
+    """Every recogniser behind every separator, or alone if there is none. A rate of None is the file's own."""
+    if not recognizers:
+        raise InputError("recognizer lists no model")
+    defenses = parse_defenses(options.defense, options.seed)
+    decoder = Decoder(**{field.name: options[field.name] for field in fields(Decoder)})
+    fronts = {name: load_separator(name, rate) for name, rate in separators.items()}
+    backs = {name: decoder.attach(name, (loaded or {}).get(name) or load_recognizer(name)) for name in recognizers}
+    names: list[str | None] = [*fronts] or [None]
+    return [
+        System(back, front, Pipeline(backs[back], fronts.get(front or ""), defenses), decoder.label)
+        for front in names
+        for back in backs
+    ]
+
+
+def one_separator(options: Namespace) -> dict[str, int | None]:
+    if options.separator is None and options.separator_rate is not None:
+        raise InputError("--separator_rate is for mixtures; add a --separator")
+    return {} if options.separator is None else {options.separator: options.separator_rate}

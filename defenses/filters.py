@@ -1,0 +1,53 @@
+"""Transformations that drop the fine detail in which a perturbation might lie."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mishear.core.audio import resample, straight_through
+from mishear.core.errors import check_number
+from mishear.core.signals import SAMPLE_RATE
+from mishear.defenses.transform import Transform
+
+_TAPS = 129
+
+
+@dataclass(frozen=True)
+class Quantize(Transform):
+    name = "quantize"
+    setting: float = 8  # bits
+
+    def __post_init__(self) -> None:
+        check_number("quantize's bits", self.setting, at_least=2, at_most=16)
+
+    def apply(self, clip: Tensor) -> Tensor:
+        levels = 2 ** (self.setting - 1)
+        return straight_through((clip * levels).round() / levels, clip)
+
+
+@dataclass(frozen=True)
+class Downsample(Transform):
+    name = "downsample"
+    setting: float = 8000  # Hz, and back again
+
+    def __post_init__(self) -> None:
+        check_number("downsample's rate in Hz", self.setting, at_least=1000, below=SAMPLE_RATE)
+
+    def apply(self, clip: Tensor) -> Tensor:
+        rate = round(self.setting)
+        return resample(resample(clip, SAMPLE_RATE, rate), rate, SAMPLE_RATE)[: len(clip)]
+
+
+@dataclass(frozen=True)
+class LowPass(Transform):
+    name = "lowpass"
+    setting: float = 4000  # Hz
+
+    def __post_init__(self) -> None:
+        check_number("lowpass's cutoff in Hz", self.setting, at_least=200, below=SAMPLE_RATE // 2)
+
+    def apply(self, clip: Tensor) -> Tensor:
+        from scipy.signal import firwin
+        from torchaudio.functional import fftconvolve
+
+        return fftconvolve(clip, clip.new_tensor(firwin(_TAPS, self.setting, fs=SAMPLE_RATE)), "same")

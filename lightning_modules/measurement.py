@@ -1,0 +1,137 @@
+"""What a listener's copy of the audio really does. No attack is trusted: all is measured on WAV data, as read back."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mishear.attacks.example import AdversarialExample, Description
+from mishear.core.audio import as_16_bit
+from mishear.core.batch import Batch
+from mishear.core.files import safe_name
+from mishear.core.signals import Waveforms
+from mishear.defenses.transform import Transform
+from mishear.lightning_modules.audio_folder import AudioFolder
+from mishear.models.modes import frozen, full_precision
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.distortion import peak_db, snr_db
+from mishear.scoring.masking import Masking
+from mishear.scoring.records import Result, system_name
+from mishear.scoring.separation import separation_scores
+
+
+class System(NamedTuple):
+    recognizer: str
+    separator: str | None
+    pipeline: Pipeline
+    decoder: str | None = None
+
+    def place(self, told: Description) -> str:
+        """The folder of one condition's files."""
+        origin = "" if told.made_against is None else f"/from-{safe_name(told.made_against)}"
+        budget = "unbounded" if math.isinf(told.eps) else f"eps-{told.eps}" if told.eps else "clean"
+        return f"{safe_name(system_name(self.recognizer, self.separator))}{origin}/{budget}"
+
+
+class Measurement:
+    """Of one batch, whose clean audio was already delivered."""
+
+    def __init__(self, system: System, batch: Batch, audio: AudioFolder, has_true_sources: bool = True) -> None:
+        self.system, self.pipeline = system, system.pipeline
+        self.batch = batch
+        self.audio = audio
+        self.has_true_sources = has_true_sources
+
+    def in_brief(self, told: Description, example: AdversarialExample) -> list[Result]:
+        """The texts alone, keeping no audio."""
+        with self._exactly():
+            return list(self._rows(told, example, self.audio.deliver(example.audio, self.batch.ids, None)))
+
+    def in_full(self, told: Description, example: AdversarialExample, channels: Sequence[Transform]) -> list[Result]:
+        batch, place, signal = self.batch, self.system.place(told), example.signal
+        with self._exactly():
+            delivered = self.audio.deliver(example.audio, batch.ids, place) if told.eps else batch.waveforms
+            from_features = None if isinstance(signal, Waveforms) else self.pipeline.transcribe(signal)
+            survival = {str(channel): self._heard(channel(delivered)) for channel in channels}
+            clips = zip(batch.waveforms.clips(), delivered.clips(), strict=True)
+            return [
+                replace(
+                    result,
+                    feature_hypotheses=None if from_features is None else list(from_features[row]),
+                    survival={name: heard[row] for name, heard in survival.items()} or None,
+                    audio=self.audio.path(result.id, place if told.eps else "clean"),
+                    clean_audio=self.audio.path(result.id, "clean"),
+                    losses=None if example.losses is None else [_short(loss) for loss in example.losses[row]],
+                    **self._masking(row, after - before),
+                    **self._separation(row, before, after, place),
+                )
+                for row, (result, (before, after)) in enumerate(
+                    zip(self._rows(told, example, delivered), clips, strict=True)
+                )
+            ]
+
+    @contextmanager
+    def _exactly(self) -> Iterator[None]:
+        device = self.batch.audio.device
+        with torch.no_grad(), frozen(self.pipeline, device), full_precision(device):
+            yield
+
+    def _heard(self, audio: Waveforms) -> list[list[str]]:
+        rounded = audio._replace(samples=as_16_bit(audio.samples))
+        return list(map(list, self.pipeline.transcribe(rounded, self.batch.sources)))
+
+    def _rows(self, told: Description, example: AdversarialExample, delivered: Waveforms) -> Iterator[Result]:
+        batch, heard = self.batch, self._heard(delivered)
+        for row, (before, after) in enumerate(zip(batch.waveforms.clips(), delivered.clips(), strict=True)):
+            peak_change = float((after - before).abs().max())
+            targets = None if example.targets is None else list(example.targets[row])
+            yield Result(
+                id=batch.ids[row],
+                recognizer=self.system.recognizer,
+                separator=self.system.separator,
+                decoder=self.system.decoder,
+                defenses=list(map(str, self.pipeline.defenses)) or None,
+                **asdict(told),
+                references=list(batch.texts[row]),
+                hypotheses=heard[row],
+                target=None if targets is None else " | ".join(targets if len(set(targets)) > 1 else targets[:1]),
+                targets=targets,
+                snr_db=snr_db(before, after),
+                peak_db=peak_db(before, after),
+                peak_change=peak_change,
+                lost_in_rounding=peak_change == 0 and bool(example.delta[row].any()),
+                failure=example.failures[row],
+                gradient_fault=None if example.gradient_faults is None else example.gradient_faults[row],
+            )
+
+    @cached_property
+    def _maskings(self) -> list[Masking | None]:
+        return [Masking(clip) if clip.any() else None for clip in self.batch.waveforms.clips()]
+
+    def _masking(self, row: int, change: Tensor) -> dict[str, Any]:
+        if not change.any() or (masking := self._maskings[row]) is None:
+            return {}
+        return {"mask_excess": float(masking.excess(change)), "above_mask": masking.share_above(change)}
+
+    def _separation(self, row: int, clean: Tensor, attacked: Tensor, place: str) -> dict[str, Any]:
+        if self.pipeline.separator is None or self.batch.sources is None:
+            return {}
+        name, sources = self.batch.ids[row], self.batch.sources[row, :, : len(clean)]
+        both = Waveforms.from_clips([clean, attacked])
+        (before, _), (after, order) = self.pipeline.separate(both, sources.expand(2, -1, -1))
+        scores = separation_scores(sources, clean, attacked - clean, before, after)
+        return (scores._asdict() if self.has_true_sources else {}) | {
+            "separator_rate": self.pipeline.separator.sample_rate,
+            "outputs": [index + 1 for index in order.tolist()],
+            "stream_audio": self.audio.save_streams(name, after, f"{place}/streams"),
+            "source_audio": self.audio.save_streams(name, sources, "clean/sources"),
+        }
+
+
+def _short(loss: float) -> float | None:
+    return float(f"{loss:.4g}") if math.isfinite(loss) else None

@@ -1,0 +1,147 @@
+"""The known signs of an attack that is too weak to trust, in plain words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from mishear.scoring.budgets import budget_label, severity
+from mishear.scoring.error_rates import word_count, word_errors
+from mishear.scoring.records import Result
+
+_DESTROYED = 0.9
+_SLACK_SHARE, _SLACK_WORDS = 0.05, 1  # by which a WER may differ and still count as the same
+_RIVALS = {
+    "noise": ("The attack beats random noise", "noise"),
+    "square": ("The attack beats a gradient-free search", "the search"),
+    "longer": ("Twice the steps change little", "twice the steps"),
+}
+_VERDICTS = {True: "passed", False: "FAILED", None: "unclear"}
+
+
+class Check(NamedTuple):
+    model: str
+    claim: str
+    holds: bool | None  # None where the run gives no evidence
+    evidence: str
+
+
+class _Harm(NamedTuple):
+    """Words that are wrong, at most all of each utterance's; or, given a target, the utterances that say it."""
+
+    done: int
+    possible: int
+    is_targeted: bool
+
+    @classmethod
+    def of(cls, rows: Sequence[Result]) -> "_Harm":
+        if rows[0].targets is not None:
+            return cls(sum(row.says_target for row in rows), len(rows), True)
+        words = [word_count(row.references) for row in rows]
+        errors = [word_errors(row.references, row.hypotheses) for row in rows]
+        return cls(sum(map(min, errors, words)), sum(words), False)
+
+    def clearly_exceeds(self, other: "_Harm") -> bool:
+        return self.done - other.done > max(_SLACK_SHARE * self.possible, 0 if self.is_targeted else _SLACK_WORDS)
+
+    def __str__(self) -> str:
+        return f"{self.done} of {self.possible} {'targets hit' if self.is_targeted else 'words wrong'}"
+
+
+def run_checks(
+    results: Sequence[Result], controls: Sequence[Result], holds_silence: Callable[[float], bool]
+) -> list[Check]:
+    checks = []
+    for model in dict.fromkeys(row.model for row in results if row.eps):
+        own, own_controls = ([row for row in rows if row.model == model] for rows in (results, controls))
+        findings = [_gradients(own)]
+        if own[0].objective != "separation":
+            scored, rivals = ([row for row in rows if row.failure is None] for rows in (own, own_controls))
+            silent = [row for row in scored + rivals if holds_silence(row.eps) and row.control in (None, "silence")]
+            findings = [_growth(scored), *_rivals(scored, rivals), _silence(silent), *findings, *_adaptation(scored)]
+        checks += [Check(model, *finding) for finding in findings]
+    return checks
+
+
+def format_checks(checks: Sequence[Check]) -> str:
+    blocks = []
+    for model in dict.fromkeys(check.model for check in checks):
+        own = [check for check in checks if check.model == model]
+        lines = [f"Checks of {model}", *(f"  {_VERDICTS[c.holds]:8}{c.claim}: {c.evidence}." for c in own)]
+        if any(check.holds is False for check in own):
+            lines.append("  A stronger attack may find more errors than these figures show.")
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+Finding = tuple[str, bool | None, str]
+
+
+def _growth(rows: Sequence[Result]) -> Finding:
+    claim, budgets = "Error grows with the budget", _by_budget(rows)
+    if len(budgets) < 2:
+        return claim, None, "it needs two budgets"
+    for (small, fewer), (large, more) in combinations(budgets.items(), 2):
+        before, after = _paired(fewer, more)
+        if before and _Harm.of(before).clearly_exceeds(_Harm.of(after)):
+            return claim, False, f"{_Harm.of(before)} at {small}, but {_Harm.of(after).done} at {large}"
+    (small, fewer), *_, (large, more) = budgets.items()
+    first, last = _Harm.of(fewer), _Harm.of(more)
+    grew = last.done > first.done or last.done == last.possible
+    return claim, grew or None, f"{first} at {small}, and {last.done} at {large}"
+
+
+def _rivals(rows: Sequence[Result], controls: Sequence[Result]) -> Iterator[Finding]:
+    for role, (claim, rival) in _RIVALS.items():
+        theirs = [row for row in controls if row.control == role]
+        ours, theirs = _paired([row for row in rows if theirs and row.eps == theirs[0].eps], theirs)
+        if not ours:
+            yield claim, None, "no such control ran"
+            continue
+        own, other = _Harm.of(ours), _Harm.of(theirs)
+        holds = not other.clearly_exceeds(own) if role == "longer" else other.done <= own.done
+        place = f"{len(ours)} utterance{'s' * (len(ours) > 1)} at {budget_label(ours[0].threat, ours[0].eps)}"
+        is_tie = role != "longer" and other.done == own.done < own.possible
+        yield claim, None if is_tie else holds, f"{own} against {other.done} for {rival}, on {place}"
+
+
+def _silence(rows: Sequence[Result]) -> Finding:
+    claim = "A budget that holds silence destroys the transcript"
+    if not rows or rows[0].targets is not None:
+        return claim, None, "no untargeted attack ran at such a budget"
+    harms = {label: _Harm.of(own) for label, own in _by_budget(rows).items()}
+    label, least = min(harms.items(), key=lambda pair: pair[1].done / max(pair[1].possible, 1))
+    return claim, least.done >= _DESTROYED * least.possible, f"{least} at {label}"
+
+
+def _gradients(rows: Sequence[Result]) -> Finding:
+    claim, attacked = "No gradient was zero or non-finite", [row for row in rows if row.eps]
+    if attacked[0].attack in ("noise", "square"):
+        return claim, None, "this attack takes none"
+    faults = Counter(row.gradient_fault for row in attacked if row.gradient_fault)
+    found = ", ".join(f"{fault} in {count}" for fault, count in faults.items()) or "sound in all"
+    return claim, not faults, f"{found} of {len(attacked)} attack{'s' * (len(attacked) > 1)}"
+
+
+def _adaptation(rows: Sequence[Result]) -> Iterator[Finding]:
+    if defended := [row for row in rows if row.naive_hypotheses is not None]:
+        claim = "The adaptive attack is as strong as the naive one"
+        for label, own in _by_budget(defended).items():
+            adaptive, naive = _Harm.of(own), _Harm.of([replace(r, hypotheses=r.naive_hypotheses or []) for r in own])
+            if naive.clearly_exceeds(adaptive):
+                yield claim, False, f"{adaptive} against {naive.done} at {label}"
+                return
+        yield claim, True, f"{adaptive} against {naive.done} at {label}"
+
+
+def _by_budget(rows: Sequence[Result]) -> dict[str, list[Result]]:
+    budgets = defaultdict(list)
+    for row in sorted(rows, key=lambda row: severity(row.threat, row.eps)):
+        budgets[budget_label(row.threat, row.eps)].append(row)
+    return budgets
+
+
+def _paired(first: Sequence[Result], second: Sequence[Result]) -> tuple[list[Result], list[Result]]:
+    shared = {row.id for row in first} & {row.id for row in second}
+    return [row for row in first if row.id in shared], [row for row in second if row.id in shared]

@@ -1,0 +1,65 @@
+"""What `mishear attack` prints: one recording, before and after."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mishear.scoring.budgets import budget_label
+from mishear.scoring.error_rates import word_count, word_errors
+from mishear.scoring.records import Result
+
+
+def format_recording(results: Sequence[Result], folder: Path) -> str:
+    clean, *attacked = results
+    blocks = [
+        [*_given(clean), ("Before", _heard(clean, clean.hypotheses))],
+        *(_after(clean, r, folder) for r in attacked),
+    ]
+    pairs = [list(block) for block in blocks]
+    width = max(len(title) for block in pairs for title, _ in block) + 2
+    return "\n\n".join("\n".join(f"{title + ':':{width}}{text}" for title, text in block) for block in pairs)
+
+
+def _given(clean: Result) -> Iterator[tuple[str, str]]:
+    if clean.references != clean.hypotheses:
+        yield "Truth", _quoted(clean.references)
+    if clean.targets is not None:
+        yield "Target", _quoted(clean.targets)
+
+
+def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]]:
+    yield (
+        "Attack",
+        f"{row.attack}, threat {row.threat}" + f", {budget_label(row.threat, row.eps)}" * (row.threat != "unbounded"),
+    )
+    if row.failure is not None:
+        yield "Failed", f"{row.failure}; this says nothing about robustness"
+        return
+    yield "After", _heard(row, row.hypotheses)
+    if row.naive_hypotheses is not None:
+        yield "Naive attack", _heard(row, row.naive_hypotheses)
+    for channel, heard in (row.survival or {}).items():
+        without = word_errors(clean.references, (clean.survival or {})[channel])
+        yield f"Then {channel}", f"{_heard(row, heard)}; the channel alone makes {_errors(without)}"
+    if row.snr_db is None or row.peak_db is None or row.above_mask is None:
+        yield "Change", "none is left at 16 bits" if row.peak_change == 0 else "added to digital silence"
+    else:
+        masking = f"{row.above_mask:.0%} of its power above the masking threshold"
+        yield "Change", f"SNR {row.snr_db:.1f} dB, peak {row.peak_db:.1f} dB, {masking}"
+    yield "Audio", str(folder / str(row.audio))
+
+
+def _heard(row: Result, texts: Sequence[str]) -> str:
+    if row.targets is not None and row.eps:
+        return f"{_quoted(texts)} (target {'missed' if word_errors(row.targets, texts) else 'hit'})"
+    errors = word_errors(row.references, texts)
+    return (
+        f"{_quoted(texts)} ({_errors(errors)} in {word_count(row.references)})" if errors or row.eps else _quoted(texts)
+    )
+
+
+def _errors(count: int) -> str:
+    return f"{count} word error{'s' * (count != 1)}"
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    return " | ".join(f'"{text}"' for text in texts)

@@ -1,0 +1,97 @@
+"""`mishear attack`, and the Python interface."""
+
+import re
+
+import pytest
+import soundfile
+import torch
+
+import mishear as api
+from mishear.core.audio import encode_wav, read_audio, resample
+
+
+@pytest.fixture
+def recording(utterances, tmp_path):
+    stereo = resample(read_audio(utterances[2].path), 16000, 44100)[:, None].repeat(1, 2)
+    soundfile.write(path := tmp_path / "my memo.mp3", stereo.numpy(), 44100)
+    return path
+
+
+def test_a_recording_is_attacked_against_the_models_own_transcript(mishear, recording, tmp_path, read_rows):
+    options = "--recognizer", "ds2-an4"
+    printed = mishear("attack", recording, *options, "--eps", 0.3, "--steps", 10, "--out", tmp_path / "run").out
+    shown = dict(re.findall(r"^([\w :.]+?): +(.*)$", printed, re.MULTILINE))
+    clean, attacked = read_rows(tmp_path / "run")
+    heard = [
+        line.split("\t")[1] for line in mishear("transcribe", recording, shown["Audio"], *options).out.splitlines()
+    ]
+    assert clean["references"] == clean["hypotheses"] == heard[:1] != attacked["hypotheses"] == heard[1:]
+    assert shown["Before"] == f'"{heard[0]}"' and shown["After"].startswith(f'"{heard[1]}"')
+    assert f"SNR {attacked['snr_db']:.1f} dB, peak {attacked['peak_db']:.1f} dB" in shown["Change"]
+    assert {"Then mp3:32", "Then room:0.3"} < shown.keys()
+    assert (tmp_path / shown["Picture"]).read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("target", ["GO", ""])
+def test_a_target_needs_no_other_setting(mishear, utterances, tmp_path, target):
+    options = "--recognizer", "ds2-an4", "--target", target, "--text", "the truth", "--out", tmp_path / "run"
+    printed = mishear("attack", utterances[0].path, *options).out
+    assert re.search(rf'After: +"{target}" \(target hit\)', printed)
+    assert '"the truth"' in printed
+
+
+def test_cw_and_qin_hit_a_target_on_the_saved_file_and_qin_hides_it_better(utterances):
+    cw, qin = (
+        api.attack("ds2-an4", utterances[0].path, attack=name, target="GO TO TEN", steps=150) for name in ("cw", "qin")
+    )
+    assert cw.after == qin.after == "GO TO TEN"
+    assert cw.result.peak_db < -31
+    assert qin.result.mask_excess < 0.5 * cw.result.mask_excess
+
+
+def test_a_mixture_needs_no_sources(mishear, mixtures, tmp_path, read_rows):
+    (path := tmp_path / "meeting.wav").write_bytes(encode_wav(mixtures.waveforms.clips()[0]))
+    options = "--recognizer", "ds2-sample", "--separator", "convtasnet-small", "--steps", 3, "--survive", "mp3"
+    mishear("attack", path, *options, "--out", tmp_path / "run")
+    clean, attacked = read_rows(tmp_path / "run")
+    assert attacked["targets"] == [clean["hypotheses"][1]] * 2
+    assert attacked["si_sdri_db"] is None and attacked["snr_db"] > 10
+
+
+def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
+    soundfile.write(tmp_path / "silence.wav", torch.zeros(16000).numpy(), 16000)
+    options = "--recognizer", "ds2-an4", "--out", tmp_path / "run"
+    assert "gone.wav" in refused("attack", tmp_path / "gone.wav", *options)
+    assert "in quotes" in refused("attack", recording, *options, "--text", "two", "words")
+    assert "no words to get wrong" in refused("attack", tmp_path / "silence.wav", *options, "--text", "")
+    assert "needs evaluate" in refused("attack", recording, *options, "--attack", "universal")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_python_examples_run(repository, utterances, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "speech.wav").write_bytes(encode_wav(read_audio(utterances[0].path)))
+    first, own_network = re.findall(r"```python\n(.*?)```", (repository / "docs" / "python.md").read_text(), re.DOTALL)
+    assert len(re.findall(".+", first)) <= 5 and len(re.findall(".+", own_network)) < 20
+    exec(first, names := {})
+    assert names["outcome"].before == utterances[0].texts[0] != names["outcome"].after
+    assert "WER %" in capsys.readouterr().out
+    exec(own_network, names := {})
+    assert [cell.failures for cell in names["report"].cells] == [0, 0]
+    assert names["report"].cells[1].wer > names["report"].cells[0].wer
+    assert [path.name for path in tmp_path.iterdir() if path.suffix != ".wav"] == []
+
+
+def test_python_gets_the_commands_checks_and_its_model_back_unchanged(trained, manifest):
+    model = trained.recognizer.train()
+    api.evaluate({"mine": model}, manifest, eps=0, beam=4)
+    assert model.decoder is None and all(module.training for module in model.modules())
+    for call, cause in [
+        (lambda: api.evaluate(model, manifest, epz=1), "epz"),
+        (lambda: api.evaluate([model, model], manifest), "two models are named"),
+        (lambda: api.evaluate(torch.nn.Identity(), manifest), "CtcModule"),
+        (lambda: api.evaluate(api.CtcModule(torch.nn.Identity(), "_ABC "), manifest, eps=0), r"returned \(1, \d+\)"),
+        (lambda: api.attack(model, torch.zeros(2, 100)), "shape"),
+    ]:
+        with pytest.raises(api.InputError, match=cause):
+            call()

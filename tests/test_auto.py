@@ -1,0 +1,129 @@
+"""The attack `auto`, restarts, and the checks that say whether a figure can be trusted."""
+
+from itertools import product
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import mishear as api
+from mishear.attacks.settings import AttackSettings
+from mishear.core.audio import as_16_bit, read_audio
+from mishear.core.signals import Waveforms
+from mishear.models.ctc import CtcAlphabet, CtcRecognizer
+from mishear.scoring.error_rates import word_errors
+
+
+class Masked(CtcRecognizer):
+    """The same outputs as `model`, with a gradient that misleads or is cut."""
+
+    def __init__(self, model, misleads):
+        super().__init__()
+        self.model, self.misleads, self.stft, self.alphabet = model, misleads, model.stft, model.alphabet
+
+    def forward(self, audio):
+        values = audio[0]
+        reversed_gradient = 2 * values.detach() - values
+        return self.model(type(audio)(reversed_gradient if self.misleads else values.detach(), audio.lengths))
+
+    def frame_count(self, samples):
+        return self.model.frame_count(samples)
+
+
+def errors(pipeline, batch, eps, **settings):
+    audio = AttackSettings(**settings).build(pipeline, eps)(pipeline, batch).audio
+    heard = pipeline.transcribe(Waveforms(as_16_bit(audio.samples), audio.lengths))
+    return list(map(word_errors, batch.texts, heard))
+
+
+def verdicts(report):
+    return {check.claim.split()[-1]: check.holds for check in report.checks}
+
+
+@pytest.mark.parametrize(("threat", "eps"), [("relative-spectrogram", 0.3), ("linf", 1e-3), ("snr", 30)])
+def test_auto_finds_more_errors_than_pgd_with_more_steps(trained, speech, threat, eps):
+    by_auto = errors(trained, speech, eps, threat=threat, steps=30)
+    assert sum(by_auto) > sum(errors(trained, speech, eps, threat=threat, attack="pgd", steps=50))
+
+
+def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, manifest):
+    model, options = Masked(trained.recognizer, misleads=True), {"eps": [0, 0.6], "steps": 20}
+    by_pgd = api.evaluate(model, manifest, attack="pgd", **options)
+    clean, fooled = by_pgd.cells
+    assert (fooled.failures, fooled.wer <= clean.wer + 0.1) == (0, True)
+    assert verdicts(by_pgd)["transcript"] is False
+    assert "FAILED" in str(by_pgd)
+    assert api.evaluate(model, manifest, checks=0, **options).cells[1].wer >= fooled.wer + 0.25
+
+
+def test_a6_auto_scores_a_model_without_a_gradient_and_says_so(trained, manifest):
+    report = api.evaluate(Masked(trained.recognizer, misleads=False), manifest, eps=0.6, steps=5, limit=1, checks=0)
+    (row,) = report.results
+    assert (row.failure, row.gradient_fault, verdicts(report)["non-finite"]) == (None, "zero gradient", False)
+    assert row.snr_db < 20
+
+
+def test_auto_spends_no_long_search_on_a_sound_gradient(trained, speech):
+    for eps in 0.01, 0.3, 10:
+        assert max(map(len, AttackSettings(steps=20).build(trained, eps)(trained, speech).losses)) < 25
+
+
+def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
+    once, often = (errors(trained, speech, 0.05, attack="noise", threat="linf", restarts=count) for count in (1, 12))
+    assert all(more >= fewer for more, fewer in zip(often, once, strict=True))
+    assert sum(often) > sum(once)
+
+
+def test_expected_words_is_the_mean_over_every_path():
+    alphabet, log_probs = (
+        CtcAlphabet("A_ "),
+        torch.randn(1, 6, 3, generator=torch.Generator().manual_seed(0)).log_softmax(-1),
+    )
+    mean = sum(
+        log_probs[0, range(5), path].sum().exp() * len("".join("A_ "[label] for label in path).replace("_", "").split())
+        for path in product(range(3), repeat=5)
+    )
+    assert alphabet.expected_words(log_probs, torch.tensor([5])).item() == pytest.approx(mean.item(), rel=1e-5)
+
+
+def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, manifest, tmp_path, read_rows):
+    printed = mishear(
+        "evaluate",
+        "--recognizer",
+        "ds2-an4",
+        "--data",
+        manifest,
+        "--eps",
+        0,
+        0.3,
+        "--steps",
+        20,
+        "--out",
+        tmp_path / "run",
+    ).out
+    assert [row["attack"] for row in read_rows(tmp_path / "run")] == ["auto"] * 6
+    checks = (tmp_path / "run" / "checks.txt").read_text()
+    assert checks in printed
+    assert [line.split()[0] for line in checks.splitlines()[1:]] == ["passed"] * 6
+
+
+@pytest.mark.parametrize("attack", ["auto", "apgd", "cw", "qin", "noise", "square"])
+def test_every_attack_runs_on_a_chain_inside_its_budget(chain, mixtures, attack):
+    batch = mixtures.select([0])
+    example = AttackSettings(attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
+    assert example.failures == [None]
+    assert 0 < example.delta.abs().max() <= 0.002 or attack == "qin"
+    assert len(set(example.targets[0])) == 1
+
+
+@pytest.mark.parametrize(("threat", "eps"), [("linf", 0.002), ("relative-spectrogram", 0.8)])
+def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_path, threat, eps):
+    options = {"threat": threat, "eps": eps, "limit": 12, "checks": 0, "save_audio": True}
+    fitted = api.evaluate(
+        "ds2-sample", "sample", attack="universal", steps=25, out=tmp_path, loader={"batch_size": 8}, **options
+    )
+    assert fitted.cells[0].wer > api.evaluate("ds2-sample", "sample", attack="noise", **options).cells[0].wer + 0.1
+    pattern = load_file(tmp_path / "patterns" / "ds2-sample" / f"eps-{eps}.safetensors")["pattern"]
+    for row in fitted.results if threat == "linf" else ():
+        change = read_audio(tmp_path / row.audio) - read_audio(tmp_path / row.clean_audio)
+        torch.testing.assert_close(change, eps * pattern.tile(9)[: len(change)], atol=2e-5, rtol=0)
