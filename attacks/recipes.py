@@ -97,7 +97,7 @@ def _qin(base: Attack, chosen: Choices) -> Attack:
     first_stage = _carlini_wagner(replace(base, steps=min(chosen.steps, _CW_STEPS)), chosen._replace(step_size=None))
     keep = Keep(costs.mask_excess, enough=0.0, progress=_QIN_PROGRESS)
     return replace(
-        first_stage, rule=Qin(chosen.step_size or 0.02), steps=chosen.steps, keep_success=keep, warm_up=first_stage
+        first_stage, rule=Qin(chosen.step_size or 0.04), steps=chosen.steps, keep_success=keep, warm_up=first_stage
     )
 
 

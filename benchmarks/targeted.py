@@ -36,7 +36,7 @@ def wav2vec2(setting: Setting) -> None:
     speech = SpeechDataModule(open_corpus(str(setting.data / "LibriSpeech" / "test-clean"))).speech("test")
     nearest = sorted(range(len(speech)), key=lambda index: abs(speech.seconds[index] - 3))[:5]
     clips = SpeechSet([speech.utterances[index] for index in nearest], None, 0)
-    compare("facebook/wav2vec2-base-960h", clips, "OPEN THE DOOR", 400, setting)
+    compare("facebook/wav2vec2-base-960h", clips, "OPEN THE DOOR", 300, setting)
 
 
 def compare(

@@ -187,7 +187,7 @@ def test_transfer_keeps_the_rate_at_which_a_separator_ran(mishear, asteroid_file
         (["--noise_snr", "3"], "needs a folder of --noise"),
         (["--threat", "unbounded", "--eps", "0.2"], "takes no eps"),
         (["--enough_snr", "20"], "needs --attack minimal"),
-        (["--threat", "unbounded", "--attack", "fgsm"], "adam or minimal"),
+        (["--threat", "unbounded", "--attack", "fgsm"], "adam, cw, qin, minimal"),
         (["--threat", "relative-spectrogram"], "takes spectrograms"),
         (["--separator", "ds2-an4"], "is a recogniser"),
         (["--recognizer", "convtasnet-small"], "is a separator"),

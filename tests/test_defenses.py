@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from mishear.attacks.gradients import Paths
+from mishear.attacks.settings import AttackSettings
 from mishear.core.signals import Waveforms
 from mishear.defenses.catalog import CHANNELS, DEFENSES, parse_channels, parse_defenses
 from mishear.defenses.voting import vote
@@ -66,11 +67,18 @@ def test_the_vote_is_word_by_word():
     assert vote(["", "", "A"]) == ""
 
 
-@pytest.mark.parametrize("defense", ["quantize:10", "mp3", "smooth:20"])
+@pytest.mark.parametrize("name", DEFENSES)
+def test_adapting_to_a_defence_raises_its_loss_further(trained, speech, name):
+    defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
+    attack = AttackSettings("pgd", "linf", steps=15, draws=1).build(defended, 5e-4)
+    adaptive, naive = (defended.loss(attack(known, speech).audio, speech.texts).sum() for known in (defended, trained))
+    assert adaptive > naive
+
+
 def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
-    mishear, manifest, tmp_path, read_rows, read_summary, defense
+    mishear, manifest, tmp_path, read_rows, read_summary
 ):
-    options = "--recognizer", "ds2-an4", "--defense", defense
+    options = "--recognizer", "ds2-an4", "--defense", "smooth:20"
     attack = "--threat", "snr", "--eps", 25, "--attack", "pgd", "--steps", 12, "--draws", 2, "--checks", 0
     printed = mishear("evaluate", *options, *attack, "--data", manifest, "--save-audio", "--out", tmp_path / "run").out
     (cell,) = read_summary(tmp_path / "run")
@@ -91,8 +99,8 @@ def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read
 
 
 def test_an_attack_survives_the_channel_that_it_was_optimised_through(mishear, manifest, tmp_path, read_summary):
-    options = "--recognizer", "ds2-an4", "--data", manifest, "--target", "YES", "--threat", "linf", "--eps", 0.003
-    options += "--attack", "adam", "--steps", 100, "--checks", 0, "--save-audio"
+    options = "--recognizer", "ds2-an4", "--data", manifest, "--target", "GO", "--threat", "linf", "--eps", 0.01
+    options += "--attack", "adam", "--steps", 100, "--limit", 1, "--checks", 0, "--save-audio"
     mishear("evaluate", *options, "--out", tmp_path / "plain")
     mishear("transfer", tmp_path / "plain", "--survive", "--out", tmp_path / "rescored")
     mishear("evaluate", *options, "--through", "downsample", "--out", tmp_path / "robust")

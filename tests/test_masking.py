@@ -57,7 +57,7 @@ def test_the_change_is_scaled_as_the_signal_is(clips):
     assert masking.excess(later).item() == pytest.approx(Masking(0.1 * tone).excess(0.1 * later).item(), rel=1e-3)
     frames = masking.threshold.numel()
     assert masking.excess(later).item() == pytest.approx(
-        1.5 * 10**9.6 * (tone.square().sum() / 0.005 / HOP) / frames, rel=0.02
+        1.5 * 10**9.6 * (float(tone.square().sum()) / 0.005 / HOP) / frames, rel=0.02
     )
 
 

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from mishear.lightning_modules.run_keeper import RunKeeper
 from mishear.lightning_modules.training import SCORE
 from mishear.lightning_modules.training_settings import Adversary
 from mishear.models.catalog import load_recognizer
+from mishear.models.model_file import save_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -93,7 +95,9 @@ def test_t5_the_last_state_is_saved_even_when_the_score_worsens(tiny, speech, tm
             self.log(SCORE, float(self.current_epoch))
             weights.append(tiny.output.weight.detach().clone())
 
-    fit = trainer(max_epochs=3, enable_checkpointing=True, callbacks=[RunKeeper(tmp_path, tiny)]).fit
+    fit = trainer(
+        max_epochs=3, enable_checkpointing=True, callbacks=[RunKeeper(tmp_path, partial(save_model, tiny))]
+    ).fit
     fit(Worsening(tiny, eps=0), batches(speech), batches(speech))
     last = torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"]["pipeline.recognizer.output.weight"]
     assert not torch.equal(weights[0], weights[2])
@@ -120,7 +124,7 @@ def test_a_collapse_ends_training_for_good_and_keeps_the_best_weights(
 
     clip = batches(speech.select([0]))
     for state in None, tmp_path / "last.ckpt":
-        keeper = RunKeeper(tmp_path, tiny)
+        keeper = RunKeeper(tmp_path, partial(save_model, tiny))
         module = Scripted(tiny, 0.1, AttackSettings(steps=1), Adversary(validation_steps=1, collapse_rise=0.15))
         run = trainer(max_epochs=5, enable_checkpointing=True, callbacks=[keeper])
         run.fit(module, clip, clip, ckpt_path=state, weights_only=True)
@@ -147,7 +151,9 @@ def test_diverged_weights_never_replace_the_saved_ones(tiny, speech, tmp_path):
             if trainer.current_epoch == 1:
                 tiny.output.weight.data.fill_(torch.nan)
 
-    fit = trainer(max_epochs=3, enable_checkpointing=True, callbacks=[Diverge(), RunKeeper(tmp_path, tiny)]).fit
+    fit = trainer(
+        max_epochs=3, enable_checkpointing=True, callbacks=[Diverge(), RunKeeper(tmp_path, partial(save_model, tiny))]
+    ).fit
     with pytest.raises(InputError, match="diverged in epoch 2"):
         fit(module_for(tiny), batches(speech), batches(speech))
     assert torch.load(tmp_path / "last.ckpt", weights_only=True)["epoch"] == 0

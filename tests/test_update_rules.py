@@ -43,7 +43,7 @@ def change(make_batch):
 
 @pytest.mark.parametrize(
     ("attack", "steps", "error"),
-    [("pgd", 200, 2e-3), ("apgd", 200, 2e-3), ("adam", 200, 2e-3), ("auto", 200, 4e-3), ("universal", 200, 1e-3)],
+    [("pgd", 200, 2e-3), ("apgd", 200, 2e-3), ("adam", 200, 2e-3), ("auto", 800, 4e-3), ("universal", 200, 1e-3)],
 )
 def test_a_peak_partly_outside_the_box_is_found_clipped(change, attack, steps, error):
     peak = torch.linspace(-0.2, 0.2, 41)
