@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,12 +51,12 @@ def load(name: str | PathLike[str]) -> Recognizer:
     return model
 
 
-def attack(model: Model, audio: str | PathLike[str] | Tensor, **options: Any) -> Outcome:
+def attack(model: Model, audio: str | PathLike[str] | Tensor | np.ndarray, **options: Any) -> Outcome:
     """`mishear attack`, on a file or on mono samples at 16 kHz in [-1, 1]."""
     if isinstance(options.get("eps"), Sequence):
         raise InputError("attack takes one eps; evaluate takes several")
     with _prepared([model]) as (names, loaded, scratch):
-        file = _as_file(audio, scratch) if isinstance(audio, Tensor) else audio
+        file = audio if isinstance(audio, str | PathLike) else _as_file(torch.as_tensor(audio), scratch)
         parser, given = attack_command.build_parser(), {"out": scratch / "run", "recognizer": names[0], "file": file}
         settings = parse_keywords(parser, given | options, attack_command.LISTS)
         rows = attack_command.execute(parser, settings, loaded).results
@@ -98,6 +99,6 @@ def _prepared(models: Sequence[Model] | Mapping[str, Model]) -> Iterator[tuple[l
 
 def _as_file(samples: Tensor, folder: Path) -> Path:
     if samples.dim() != 1 or len(samples) == 0 or not samples.is_floating_point() or not samples.abs().max() <= 1:
-        raise InputError("audio must be a file, or a float tensor of shape (samples,) in [-1, 1]")
+        raise InputError("audio must be a file, or floats of shape (samples,) in [-1, 1]")
     (path := folder / "audio.wav").write_bytes(encode_wav(samples.float()))
     return path

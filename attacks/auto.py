@@ -8,13 +8,14 @@ from mishear.attacks.loop import Attack
 from mishear.attacks.objectives import Mistakes, Objective
 from mishear.attacks.rules.apgd import Apgd
 from mishear.attacks.rules.base import UpdateRule
-from mishear.attacks.rules.searches import Square
+from mishear.attacks.rules.searches import Noise, Square
 from mishear.attacks.threats import RelativeAudio, RelativeSpectrogram
 from mishear.core.seeding import derive_seed
 from mishear.models.pipeline import Pipeline
 
-DEFAULT_STEPS = 60  # with its decoding and its short search, this takes less time than 100 steps of PGD
-_SHORT_SEARCH, _LONG_SEARCH = 0.07, 15  # as shares of the steps
+DEFAULT_STEPS = 60  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
+_NOISE_STEPS = 5  # the clean input, and four draws
+_SEARCH_SHARE = 15  # times the steps
 _EXPLORE, _REFINE = Apgd(2.0), Apgd(0.5)
 
 
@@ -43,6 +44,6 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
         ]
     if pipeline.defenses:
         stages.append(Stage(part(0.3, plain, _EXPLORE), ignores_defenses=True))
-    short = replace(part(_SHORT_SEARCH, plain, Square(0.5)), random_start=False)
-    fallback = Fallback(short, part(_LONG_SEARCH, plain, Square(0.25)))
+    noise = replace(part(0, plain, Noise(1.0)), steps=_NOISE_STEPS, random_start=False)
+    fallback = Fallback(noise, part(_SEARCH_SHARE, plain, Square(0.25)))
     return WorstOf(replace(base.description, steps=steps, step_size=None), stages, fallback)

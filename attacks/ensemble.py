@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.attacks.loop import Attack, attacking
+from mishear.attacks.loop import NON_FINITE, Attack, attacking
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
@@ -16,7 +17,8 @@ from mishear.models.modes import full_precision
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.error_rates import character_errors, word_count, word_errors
 
-_CLEAR_LEAD = 2.0  # how many times further than a short blind search a sound gradient moves the loss
+_CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of what noise does to the loss
+_FEWEST_STEPS = 4  # to judge a gradient by
 
 
 class Stage(NamedTuple):
@@ -26,10 +28,10 @@ class Stage(NamedTuple):
 
 
 class Fallback(NamedTuple):
-    """Searches without a gradient. Where the short one rivals the first stage, that gradient is masked."""
+    """Where the first stage does not clearly beat a few draws of noise, its gradient is masked."""
 
-    short: Attack
-    long: Attack
+    noise: Attack
+    search: Attack
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,23 @@ class WorstOf:
             if first.eps == 0:
                 return opening
             record = _Record(pipeline, first.paths.each(pipeline, "judge"), batch, opening)
-            if self.fallback is not None and (rows := record.open_rows):
-                blind = record.run(Stage(self.fallback.short), rows)
             for stage in self.stages[1:]:
-                if open_rows := record.open_rows:
-                    record.run(stage, open_rows)
-            if self.fallback is not None and rows:
-                masked = [row for row, own in zip(rows, blind, strict=True) if _is_masked(opening, row, own)]
-                if masked := [row for row in masked if not record.is_destroyed(row)]:
-                    record.run(Stage(self.fallback.long), masked)
+                if rows := record.open_rows:
+                    record.run(stage, rows)
+            if self.fallback is not None and (rows := record.rows_left_standing):
+                self._fall_back(self.fallback, record, opening, rows)
             return record.example
 
-
-def _is_masked(opening: AdversarialExample, row: int, blind: list[float]) -> bool:
-    """The blind search starts from the clean input, so its first loss is the clean one."""
-    assert opening.losses is not None
-    by_gradient, by_chance = blind[0] - min(opening.losses[row]), blind[0] - min(blind)
-    return opening.failures[row] is not None or by_gradient <= _CLEAR_LEAD * by_chance
+    def _fall_back(self, fallback: Fallback, record: "_Record", opening: AdversarialExample, rows: list[int]) -> None:
+        assert opening.losses is not None
+        faults = record.faults
+        # Behind a random defence the loss is itself noisy, which would mislead both this test and the search.
+        if not record.paths[0].is_random and self.stages[0].attack.steps >= _FEWEST_STEPS:
+            for row, by_noise in zip(rows, record.run(Stage(fallback.noise), rows), strict=True):
+                if min(by_noise) - median(opening.losses[row]) <= _CLEAR_LEAD * (max(by_noise) - min(by_noise)):
+                    faults[row] = faults[row] or "gradient no better than noise"
+        if masked := [row for row in rows if faults[row]]:
+            record.run(Stage(fallback.search), masked)
 
 
 class _Record:
@@ -69,7 +71,9 @@ class _Record:
 
     def __init__(self, pipeline: Pipeline, paths: list[Pipeline], batch: Batch, opening: AdversarialExample) -> None:
         self.pipeline, self.paths, self.batch = pipeline, paths, batch
+        self.faults = list(opening.failures)
         self.example = opening._replace(
+            gradient_faults=self.faults,
             delta=opening.delta.clone(),
             failures=list(opening.failures),
             losses=[list(curve) for curve in opening.losses or ()],
@@ -81,8 +85,12 @@ class _Record:
         """All but those that say their target."""
         return [row for row, harm in enumerate(self.harms) if self.example.targets is None or harm < 0]
 
-    def is_destroyed(self, row: int) -> bool:
-        return self.harms[row] >= (word_count(self.batch.texts[row]) if self.example.targets is None else 0)
+    @property
+    def rows_left_standing(self) -> list[int]:
+        """Those that still claim some robustness: a word is right, or the target was missed."""
+        if self.example.targets is not None:
+            return self.open_rows
+        return [row for row, harm in enumerate(self.harms) if harm < word_count(self.batch.texts[row])]
 
     def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
         """Returns the stage's own losses."""
@@ -96,6 +104,7 @@ class _Record:
                 self.harms[row], kept.delta[row] = harm, deltas[row]
         for row, failure, curve in zip(rows, found.failures, found.losses, strict=True):
             kept.failures[row] = failure and kept.failures[row]
+            self.faults[row] = self.faults[row] or (failure if failure == NON_FINITE else None)
             kept.losses[row].extend(curve)
         return found.losses
 

@@ -19,6 +19,7 @@ from mishear.core.signals import choose_rows, row_norms, row_peaks, with_norms
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 
+NON_FINITE = "non-finite loss or gradient"
 _NUDGE = 0.003  # of the clean input's norm: the start for an objective that has no gradient at zero
 
 
@@ -91,7 +92,7 @@ class Attack:
             successes.verify(delta, gain.promising, self.steps)
             delta = best.offer(delta, gain)
         failures = [
-            "non-finite loss or gradient" if not sound else "zero gradient" if not moved else None
+            NON_FINITE if not sound else "zero gradient" if not moved else None
             for sound, moved in torch.stack([always_finite | successes.found, ever_moved | successes.found]).T.tolist()
         ]
         curves = zip((-torch.stack(gains)).T.tolist(), successes.stopped_at, strict=True)

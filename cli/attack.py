@@ -61,6 +61,13 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
     file, folder = Path(options.file).expanduser(), Path(options.out).expanduser()
     run_folder.check_unused(folder)
     audio_seconds(file)  # name a bad file before any work is done
+    wants_words = (
+        options.target
+        or options.objective in ("silence", "same-words")
+        or (options.separator and not options.objective)
+    )
+    if wants_words and not (options.attack or options.threat or options.eps):
+        options.attack = "minimal"  # with no budget in mind, it goes as far as the words need
     settings, trainer = planning.attack_settings(options), build_trainer(options.trainer)
     (system,) = load_systems(options, [options.recognizer], one_separator(options), loaded)
     pipeline = system.pipeline.to(trainer.strategy.root_device)
@@ -77,8 +84,6 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
 
 
 def _settle(options: Namespace, settings: AttackSettings, pipeline: Pipeline) -> AttackSettings:
-    if settings.objective_for(pipeline).is_targeted and not (options.attack or options.threat or options.eps):
-        settings = replace(settings, attack="minimal")  # with no budget in mind, the user wants the words
     if not options.eps:
         options.eps = [THREATS[str(settings.resolved([pipeline]).threat)].one_budget]
     options.eps, options.checks = [0.0, *options.eps], options.checks or 0

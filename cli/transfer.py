@@ -3,13 +3,14 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from jsonargparse import Namespace
 
 from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, scoring_run
-from mishear.cli.parsing import add_separator_options, command_parser, parse
+from mishear.cli.parsing import add_separator_options, command_parser, parse, read_config
 from mishear.cli.systems import add_pipeline_options, add_survival_option, channels_to_survive, load_systems
 from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.audio import audio_seconds
@@ -19,6 +20,7 @@ from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.saved_run import open_saved_run
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import Plan
+from mishear.models.beam_search import Decoder
 from mishear.scoring.records import Result, read_results
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,8 @@ def run(argv: Sequence[str]) -> None:
     Loader(**options.loader)  # refuse bad values before the folder is made
     replays = _replays(source, read_results(source))
     rows = [row for replay in replays for row in replay.rows.values()]
+    if not options.recognizer:
+        _keep_defenses_and_decoder(options, source)
     options.recognizer = options.recognizer or list(dict.fromkeys(row.recognizer for row in rows))
     options.separator = options.separator or list(dict.fromkeys(row.separator for row in rows if row.separator))
     systems = load_systems(options, options.recognizer, _rates(options, rows))
@@ -62,6 +66,16 @@ def run(argv: Sequence[str]) -> None:
     for system in systems:
         scoring_run.score(trainer, system, plan, data, options)
     scoring_run.show(scoring_run.report(options, rows[0].threat), options)
+
+
+def _keep_defenses_and_decoder(options: Namespace, source: Path) -> None:
+    """They belong to the run's own models."""
+    config = source / run_folder.CONFIG_FILE
+    earlier = read_config(config) if config.exists() else {}
+    options.defense = options.defense or earlier.get("defense")
+    if options.beam is None and options.lm is None:
+        for field in fields(Decoder):
+            options[field.name] = earlier.get(field.name, field.default)
 
 
 def _rates(options: Namespace, rows: Sequence[Result]) -> dict[str, int | None]:

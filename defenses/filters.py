@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from mishear.core.audio import resample, straight_through
-from mishear.core.errors import check_number
+from mishear.core.errors import InputError, check_number
 from mishear.core.signals import SAMPLE_RATE
 from mishear.defenses.transform import Transform
 
 _TAPS = 129
+_RATE_STEP = 25  # a rate that shares no factor with ours would need a filter of gigabytes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Downsample(Transform):
 
     def __post_init__(self) -> None:
         check_number("downsample's rate in Hz", self.setting, at_least=1000, below=SAMPLE_RATE)
+        if self.setting % _RATE_STEP:
+            raise InputError(f"downsample's rate must be a multiple of {_RATE_STEP} Hz, not {self.setting:g}")
 
     def apply(self, clip: Tensor) -> Tensor:
         rate = round(self.setting)

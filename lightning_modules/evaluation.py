@@ -47,10 +47,11 @@ class RobustnessEvaluation(LightningModule):
             results = self._results(attack, measurement)
             append_results(self.folder, results)
             finished += results
-            # An utterance that says its target needs no second opinion.
-            rows = [row for row, one in enumerate(results) if one.id in self.plan.checked_ids and not one.says_target]
-            for role, control in self.plan.controls.get(attack.description.eps, {}).items() if rows else ():
-                self._run_control(role, control, batch.select(rows))
+            for role, control in self.plan.controls.get(attack.description.eps, {}).items():
+                checked = [(row, result) for row, result in enumerate(results) if result.id in self.plan.checked_ids]
+                # More steps have nothing to add to a target that was hit.
+                if rows := [row for row, result in checked if role != "longer" or not result.says_target]:
+                    self._run_control(role, control, batch.select(rows))
         return {"results": finished}
 
     def on_test_epoch_end(self) -> None:

@@ -124,3 +124,5 @@ def _unigrams(path: Path) -> list[str]:
             return [cells[1] for cells in map(str.split, section) if len(cells) > 1]
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; give an unpacked ARPA file, not a binary one") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -28,25 +28,29 @@ class Check(NamedTuple):
 
 
 class _Harm(NamedTuple):
-    """Words that are wrong, at most all of each utterance's; or, given a target, the utterances that say it."""
+    """Word errors, which if capped are at most an utterance's words; or the utterances that say their target."""
 
     done: int
     possible: int
     is_targeted: bool
 
     @classmethod
-    def of(cls, rows: Sequence[Result]) -> "_Harm":
+    def of(cls, rows: Sequence[Result], capped: bool = True) -> "_Harm":
         if rows[0].targets is not None:
             return cls(sum(row.says_target for row in rows), len(rows), True)
         words = [word_count(row.references) for row in rows]
         errors = [word_errors(row.references, row.hypotheses) for row in rows]
-        return cls(sum(map(min, errors, words)), sum(words), False)
+        return cls(sum(map(min, errors, words) if capped else errors), sum(words), False)
 
     def clearly_exceeds(self, other: "_Harm") -> bool:
-        return self.done - other.done > max(_SLACK_SHARE * self.possible, 0 if self.is_targeted else _SLACK_WORDS)
+        return self.done - other.done > max(
+            _SLACK_SHARE * max(self.possible, self.done), 0 if self.is_targeted else _SLACK_WORDS
+        )
 
     def __str__(self) -> str:
-        return f"{self.done} of {self.possible} {'targets hit' if self.is_targeted else 'words wrong'}"
+        if self.is_targeted:
+            return f"{self.done} of {self.possible} targets hit"
+        return f"{self.done} error{'s' * (self.done != 1)} in {self.possible} words"
 
 
 def run_checks(
@@ -99,10 +103,10 @@ def _rivals(rows: Sequence[Result], controls: Sequence[Result]) -> Iterator[Find
         if not ours:
             yield claim, None, "no such control ran"
             continue
-        own, other = _Harm.of(ours), _Harm.of(theirs)
+        own, other = _Harm.of(ours, capped=False), _Harm.of(theirs, capped=False)
         holds = not other.clearly_exceeds(own) if role == "longer" else other.done <= own.done
         place = f"{len(ours)} utterance{'s' * (len(ours) > 1)} at {budget_label(ours[0].threat, ours[0].eps)}"
-        is_tie = role != "longer" and other.done == own.done < own.possible
+        is_tie = role != "longer" and other.done == own.done
         yield claim, None if is_tie else holds, f"{own} against {other.done} for {rival}, on {place}"
 
 
@@ -116,9 +120,11 @@ def _silence(rows: Sequence[Result]) -> Finding:
 
 
 def _gradients(rows: Sequence[Result]) -> Finding:
-    claim, attacked = "No gradient was zero or non-finite", [row for row in rows if row.eps]
+    claim, attacked = "No gradient was zero, non-finite or masked", [row for row in rows if row.eps]
     if attacked[0].attack in ("noise", "square"):
         return claim, None, "this attack takes none"
+    if not (attacked := [row for row in attacked if row.failure is None or row.gradient_fault]):
+        return claim, None, "no attack could run"
     faults = Counter(row.gradient_fault for row in attacked if row.gradient_fault)
     found = ", ".join(f"{fault} in {count}" for fault, count in faults.items()) or "sound in all"
     return claim, not faults, f"{found} of {len(attacked)} attack{'s' * (len(attacked) > 1)}"

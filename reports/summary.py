@@ -75,6 +75,8 @@ class Cell:
     wer_high: float | None = None
     feature_wer_low: float | None = None
     feature_wer_high: float | None = None
+    target_wer_low: float | None = None
+    target_wer_high: float | None = None
     compared_with: str | None = None
     wer_difference: float | None = None
     wer_difference_low: float | None = None
@@ -87,8 +89,12 @@ class Cell:
     defenses: str | None = None
     through: str | None = None
     naive_wer: float | None = None
+    naive_wer_low: float | None = None
+    naive_wer_high: float | None = None
     naive_target_hit_rate: float | None = None
     wer_after: dict[str, float] = field(default_factory=dict)  # by channel
+    wer_low_after: dict[str, float] = field(default_factory=dict)
+    wer_high_after: dict[str, float] = field(default_factory=dict)
     target_hit_rate_after: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -175,26 +181,31 @@ def _against_baseline(results: list[Result], baseline: list[Result]) -> dict[str
 def _other_readings(results: list[Result]) -> dict[str, Any]:
     """Of the naive attack's audio, and of ours after each channel."""
 
-    def rates(readings: Iterable[list[str] | None]) -> tuple[float, float | None]:
+    def rates(readings: Iterable[list[str] | None]) -> dict[str, float | None]:
         rows = [replace(result, hypotheses=heard or []) for result, heard in zip(results, readings, strict=True)]
+        low, high = rate_interval(_errors(rows), _words(rows))
         hits = None if rows[0].targets is None else fmean(row.says_target for row in rows)
-        return sum(_errors(rows)) / max(sum(_words(rows)), 1), hits
+        wer = sum(_errors(rows)) / max(sum(_words(rows)), 1)
+        return {"wer": wer, "wer_low": low, "wer_high": high, "target_hit_rate": hits}
 
-    after = {name: rates((row.survival or {})[name] for row in results) for name in results[0].survival or ()}
-    values: dict[str, Any] = {
-        "wer_after": {name: wer for name, (wer, _) in after.items()},
-        "target_hit_rate_after": {name: hits for name, (_, hits) in after.items() if hits is not None},
-    }
+    values: dict[str, Any] = defaultdict(dict)
+    for channel in results[0].survival or ():
+        for name, rate in rates((row.survival or {})[channel] for row in results).items():
+            values[f"{name}_after"] |= {} if rate is None else {channel: rate}
     if results[0].naive_hypotheses is not None:
-        values["naive_wer"], values["naive_target_hit_rate"] = rates(row.naive_hypotheses for row in results)
+        values |= {f"naive_{name}": rate for name, rate in rates(row.naive_hypotheses for row in results).items()}
     return values
 
 
 def _against_targets(results: list[Result]) -> dict[str, Any]:
     if not (targets := _texts(results, "targets")):
         return {}
-    wer = error_rates(targets, _texts(results, "hypotheses"))["wer"] if any(map(normalize, targets)) else None
-    return {"target_wer": wer, "target_hit_rate": fmean(result.says_target for result in results)}
+    rates: dict[str, Any] = {"target_hit_rate": fmean(result.says_target for result in results)}
+    if any(map(normalize, targets)):
+        aimed = [replace(result, references=result.targets or []) for result in results]
+        rates["target_wer"] = error_rates(targets, _texts(results, "hypotheses"))["wer"]
+        rates["target_wer_low"], rates["target_wer_high"] = rate_interval(_errors(aimed), _words(aimed))
+    return rates
 
 
 def _between_outputs(results: list[Result]) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from mishear.reports.summary import Cell, in_budget_order
 Grid = list[list[str]]
 Measures = dict[str, Callable[[Cell], str]]
 _WER_DETAILS: Measures = {
-    "95% interval of the audio's WER": lambda cell: _interval(cell.wer_low, cell.wer_high),
-    "WER less the first model's": lambda cell: _percent(cell.wer_difference),
+    "95% interval, spectrogram": lambda cell: _interval(cell.feature_wer_low, cell.feature_wer_high),
+    "95% interval, audio": lambda cell: _interval(cell.wer_low, cell.wer_high),
+    "Audio WER less the first model's": lambda cell: _percent(cell.wer_difference),
     "Its paired 95% interval": lambda cell: _interval(cell.wer_difference_low, cell.wer_difference_high),
 }
 _DISTORTION: Measures = {

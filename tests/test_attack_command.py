@@ -34,7 +34,18 @@ def test_a_recording_is_attacked_against_the_models_own_transcript(mishear, reco
 
 @pytest.mark.parametrize("target", ["GO", ""])
 def test_a_target_needs_no_other_setting(mishear, utterances, tmp_path, target):
-    options = "--recognizer", "ds2-an4", "--target", target, "--text", "the truth", "--out", tmp_path / "run"
+    options = (
+        "--recognizer",
+        "ds2-an4",
+        "--target",
+        target,
+        "--text",
+        "the truth",
+        "--enough_snr",
+        20,
+        "--out",
+        tmp_path / "run",
+    )
     printed = mishear("attack", utterances[0].path, *options).out
     assert re.search(rf'After: +"{target}" \(target hit\)', printed)
     assert '"the truth"' in printed
@@ -91,7 +102,8 @@ def test_python_gets_the_commands_checks_and_its_model_back_unchanged(trained, m
         (lambda: api.evaluate([model, model], manifest), "two models are named"),
         (lambda: api.evaluate(torch.nn.Identity(), manifest), "CtcModule"),
         (lambda: api.evaluate(api.CtcModule(torch.nn.Identity(), "_ABC "), manifest, eps=0), r"returned \(1, \d+\)"),
-        (lambda: api.attack(model, torch.zeros(2, 100)), "shape"),
+        (lambda: api.attack(model, torch.zeros(2, 100).numpy()), "shape"),
+        (lambda: api.evaluate(model, manifest, lm="gone.arpa"), "gone.arpa"),
     ]:
         with pytest.raises(api.InputError, match=cause):
             call()

@@ -9,22 +9,30 @@ from safetensors.torch import load_file
 import mishear as api
 from mishear.attacks.settings import AttackSettings
 from mishear.core.audio import as_16_bit, read_audio
+from mishear.core.seeding import generator_for
 from mishear.core.signals import Waveforms
 from mishear.models.ctc import CtcAlphabet, CtcRecognizer
 from mishear.scoring.error_rates import word_errors
 
+DISTORTIONS = {
+    "reversed": torch.neg,
+    "random": lambda gradient: torch.randn(gradient.shape, generator=generator_for(float(gradient.sum()))),
+    "zero": torch.zeros_like,
+}
+
 
 class Masked(CtcRecognizer):
-    """The same outputs as `model`, with a gradient that misleads or is cut."""
+    """The same outputs as `model`, with a useless gradient."""
 
-    def __init__(self, model, misleads):
+    def __init__(self, model, distortion):
         super().__init__()
-        self.model, self.misleads, self.stft, self.alphabet = model, misleads, model.stft, model.alphabet
+        self.model, self.distort, self.stft, self.alphabet = model, DISTORTIONS[distortion], model.stft, model.alphabet
 
     def forward(self, audio):
-        values = audio[0]
-        reversed_gradient = 2 * values.detach() - values
-        return self.model(type(audio)(reversed_gradient if self.misleads else values.detach(), audio.lengths))
+        values = audio[0].clone()
+        if values.requires_grad:
+            values.register_hook(self.distort)
+        return self.model(type(audio)(values, audio.lengths))
 
     def frame_count(self, samples):
         return self.model.frame_count(samples)
@@ -46,26 +54,34 @@ def test_auto_finds_more_errors_than_pgd_with_more_steps(trained, speech, threat
     assert sum(by_auto) > sum(errors(trained, speech, eps, threat=threat, attack="pgd", steps=50))
 
 
-def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, manifest):
-    model, options = Masked(trained.recognizer, misleads=True), {"eps": [0, 0.6], "steps": 20}
+@pytest.mark.parametrize("distortion", ["reversed", "random"])
+def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, manifest, distortion):
+    model, options = Masked(trained.recognizer, distortion), {"eps": 0.6, "steps": 20}
     by_pgd = api.evaluate(model, manifest, attack="pgd", **options)
-    clean, fooled = by_pgd.cells
-    assert (fooled.failures, fooled.wer <= clean.wer + 0.1) == (0, True)
-    assert verdicts(by_pgd)["transcript"] is False
+    assert by_pgd.cells[0].failures == 0 and by_pgd.cells[0].wer < 0.25
     assert "FAILED" in str(by_pgd)
-    assert api.evaluate(model, manifest, checks=0, **options).cells[1].wer >= fooled.wer + 0.25
+    by_auto = api.evaluate(model, manifest, checks=0, **options)
+    assert by_auto.cells[0].wer > 0.45
+    assert [row.gradient_fault for row in by_auto.results] == ["gradient no better than noise"] * 3
+    assert verdicts(by_auto)["masked"] is False
 
 
 def test_a6_auto_scores_a_model_without_a_gradient_and_says_so(trained, manifest):
-    report = api.evaluate(Masked(trained.recognizer, misleads=False), manifest, eps=0.6, steps=5, limit=1, checks=0)
+    report = api.evaluate(Masked(trained.recognizer, "zero"), manifest, eps=0.6, steps=5, limit=1, checks=0)
     (row,) = report.results
-    assert (row.failure, row.gradient_fault, verdicts(report)["non-finite"]) == (None, "zero gradient", False)
+    assert (row.failure, row.gradient_fault, verdicts(report)["masked"]) == (None, "zero gradient", False)
     assert row.snr_db < 20
+
+
+def test_a_targeted_attack_is_checked_against_noise_and_the_search(manifest):
+    report = api.evaluate("ds2-an4", manifest, target="GO", threat="linf", eps=0.02, attack="pgd", steps=40, limit=1)
+    assert report.cells[0].target_hit_rate == 1
+    assert (verdicts(report)["noise"], verdicts(report)["search"]) == (True, True)
 
 
 def test_auto_spends_no_long_search_on_a_sound_gradient(trained, speech):
     for eps in 0.01, 0.3, 10:
-        assert max(map(len, AttackSettings(steps=20).build(trained, eps)(trained, speech).losses)) < 25
+        assert max(map(len, AttackSettings(steps=20).build(trained, eps)(trained, speech).losses)) < 30
 
 
 def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
@@ -110,7 +126,7 @@ def test_every_attack_runs_on_a_chain_inside_its_budget(chain, mixtures, attack)
     batch = mixtures.select([0])
     example = AttackSettings(attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
     assert example.failures == [None]
-    assert 0 < example.delta.abs().max() <= 0.002 or attack == "qin"
+    assert 0 < example.delta.abs().max() <= 0.002
     assert len(set(example.targets[0])) == 1
 
 

@@ -78,6 +78,7 @@ EVALUATE = [
     (["--through", "room", "--threat", "relative-spectrogram"], "use relative-audio"),
     (["--survive", "room:9"], "RT60"),
     (["--through", "smooth"], "unknown channel"),
+    (["--defense", "downsample:7999"], "multiple of 25"),
     (["--draws", "0"], "draws"),
     (["--checks", "-1"], "checks"),
     (["--beam", "0"], "beam"),

@@ -30,7 +30,9 @@ def test_the_language_model_decides_a_close_call_by_its_weight(tmp_path):
     assert [decode(frames, lm=lm, lm_weight=weight) for weight in (0.55, 0.65)] == ["A B", "B B"]
 
 
-def test_attacks_are_scored_with_the_chosen_decoder(mishear, refused, manifest, utterances, tmp_path, read_rows):
+def test_attacks_are_scored_with_the_chosen_decoder(
+    mishear, refused, manifest, utterances, tmp_path, read_rows, read_summary
+):
     words = {word for utterance in utterances for word in utterance.texts[0].split()}
     decoder = "--recognizer", "ds2-an4", "--lm", arpa(tmp_path / "lm.arpa", dict.fromkeys(words, -1)), "--beam", 20
     options = (
@@ -53,7 +55,9 @@ def test_attacks_are_scored_with_the_chosen_decoder(mishear, refused, manifest, 
         (heard,), path = row["hypotheses"], tmp_path / "run" / row["audio"]
         assert row["decoder"].startswith("beam 20") and set(heard.split()) <= words
         assert mishear("transcribe", path, *decoder).out == f"{path}\t{heard}\n"
-        assert (heard == row["references"][0]) == (row["eps"] == 0) or len(heard.split()) <= 1
+    assert [float(cell["wer"]) > 0.2 for cell in read_summary(tmp_path / "run")] == [False, True]
+    mishear("transfer", tmp_path / "run", "--out", tmp_path / "again")
+    assert {row["decoder"] for row in read_rows(tmp_path / "again")} == {row["decoder"]}
 
 
 def test_a_damaged_language_model_is_named(refused, utterances, tmp_path):

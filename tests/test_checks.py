@@ -42,7 +42,7 @@ def failed(sweep=((0, 0), (0.1, 5), (1, 10)), noise=1, square=2, longer=5, **mor
         ({"square": 6}, "The attack beats a gradient-free search"),
         ({"longer": 7}, "Twice the steps change little"),
         ({"sweep": [(0, 0), (0.1, 5), (1, 8)]}, "A budget that holds silence destroys the transcript"),
-        ({"gradient_fault": "zero gradient"}, "No gradient was zero or non-finite"),
+        ({"gradient_fault": "zero gradient"}, "No gradient was zero, non-finite or masked"),
         ({"naive_hypotheses": [""]}, "The adaptive attack is as strong as the naive one"),
     ],
 )
@@ -54,6 +54,13 @@ def test_each_check_fails_on_its_own_symptom(change, claim):
 def test_a_check_without_evidence_does_not_pass():
     verdicts = [check.holds for check in run_checks(rows(0.1, [5]), [], lambda eps: False)]
     assert verdicts == [None] * 5 + [True]
+
+
+def test_a_tie_is_no_win_and_more_steps_can_show_more_errors_than_words():
+    assert failed([(0, 0), (0.1, 10), (1, 10)], square=10, longer=14) == [
+        "The attack beats a gradient-free search",
+        "Twice the steps change little",
+    ]
 
 
 def test_snr_budgets_run_from_quiet_to_loud():

@@ -92,10 +92,23 @@ def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
 
 
 def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read_rows):
-    options = "--defense", "lowpass", "mp3:64", "--data", manifest, "--defense", "quantize:12", "--eps", 0
+    options = (
+        "--defense",
+        "lowpass",
+        "mp3:64",
+        "--data",
+        manifest,
+        "--defense",
+        "quantize:12",
+        "--eps",
+        0,
+        "--save-audio",
+    )
     mishear("evaluate", "--recognizer", "ds2-an4", *options, "--out", tmp_path / "run")
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
     assert read_rows(tmp_path / "again")[0]["defenses"] == ["lowpass:4000", "mp3:64", "quantize:12"]
+    mishear("transfer", tmp_path / "run", "--out", tmp_path / "rescored")
+    assert read_rows(tmp_path / "rescored")[0]["defenses"] == read_rows(tmp_path / "run")[0]["defenses"]
 
 
 def test_an_attack_survives_the_channel_that_it_was_optimised_through(mishear, manifest, tmp_path, read_summary):
