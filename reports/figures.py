@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mishear.reports.cell import Cell, in_budget_order
 from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure, waveform_figure
 from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
-from mishear.reports.summary import Cell, in_budget_order
 from mishear.reports.table import describe
 from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.records import Result

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mishear.reports.cell import Cell
 from mishear.reports.checks import Check, format_checks, run_checks
 from mishear.reports.figures import draw_figures
-from mishear.reports.summary import Cell, summarize, write_summary
+from mishear.reports.summary import summarize, write_summary
 from mishear.reports.table import format_table
 from mishear.scoring.records import CONTROLS_FILE, Result, read_results
 

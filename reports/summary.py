@@ -4,16 +4,16 @@ import csv
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from mishear.core.text import normalize
-from mishear.scoring.budgets import budget_label, severity
+from mishear.reports.cell import Cell
 from mishear.scoring.error_rates import error_rates, word_count, word_errors
 from mishear.scoring.intervals import rate_interval
-from mishear.scoring.records import Result, model_name, system_name
+from mishear.scoring.records import Result
 
 SUMMARY_FILE = "summary.csv"
 _SETTINGS = [
@@ -32,80 +32,6 @@ _SETTINGS = [
 _MEANS = ["snr_db", "peak_db", "above_mask", "mask_excess", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"]
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One model at one budget. Rates are fractions, over the utterances whose attack did not fail."""
-
-    recognizer: str
-    attack: str
-    threat: str
-    eps: float
-    steps: int
-    step_size: float | None
-    target: str | None
-    utterances: int
-    failures: int
-    lost_in_rounding: int
-    wer: float | None = None
-    cer: float | None = None
-    feature_wer: float | None = None
-    feature_cer: float | None = None
-    target_wer: float | None = None
-    target_hit_rate: float | None = None
-    snr_db: float | None = None
-    objective: str | None = None
-    separator: str | None = None
-    made_against: str | None = None
-    mer: float | None = None
-    wil: float | None = None
-    wip: float | None = None
-    hits: int | None = None
-    substitutions: int | None = None
-    deletions: int | None = None
-    insertions: int | None = None
-    cer_between_outputs: float | None = None
-    si_sdr_db: float | None = None
-    si_sdri_db: float | None = None
-    ds_db: float | None = None
-    dsa_db: float | None = None
-    steps_taken: float | None = None
-    seconds: float | None = None
-    unchanged: int = 0
-    wer_low: float | None = None
-    wer_high: float | None = None
-    feature_wer_low: float | None = None
-    feature_wer_high: float | None = None
-    target_wer_low: float | None = None
-    target_wer_high: float | None = None
-    compared_with: str | None = None
-    wer_difference: float | None = None
-    wer_difference_low: float | None = None
-    wer_difference_high: float | None = None
-    peak_db: float | None = None
-    above_mask: float | None = None
-    mask_excess: float | None = None
-    restarts: int = 1
-    decoder: str | None = None
-    defenses: str | None = None
-    through: str | None = None
-    naive_wer: float | None = None
-    naive_wer_low: float | None = None
-    naive_wer_high: float | None = None
-    naive_target_hit_rate: float | None = None
-    wer_after: dict[str, float] = field(default_factory=dict)  # by channel
-    wer_low_after: dict[str, float] = field(default_factory=dict)
-    wer_high_after: dict[str, float] = field(default_factory=dict)
-    target_hit_rate_after: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def model(self) -> str:
-        return model_name(system_name(self.recognizer, self.separator), self.made_against)
-
-    @property
-    def budget(self) -> str:
-        return budget_label(self.threat, self.eps)
-
-
 def summarize(results: Sequence[Result]) -> list[Cell]:
     """Each model is compared with the first, at the same budget."""
     groups = defaultdict(list)
@@ -113,10 +39,6 @@ def summarize(results: Sequence[Result]) -> list[Cell]:
         groups[result.model, (result.attack, result.threat, result.eps)].append(result)
     firsts = {condition: group for (_, condition), group in reversed(groups.items())}
     return [_pool(group, firsts[condition]) for (_, condition), group in groups.items()]
-
-
-def in_budget_order(cells: Iterable[Cell]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: severity(cell.threat, cell.eps))
 
 
 def write_summary(cells: Sequence[Cell], folder: Path) -> None:

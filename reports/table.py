@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from mishear.reports.summary import Cell, in_budget_order
+from mishear.reports.cell import Cell, in_budget_order
 
 Grid = list[list[str]]
 Measures = dict[str, Callable[[Cell], str]]

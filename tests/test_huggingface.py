@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from mishear.attacks.settings import AttackSettings
-from mishear.core.audio import read_audio
+from mishear.core.audio import as_16_bit, read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
 from mishear.core.text import normalize
@@ -145,6 +145,15 @@ def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, cl
     assert all(second.any() for second in gradient.split(16000))
     with torch.no_grad():
         assert loss < 0.5 * model.loss(audio, [shuffled])
+
+
+@pytest.mark.parametrize("target", ["go home", ""])
+def test_whisper_is_driven_to_a_text_and_to_silence(dev, make_batch, target):
+    pipeline, batch = Pipeline(load_recognizer(WHISPER)), make_batch([read_audio(dev[0].path)[:24000]], dev[0].texts)
+    assert normalize(pipeline.transcribe(batch.waveforms)[0][0]) not in ("", "GO HOME")
+    example = AttackSettings("minimal", target=target, enough_snr=10).build(pipeline, torch.inf)(pipeline, batch)
+    ((heard,),) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
+    assert normalize(heard) == target.upper()
 
 
 def test_whispers_loss_pass_knows_its_own_words_in_any_style(dev):

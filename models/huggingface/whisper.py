@@ -19,7 +19,8 @@ class Whisper(EncoderDecoder):
     def encode(self, text: str, samples: int) -> list[list[int]]:
         words, end = _as_a_sentence(text).split(), self.tokenizer.eos_token_id
         if samples <= self._window:
-            return [[*self._tokens(words), end]]
+            # Its decoding forbids a text to end at once, so the nearest to silence is a lone full stop.
+            return [[*self._tokens(words or ["."]), end]]
         zero_time, windows = self.model.generation_config.no_timestamps_token_id + 1, []
         for start, stop in pairwise([*range(0, samples, self._window), samples]):
             own = self._tokens(words[round(len(words) * start / samples) : round(len(words) * stop / samples)])

@@ -1,0 +1,85 @@
+"""A row of `summary.csv`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mishear.scoring.budgets import budget_label, severity
+from mishear.scoring.records import model_name, system_name
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model at one budget. Rates are fractions, over the utterances whose attack did not fail."""
+
+    recognizer: str
+    attack: str
+    threat: str
+    eps: float
+    steps: int
+    step_size: float | None
+    target: str | None
+    utterances: int
+    failures: int
+    lost_in_rounding: int
+    wer: float | None = None
+    cer: float | None = None
+    feature_wer: float | None = None
+    feature_cer: float | None = None
+    target_wer: float | None = None
+    target_hit_rate: float | None = None
+    snr_db: float | None = None
+    objective: str | None = None
+    separator: str | None = None
+    made_against: str | None = None
+    mer: float | None = None
+    wil: float | None = None
+    wip: float | None = None
+    hits: int | None = None
+    substitutions: int | None = None
+    deletions: int | None = None
+    insertions: int | None = None
+    cer_between_outputs: float | None = None
+    si_sdr_db: float | None = None
+    si_sdri_db: float | None = None
+    ds_db: float | None = None
+    dsa_db: float | None = None
+    steps_taken: float | None = None
+    seconds: float | None = None
+    unchanged: int = 0
+    wer_low: float | None = None
+    wer_high: float | None = None
+    feature_wer_low: float | None = None
+    feature_wer_high: float | None = None
+    target_wer_low: float | None = None
+    target_wer_high: float | None = None
+    compared_with: str | None = None
+    wer_difference: float | None = None
+    wer_difference_low: float | None = None
+    wer_difference_high: float | None = None
+    peak_db: float | None = None
+    above_mask: float | None = None
+    mask_excess: float | None = None
+    restarts: int = 1
+    decoder: str | None = None
+    defenses: str | None = None
+    through: str | None = None
+    naive_wer: float | None = None
+    naive_wer_low: float | None = None
+    naive_wer_high: float | None = None
+    naive_target_hit_rate: float | None = None
+    wer_after: dict[str, float] = field(default_factory=dict)  # by channel
+    wer_low_after: dict[str, float] = field(default_factory=dict)
+    wer_high_after: dict[str, float] = field(default_factory=dict)
+    target_hit_rate_after: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def model(self) -> str:
+        return model_name(system_name(self.recognizer, self.separator), self.made_against)
+
+    @property
+    def budget(self) -> str:
+        return budget_label(self.threat, self.eps)
+
+
+def in_budget_order(cells: Iterable[Cell]) -> list[Cell]:
+    return sorted(cells, key=lambda cell: severity(cell.threat, cell.eps))
