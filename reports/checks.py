@@ -33,6 +33,7 @@ class _Harm(NamedTuple):
     done: int
     possible: int
     is_targeted: bool
+    is_capped: bool = True
 
     @classmethod
     def of(cls, rows: Sequence[Result], capped: bool = True) -> "_Harm":
@@ -40,7 +41,7 @@ class _Harm(NamedTuple):
             return cls(sum(row.says_target for row in rows), len(rows), True)
         words = [word_count(row.references) for row in rows]
         errors = [word_errors(row.references, row.hypotheses) for row in rows]
-        return cls(sum(map(min, errors, words) if capped else errors), sum(words), False)
+        return cls(sum(map(min, errors, words) if capped else errors), sum(words), False, capped)
 
     def clearly_exceeds(self, other: "_Harm") -> bool:
         return self.done - other.done > max(
@@ -48,8 +49,8 @@ class _Harm(NamedTuple):
         )
 
     def __str__(self) -> str:
-        if self.is_targeted:
-            return f"{self.done} of {self.possible} targets hit"
+        if self.is_capped:
+            return f"{self.done} of {self.possible} {'targets hit' if self.is_targeted else 'words wrong'}"
         return f"{self.done} error{'s' * (self.done != 1)} in {self.possible} words"
 
 
