@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/mishear demo
 
+# The models are small, so a process on each core is faster than threads.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python -m mishear.benchmarks $(ARGS)
