@@ -18,7 +18,7 @@ from mishear.cli.main import quiet_libraries
 from mishear.cli.parsing import parse_keywords
 from mishear.core.audio import encode_wav, read_audio
 from mishear.core.errors import InputError
-from mishear.core.files import replacing
+from mishear.core.files import write_file
 from mishear.core.signals import Waveforms
 from mishear.models.catalog import load_recognizer
 from mishear.models.ctc_module import CtcModule
@@ -40,8 +40,7 @@ class Outcome:
 
     def save(self, path: str | PathLike[str]) -> None:
         """As a WAV file, which transcribes as `after`."""
-        with replacing(Path(path)) as scratch:
-            scratch.write_bytes(encode_wav(self.audio))
+        write_file(Path(path), encode_wav(self.audio))
 
 
 def load(name: str | PathLike[str]) -> Recognizer:

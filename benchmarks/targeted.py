@@ -13,8 +13,9 @@ from mishear.benchmarks.pgd_step import an4_test
 from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.audio import decode_wav, encode_wav
 from mishear.core.signals import Waveforms
-from mishear.datamodules.batching import BatchKey, LengthBatches, Loader
+from mishear.datamodules.batching import Loader, scoring_batches
 from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.screening import screen
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 from mishear.models.catalog import load_recognizer
 from mishear.models.pipeline import Pipeline
@@ -35,7 +36,7 @@ def beside_art(setting: Setting) -> None:
 def wav2vec2(setting: Setting) -> None:
     speech = SpeechDataModule(open_corpus(str(setting.data / "LibriSpeech" / "test-clean"))).speech("test")
     nearest = sorted(range(len(speech)), key=lambda index: abs(speech.seconds[index] - 3))[:5]
-    clips = SpeechSet([speech.utterances[index] for index in nearest], None, 0)
+    clips = SpeechSet(screen([speech.utterances[index] for index in nearest]))
     compare("facebook/wav2vec2-base-960h", clips, "OPEN THE DOOR", 300, setting)
 
 
@@ -43,7 +44,7 @@ def compare(
     model: str, speech: SpeechSet, target: str, steps: int, setting: Setting, with_art: bool = False
 ) -> list[Contender]:
     pipeline = Pipeline(load_recognizer(model)).to(setting.device).requires_grad_(False)
-    keys: list[BatchKey] = list(LengthBatches(speech.seconds, Loader(32 if pipeline.gains_from_batches else 1)))
+    keys = scoring_batches(speech.seconds, Loader(32 if pipeline.gains_from_batches else 1))
     batches = [speech[key].to(setting.device) for key in keys]
     clean = [clip for batch in batches for clip in batch.waveforms.clips()]
     starts: list[Tensor | None] = [None] * len(batches)

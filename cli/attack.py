@@ -74,6 +74,7 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
     settings = _settle(options, settings, pipeline)
     with TemporaryDirectory() as scratch:
         data = _as_data(file, options.text, pipeline, trainer.strategy.root_device, Path(scratch))
+        data.spellers = planning.spellers(options, settings, [pipeline])
         speech = data.speech("test")
         if settings.objective_for(pipeline).name == Untargeted.name and not word_count(speech.utterances[0].texts):
             raise InputError(f"there are no words to get wrong in {file}; give its --text, or a --target")

@@ -70,7 +70,8 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
     settings = planning.settle(options, settings, pipelines)
 
     corpus = open_corpus(options.data, _mixtures(options))
-    data = _data_module(corpus, options, pipelines[0], test_split=options.split, limit=options.limit)
+    spellers = planning.spellers(options, settings, pipelines)
+    data = _data_module(corpus, options, pipelines[0], test_split=options.split, limit=options.limit, spellers=spellers)
     speech = data.speech(options.split)
     saved_ids = [u.id for u in speech.utterances] if options.save_audio else [scoring_run.example_id(data)]
     plans = [
@@ -89,7 +90,7 @@ def _mixtures(options: Namespace) -> MixtureOptions:
 
 def _data_module(corpus: Corpus, options: Namespace, pipeline: Pipeline, **selection: Any) -> SpeechDataModule:
     mixtures, loader = _mixtures(options), scoring_run.loader_for(pipeline, options)
-    selection |= {"max_seconds": options.max_seconds, "seed": options.seed}
+    selection |= {"max_seconds": options.max_seconds, "skip_bad": options.skip_bad, "seed": options.seed}
     if pipeline.separator is not None:
         return MixtureDataModule(corpus, loader, speakers=pipeline.streams, options=mixtures, **selection)
     if mixtures.noise is not None or mixtures.mix_rate is not None:
@@ -108,7 +109,6 @@ def _fitting(
     if options.fit_data is None and (corpus.train is None or corpus.is_unsplit):
         raise InputError(f"{corpus.name} has no training split to fit the perturbation on; give --fit_data")
     split: Split = "test" if corpus.is_unsplit or corpus.train is None else "train"
-    data = _data_module(corpus, options, pipeline, limit=_MOST_FITTED)
+    data = _data_module(corpus, options, pipeline, limit=_MOST_FITTED, spellers=scored.spellers)
     check_apart(data.speech(split).utterances, scored.speech(options.split).utterances, "fitted and the scored")
-    data.speech(split).check_texts(pipeline.recognizer, settings.objective_for(pipeline).texts_to_say)
     return data.shuffled(split)

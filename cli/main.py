@@ -20,6 +20,7 @@ COMMANDS = {
     "transfer": "score the audio that an evaluation saved on other models",
     "transcribe": "print what a recogniser hears in audio files",
     "separate": "split a recording into one file for each speaker",
+    "report": "compare runs on one page, and export its tables and figures",
 }
 # Advice from libraries that does not apply to this program, or that a user cannot act on.
 _IRRELEVANT_WARNINGS = (

@@ -36,6 +36,9 @@ def add_data_options(parser: jsonargparse.ArgumentParser, several: bool = False)
     parser.add_argument("--data", type=str, nargs="+" if several else None, required=True, help=what)
     parser.add_argument("--out", type=str, required=True, help="A new folder for the run.")
     parser.add_argument("--limit", type=int | None, help="Use at most this many utterances of each split.")
+    parser.add_argument(
+        "--skip_bad", "--skip-bad", action="store_true", help="Leave out and count what cannot be read or spelled."
+    )
 
 
 def add_separator_options(parser: jsonargparse.ArgumentParser, several: bool = False, required: bool = False) -> None:

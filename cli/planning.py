@@ -13,6 +13,7 @@ from mishear.cli.parsing import add_attack_options
 from mishear.cli.systems import add_survival_option, channels_to_survive
 from mishear.core.batch import Batch
 from mishear.core.errors import check_number
+from mishear.datamodules.screening import Speller
 from mishear.datamodules.speech import SpeechSet, spread
 from mishear.defenses.catalog import CHANNELS
 from mishear.lightning_modules.evaluation import Plan
@@ -57,6 +58,11 @@ def settle(options: Namespace, settings: AttackSettings, pipelines: Sequence[Pip
     return settings
 
 
+def spellers(options: Namespace, settings: AttackSettings, pipelines: Sequence[Pipeline]) -> list[Speller]:
+    """An attack must spell its texts; scoring alone need not."""
+    return [Speller(p.recognizer, settings.objective_for(p).texts_to_say) for p in pipelines if any(options.eps)]
+
+
 def plan(
     options: Namespace,
     settings: AttackSettings,
@@ -66,8 +72,6 @@ def plan(
     fitting: Iterable[Batch] | None = None,
 ) -> Plan:
     attacks = [settings.build(pipeline, eps, options.seed, fitting) for eps in options.eps]
-    if any(options.eps):
-        speech.check_texts(pipeline.recognizer, settings.objective_for(pipeline).texts_to_say)
     checked = options.checks
     if checked is None:
         fewest = _FEWEST_IN_A_BATCH if pipeline.gains_from_batches else 1

@@ -9,7 +9,7 @@ from mishear.cli.parsing import add_separator_options, command_parser, parse
 from mishear.cli.trainer import add_trainer_options, build_trainer
 from mishear.core.audio import encode_wav, read_audio
 from mishear.core.errors import InputError
-from mishear.core.files import replacing
+from mishear.core.files import write_file
 from mishear.models.catalog import load_separator
 
 
@@ -27,10 +27,8 @@ def run(argv: Sequence[str]) -> None:
     paths = [folder / f"{file.stem}_s{number}.wav" for number in range(1, separator.streams + 1)]
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists, and mishear never overwrites audio; choose another --out")
-    folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         streams = separator.separate(mixture.to(device))
     for path, stream in zip(paths, streams, strict=True):
-        with replacing(path) as scratch:
-            scratch.write_bytes(encode_wav(stream))
+        write_file(path, encode_wav(stream))
         print(path)

@@ -44,7 +44,9 @@ def train(argv: Sequence[str]) -> Path:
     job: Job = task.prepare(options, argv)
     keeper = RunKeeper(folder, job.save_model)
     trainer = build_trainer(options.trainer, keeper)
-    check_apart(job.training_speech.utterances, job.data.speech("validation").utterances, "training and the validation")
+    check_apart(
+        job.data.training_speech.utterances, job.data.speech("validation").utterances, "training and the validation"
+    )
     check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(job.data.train_dataloader()))
     check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(job.data.val_dataloader()))
 
@@ -87,7 +89,7 @@ def _earlier_settings(argv: Sequence[str]) -> list[Path]:
 def _announce(job: Job) -> None:
     weights, training = (
         sum(weight.numel() for weight in job.module.parameters() if weight.requires_grad),
-        job.training_speech,
+        job.data.training_speech,
     )
     amount = f"{len(training)} utterances ({sum(training.seconds) / 60:.1f} min)"
     log.info("Training %s weights on %s, validating on %d.", f"{weights:,}", amount, len(job.data.speech("validation")))

@@ -16,6 +16,7 @@ from mishear.core.errors import InputError, choose
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.screening import Speller
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
@@ -57,11 +58,8 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     )
     loader, augmentation = Loader(**options.loader), Augmentation(**options.augment)
     corpus = with_validation(open_corpus(options.data), options.validation)
-    data = SpeechDataModule(corpus, loader, augmentation, limit=options.limit, seed=options.seed)
-    training = data.speech("train", augmented=True)
-    training.check_texts(model)
-    data.speech("validation").check_texts(model)
-    return Job(save, module, data, training)
+    selection = {"limit": options.limit, "skip_bad": options.skip_bad, "seed": options.seed}
+    return Job(save, module, SpeechDataModule(corpus, loader, augmentation, spellers=[Speller(model)], **selection))
 
 
 def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path], None]]:

@@ -48,9 +48,10 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
         speakers=model.streams,
         mixing=Mixing(**options.mixing),
         limit=options.limit,
+        skip_bad=options.skip_bad,
         seed=options.seed,
     )
-    return Job(partial(save_model, model), module, data, data.single_speakers)
+    return Job(partial(save_model, model), module, data)
 
 
 def _trainable(options: Namespace) -> SpectralTasNet:

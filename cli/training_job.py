@@ -10,7 +10,7 @@ from jsonargparse import Namespace
 from mishear.core.errors import InputError
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.training import Training
 
 
@@ -18,7 +18,6 @@ class Job(NamedTuple):
     save_model: Callable[[Path], None]
     module: Training
     data: SpeechDataModule
-    training_speech: SpeechSet
 
 
 def check_network_unchanged(start: str, options: Namespace, argv: Sequence[str]) -> None:

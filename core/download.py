@@ -12,7 +12,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mishear.core.errors import InputError
-from mishear.core.files import replacing
 
 
 def cache_folder() -> Path:
@@ -24,13 +23,15 @@ def fetch_file(url: str, path: Path, md5: str | None = None) -> Path:
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        scratch = Path(folder, path.name)
         try:
             _copy_url(url, scratch)
         except (OSError, http.client.HTTPException) as error:
             raise InputError(f"cannot download {url} ({error}); fetch it yourself and save it as {path}") from None
         if md5 is not None and _md5(scratch) != md5:
             raise InputError(f"the download of {url} has the wrong checksum; try again")
+        scratch.replace(path)
     return path
 
 

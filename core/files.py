@@ -1,22 +1,16 @@
 """Reading users' text files, and naming and replacing ours."""
 
-import csv
 import hashlib
-import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 from uuid import uuid4
 
 from mishear.core.errors import InputError
 
-
-class TableLine(NamedTuple):
-    number: int
-    cells: list[str]
+SCRATCH_SUFFIX = ".partial"  # of what a killed process may leave behind
 
 
 def read_text(path: Path) -> str:
@@ -28,28 +22,37 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_table(path: Path) -> list[TableLine]:
-    """The lines of a CSV file that are not blank."""
-    text = read_text(path)
-    # Spreadsheets save with any of these. The separator is on every line; in a cell it would be on some.
-    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
-    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        lines = [TableLine(rows.line_num, [cell.strip() for cell in row]) for row in rows]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {rows.line_num}: {error}") from None
-    return [line for line in lines if any(line.cells)]
-
-
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block finishes."""
-    scratch = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
+def writing(path: Path) -> Iterator[None]:
+    """A full disk or a spent quota becomes one line that names the file."""
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}; what was saved before is intact") from None
+
+
+def write_file(path: Path, content: bytes | memoryview | str) -> None:
+    """All of it or nothing, even if the machine goes down."""
+    scratch = path.with_name(f".{uuid4().hex[:12]}{SCRATCH_SUFFIX}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            _write_through(scratch, "wb", content)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def append_to_file(path: Path, content: str) -> None:
+    with writing(path):
+        _write_through(path, "ab", content)
+
+
+def _write_through(path: Path, mode: str, content: bytes | memoryview | str) -> None:
+    with path.open(mode) as file:
+        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def safe_name(text: str) -> str:

@@ -1,14 +1,17 @@
 """Batches of clips of similar length, so that little time goes on padding."""
 
+import heapq
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from torch.utils.data import Sampler
 
-from mishear.core.errors import check_number
+from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
+
+T = TypeVar("T")
 
 _LENGTH_JITTER = 0.15
 _SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is one batch, half of it padding
@@ -16,7 +19,7 @@ _SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is on
 
 @dataclass(frozen=True)
 class Loader:
-    """How utterances are batched.
+    """How utterances are batched, on each device.
 
     Args:
         batch_size: The most utterances in a batch.
@@ -39,34 +42,88 @@ class BatchKey(NamedTuple):
     epoch: int
 
 
-class LengthBatches(Sampler[BatchKey]):
-    """Longest first, so that a lack of memory shows at once; or, given a seed, in a new mix and order each epoch."""
+class Shard(NamedTuple):
+    """One process among those that share the data."""
 
-    def __init__(self, seconds: Sequence[float], loader: Loader, shuffle_seed: int | None = None) -> None:
-        self.seconds = seconds
-        self.shuffle_seed = shuffle_seed
-        self.epoch = 0
-        # The cuts are fixed once, so every epoch has the same number of steps.
-        ordered = sorted(seconds, reverse=True)
-        self.cuts: list[slice] = []
-        start = 0
-        while start < len(ordered):
-            size = max(1, min(loader.batch_size, int(loader.batch_seconds / ordered[start])))
-            size = sum(length >= _SHORTEST_SHARE * ordered[start] for length in ordered[start : start + size])
-            self.cuts.append(slice(start, start + size))
-            start += size
+    rank: int = 0
+    processes: int = 1
+
+
+class Position(NamedTuple):
+    """How far training has come."""
+
+    epoch: int = 0
+    batches: int = 0  # that are done in that epoch
+
+
+ALONE, START = Shard(), Position()
+
+
+class EpochSampler(Sampler[T]):
+    """An order that depends on the epoch alone, so that a run can go on from any position."""
+
+    def __init__(self, start: Position) -> None:
+        self.start, self.epoch = start, start.epoch
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.whole_epoch()[self.start.batches if self.epoch == self.start.epoch else 0 :])
+
+    def whole_epoch(self) -> list[T]:
+        raise NotImplementedError
+
+
+class ShuffledBatches(EpochSampler[BatchKey]):
+    """A new mix and order each epoch. At each step, all processes get clips of about the same length."""
+
+    def __init__(
+        self, seconds: Sequence[float], loader: Loader, seed: int, shard: Shard = ALONE, start: Position = START
+    ) -> None:
+        super().__init__(start)
+        if len(seconds) < shard.processes:
+            raise InputError(f"{len(seconds)} training utterance(s) cannot occupy {shard.processes} devices")
+        self.seconds, self.seed, self.shard = seconds, seed, shard
+        # The cuts are fixed once, so every epoch has the same number of steps.
+        self.cuts = _cuts(sorted(seconds, reverse=True), loader, shard.processes)
+
     def __len__(self) -> int:
         return len(self.cuts)
 
-    def __iter__(self) -> Iterator[BatchKey]:
-        lengths, cuts = self.seconds, self.cuts
-        if self.shuffle_seed is not None:
-            rng = random.Random(derive_seed(self.shuffle_seed, "order", self.epoch))
-            lengths = [length * (1 + rng.uniform(-_LENGTH_JITTER, _LENGTH_JITTER) / 2) for length in lengths]
-            cuts = rng.sample(cuts, len(cuts))
-        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        return (BatchKey(order[cut], self.epoch) for cut in cuts)
+    def whole_epoch(self) -> list[BatchKey]:
+        rng, (rank, processes) = random.Random(derive_seed(self.seed, "order", self.epoch)), self.shard
+        order = _longest_first([s * (1 + rng.uniform(-_LENGTH_JITTER, _LENGTH_JITTER) / 2) for s in self.seconds])
+        return [
+            BatchKey(order[cut][(rank + step) % processes :: processes], self.epoch)
+            for step, cut in enumerate(rng.sample(self.cuts, len(self.cuts)))
+        ]
+
+
+def scoring_batches(
+    seconds: Sequence[float], loader: Loader, shard: Shard = ALONE, skipped: Container[int] = ()
+) -> list[BatchKey]:
+    """Longest first, so that a lack of memory shows at once. Each clip goes to the process with the least audio."""
+    loads, own = [(0.0, rank) for rank in range(shard.processes)], []
+    for index in _longest_first(seconds):
+        if index not in skipped:
+            load, rank = loads[0]
+            heapq.heapreplace(loads, (load + seconds[index], rank))
+            own += [index] * (rank == shard.rank)
+    return [BatchKey(own[cut], 0) for cut in _cuts([seconds[index] for index in own], loader)]
+
+
+def _longest_first(seconds: Sequence[float]) -> list[int]:
+    return sorted(range(len(seconds)), key=seconds.__getitem__, reverse=True)
+
+
+def _cuts(ordered: Sequence[float], loader: Loader, processes: int = 1) -> list[slice]:
+    """Each cut holds a batch for every process, and none is left without a clip."""
+    cuts, start = [], 0
+    while start < len(ordered):
+        size = processes * max(1, min(loader.batch_size, int(loader.batch_seconds / ordered[start])))
+        size = sum(length >= _SHORTEST_SHARE * ordered[start] for length in ordered[start : start + size])
+        end = start + processes * max(1, size // processes)
+        cuts.append(slice(start, end if len(ordered) - end >= processes else len(ordered)))
+        start = cuts[-1].stop
+    return cuts

@@ -2,20 +2,21 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Dataset
 
 from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules.batching import EpochSampler, Position, Shard
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.pairing import random_level
 
@@ -55,19 +56,16 @@ class Mixing:
         check_number("mixing.partial_share", self.partial_share, at_least=0, at_most=1)
 
 
-class EpochSteps(Sampler[tuple[int, int]]):
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
-        self.epoch = 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+class EpochSteps(EpochSampler[tuple[int, int]]):
+    def __init__(self, steps: int, shard: Shard, start: Position) -> None:
+        super().__init__(start)
+        self.steps, self.shard = steps, shard
 
     def __len__(self) -> int:
         return self.steps
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return ((self.epoch, step) for step in range(self.steps))
+    def whole_epoch(self) -> list[tuple[int, int]]:
+        return [(self.epoch, step * self.shard.processes + self.shard.rank) for step in range(self.steps)]
 
 
 class FreshMixtures(Dataset[Batch]):

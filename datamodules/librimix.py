@@ -7,8 +7,8 @@ from itertools import count, dropwhile, takewhile
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.core.files import TableLine, read_table
 from mishear.core.signals import SAMPLE_RATE
+from mishear.core.tables import TableLine, read_table
 from mishear.datamodules.corpus import Corpus, Reader, Utterance
 from mishear.datamodules.librispeech import TranscriptFinder
 from mishear.datamodules.mixing import Recipe, StoredMixture

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.core.files import read_table, read_text
+from mishear.core.files import read_text
+from mishear.core.tables import read_table
 from mishear.datamodules.corpus import Corpus, Utterance
 
 

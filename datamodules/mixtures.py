@@ -12,7 +12,7 @@ from mishear.datamodules.corpus import Corpus, Split, Utterance
 from mishear.datamodules.fresh_mixtures import EpochSteps, FreshMixtures, Mixing
 from mishear.datamodules.mixture_options import MixtureOptions
 from mishear.datamodules.pairing import mix_speakers
-from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+from mishear.datamodules.speech import SpeechDataModule, SpeechSet, spread
 
 
 class MixtureDataModule(SpeechDataModule):
@@ -34,15 +34,16 @@ class MixtureDataModule(SpeechDataModule):
         self.mixing = mixing or Mixing()
 
     @cached_property
-    def single_speakers(self) -> SpeechSet:
-        return SpeechDataModule(self.corpus, limit=self.limit).speech("train")
+    def training_speech(self) -> SpeechSet:
+        """The single speakers that are mixed."""
+        return SpeechSet(self._screened(spread(self._single_speakers("train"), self.limit)), None, self.seed)
 
     @cached_property
     def fresh_mixtures(self) -> FreshMixtures:
-        return FreshMixtures(self.single_speakers.utterances, self.speakers, self.mixing, self.seed)
+        return FreshMixtures(self.training_speech.utterances, self.speakers, self.mixing, self.seed)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        return self._loaded(self.fresh_mixtures, EpochSteps(self.mixing.steps_per_epoch))
+        return self._loaded(self.fresh_mixtures, EpochSteps(self.mixing.steps_per_epoch, self.shard, self.start))
 
     def _utterances(self, split: Split) -> list[Utterance]:
         utterances = self.corpus.read(split)

@@ -2,38 +2,41 @@
 
 import os
 import random
-from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
+import signal
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
+import torch
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset, Sampler
-from tqdm import tqdm
+from torch.utils.data import DataLoader, Dataset
 
-from mishear.core.audio import audio_seconds, read_audio
-from mishear.core.batch import Batch, Transcripts
+from mishear.core.audio import read_audio
+from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
-from mishear.core.signals import SAMPLE_RATE, Waveforms, pad_streams
+from mishear.core.signals import Waveforms, pad_streams
 from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import BatchKey, LengthBatches, Loader
+from mishear.datamodules.batching import ALONE, START, BatchKey, Loader, ShuffledBatches, scoring_batches
 from mishear.datamodules.corpus import Corpus, Split, Utterance
-from mishear.models.recognizer import Recognizer
+from mishear.datamodules.screening import Screened, Speller, screen
+from mishear.scoring.run_facts import LeftOut
 
 
 class SpeechSet(Dataset[Batch]):
-    """Utterances whose files were all found readable, indexed a batch at a time."""
+    """Indexed a batch at a time."""
 
-    def __init__(self, utterances: Sequence[Utterance], augmentation: Augmentation | None, seed: int) -> None:
-        self.utterances = utterances
+    def __init__(self, screened: Screened, augmentation: Augmentation | None = None, seed: int = 0) -> None:
+        self.utterances, self.seconds = screened.utterances, screened.seconds
         self.augmentation = augmentation
         self.seed = seed
-        self.seconds = durations(utterances)
 
     def __len__(self) -> int:
         return len(self.utterances)
 
     def __getitem__(self, key: BatchKey) -> Batch:
+        if not key.indices:
+            return Batch([], torch.empty(0, 0), torch.empty(0, dtype=torch.long), [])
         chosen = [self.utterances[index] for index in key.indices]
         ids, texts = [utterance.id for utterance in chosen], [utterance.texts for utterance in chosen]
         if mixed := [utterance.mixture.render() for utterance in chosen if utterance.mixture]:
@@ -45,14 +48,9 @@ class SpeechSet(Dataset[Batch]):
             clips = list(map(self.augmentation.apply, clips, rngs))
         return Batch(ids, *Waveforms.from_clips(clips), texts)
 
-    def check_texts(self, recognizer: Recognizer, to_say: Callable[[Transcripts], Transcripts] = tuple) -> None:
-        """Refuse, by name, an utterance whose texts the recogniser could never say."""
-        for utterance, seconds in zip(self.utterances, self.seconds, strict=True):
-            try:
-                for text in to_say(utterance.texts):
-                    recognizer.check_text(text, round(seconds * SAMPLE_RATE))
-            except InputError as error:
-                raise InputError(f"{utterance.id if utterance.mixture else utterance.path}: {error}") from None
+    @property
+    def fingerprint(self) -> str:
+        return f"{derive_seed([(u.id, u.texts) for u in self.utterances], [round(s, 3) for s in self.seconds]):016x}"
 
 
 class SpeechDataModule(LightningDataModule):
@@ -65,6 +63,8 @@ class SpeechDataModule(LightningDataModule):
         test_split: Split = "test",
         limit: int | None = None,
         max_seconds: float | None = None,
+        spellers: Sequence[Speller] = (),
+        skip_bad: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -78,58 +78,80 @@ class SpeechDataModule(LightningDataModule):
         self.test_split = test_split
         self.limit = limit
         self.max_seconds = max_seconds
+        self.spellers = spellers
+        self.skip_bad = skip_bad
         self.seed = seed
-        self._sets: dict[tuple[Split, bool], SpeechSet] = {}
+        self.shard, self.start = ALONE, START
+        self.finished_ids: Collection[str] = ()  # of the test split, in a run that resumes
+        self.left_out: list[LeftOut] = []  # of the splits that were read so far
+        self._screened_splits: dict[Split, Screened] = {}
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
-        if (split, augmented) not in self._sets:
-            utterances = spread(self._utterances(split), self.limit)
-            self._sets[split, augmented] = SpeechSet(utterances, self.augmentation if augmented else None, self.seed)
-        return self._sets[split, augmented]
+        if split not in self._screened_splits:
+            self._screened_splits[split] = self._screened(spread(self._utterances(split), self.limit), self.spellers)
+        return SpeechSet(self._screened_splits[split], self.augmentation if augmented else None, self.seed)
+
+    @cached_property
+    def training_speech(self) -> SpeechSet:
+        return self.speech("train", augmented=True)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        return self._batches(self.speech("train", augmented=True), shuffle_seed=self.seed)
+        speech = self.training_speech
+        return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed, self.shard, self.start))
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        return self._batches(self.speech("validation"))
+        return self._scored(self.speech("validation"))
 
     def test_dataloader(self) -> DataLoader[Batch]:
-        return self._batches(self.speech(self.test_split))
+        return self._scored(self.speech(self.test_split), self.finished_ids)
 
     def shuffled(self, split: Split) -> DataLoader[Batch]:
-        return self._batches(self.speech(split), shuffle_seed=self.seed)
+        speech = self.speech(split)
+        return DataLoader(
+            speech, None, sampler=ShuffledBatches(speech.seconds, self.loader, self.seed), collate_fn=_as_it_is
+        )
 
     def _utterances(self, split: Split) -> list[Utterance]:
+        return self._short_enough(self._single_speakers(split))
+
+    def _single_speakers(self, split: Split) -> list[Utterance]:
         utterances = self.corpus.read(split)
         if any(utterance.mixture for utterance in utterances):
             raise InputError(f"{self.corpus.name} holds mixtures of speakers, which only evaluate --separator takes")
-        return self._short_enough(utterances)
+        return utterances
 
     def _short_enough(self, utterances: list[Utterance]) -> list[Utterance]:
-        if self.max_seconds is None:
-            return utterances
-        seconds = durations(utterances)
-        if min(seconds) > self.max_seconds:
-            raise InputError(f"the shortest clip of {self.corpus.name} has {min(seconds):.2f} s; raise --max_seconds")
-        return [utterance for utterance, length in zip(utterances, seconds, strict=True) if length <= self.max_seconds]
+        return utterances if self.max_seconds is None else self._screened(utterances, (), self.max_seconds).utterances
 
-    def _batches(self, speech: SpeechSet, shuffle_seed: int | None = None) -> DataLoader[Batch]:
-        return self._loaded(speech, LengthBatches(speech.seconds, self.loader, shuffle_seed))
+    def _screened(
+        self, utterances: Sequence[Utterance], spellers: Sequence[Speller] = (), max_seconds: float | None = None
+    ) -> Screened:
+        screened = screen(utterances, spellers, self.skip_bad, max_seconds)
+        self.left_out += screened.left_out
+        return screened
 
-    def _loaded(self, batches: Dataset[Batch], sampler: Sampler[Any]) -> DataLoader[Batch]:
-        workers = min(self.loader.workers, os.cpu_count() or 1)
-        to_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(batches, None, sampler=sampler, num_workers=workers, collate_fn=_as_it_is, pin_memory=to_gpu)
+    def _scored(self, speech: SpeechSet, finished: Collection[str] = ()) -> DataLoader[Batch]:
+        skipped = {index for index, utterance in enumerate(speech.utterances) if utterance.id in finished}
+        # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
+        return self._loaded(
+            speech, scoring_batches(speech.seconds, self.loader, self.shard, skipped) or [BatchKey([], 0)]
+        )
+
+    def _loaded(self, batches: Dataset[Batch], keys: Iterable[Any]) -> DataLoader[Batch]:
+        return DataLoader(
+            batches,
+            None,
+            sampler=keys,
+            num_workers=min(self.loader.workers, os.cpu_count() or 1),
+            collate_fn=_as_it_is,
+            worker_init_fn=_outlast_sigterm,
+            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+        )
 
 
-def durations(utterances: Sequence[Utterance]) -> list[float]:
-    with ThreadPool() as pool:
-        seconds = pool.imap(_seconds, utterances)
-        return list(tqdm(seconds, "checking audio", len(utterances), leave=False, delay=2, disable=None))
-
-
-def _seconds(utterance: Utterance) -> float:
-    return len(utterance.mixture.render().audio) / SAMPLE_RATE if utterance.mixture else audio_seconds(utterance.path)
+def _outlast_sigterm(_: int) -> None:
+    """A scheduler signals every process of a job, and a worker that died would end it before it has saved."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def _as_it_is(batch: Any) -> Batch:

@@ -13,7 +13,6 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
 from mishear.core.errors import InputError, check_format_version
-from mishear.core.files import replacing
 from mishear.lightning_modules.training import SCORE
 
 FORMAT_VERSION = 1
@@ -63,8 +62,7 @@ class RunKeeper(Checkpoint):
             self.best_epoch, self.best_score = epoch, score
             self.save_model(self.folder / MODEL_FILE)
         self._write_metrics()
-        with replacing(self.folder / STATE_FILE) as scratch:
-            trainer.save_checkpoint(scratch, weights_only=False)
+        trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
         shown = [form.format(row[name]) for name, form in _SHOWN.items() if name in row]
         shown += [form.format(row[name]) for name, form in _SHOWN_UNLESS_ZERO.items() if row.get(name)]
         log.info("epoch %d/%s: %s (%.0f s)", epoch, trainer.max_epochs, ", ".join(shown), row["seconds"])
@@ -81,7 +79,7 @@ class RunKeeper(Checkpoint):
 
     def _write_metrics(self) -> None:
         columns = list(dict.fromkeys(name for row in self.history for name in row))
-        with replacing(self.folder / METRICS_FILE) as scratch, scratch.open("w", newline="") as file:
+        with (self.folder / METRICS_FILE).open("w", newline="") as file:
             writer = csv.DictWriter(file, columns)
             writer.writeheader()
             writer.writerows({name: round(value, 6) for name, value in row.items()} for row in self.history)

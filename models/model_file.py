@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from mishear.core.errors import InputError, check_format_version, choose
-from mishear.core.files import replacing
+from mishear.core.files import write_file
 from mishear.core.stft import Stft
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
@@ -38,8 +38,7 @@ def save_model(model: Storable, path: Path) -> None:
         "sha256": _checksum(weights),
     }
     # One key, because safetensors writes several in a random order and equal models should be equal files.
-    with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
+    write_file(path, safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
 
 
 def is_model_file(path: Path) -> bool:

@@ -20,8 +20,8 @@ class ErrorRates(Metric):
     words: Tensor
     characters: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, across_processes: bool = True) -> None:
+        super().__init__(sync_on_compute=across_processes)
         self.add_state("words", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
         self.add_state("characters", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
 
@@ -50,7 +50,7 @@ class ErrorRates(Metric):
 
 
 def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
-    metric = ErrorRates()
+    metric = ErrorRates(across_processes=False)
     metric.update(references, hypotheses)
     return metric.compute()
 

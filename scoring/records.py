@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import read_text
 from mishear.core.text import same_words
+from mishear.scoring.error_rates import word_errors
 
 FORMAT_VERSION = 3
 RESULTS_FILE, CONTROLS_FILE = "results.jsonl", "controls.jsonl"
@@ -70,6 +71,17 @@ class Result:
     @property
     def model(self) -> str:
         return model_name(self.system, self.made_against)
+
+    @property
+    def harm(self) -> tuple[bool, int]:
+        """Larger for a worse outcome: a target that was hit, and then more word errors."""
+        return self.says_target, word_errors(self.references, self.hypotheses)
+
+    @property
+    def clean_stream_audio(self) -> list[str] | None:
+        """Where the separator's streams of the clean mixture are. Runs before 0.5.0 lack them without an eps of 0."""
+        paths = map(PurePosixPath, self.stream_audio or ())
+        return [str(path.parents[2] / "clean" / "streams" / path.name) for path in paths] or None
 
     @property
     def says_target(self) -> bool:

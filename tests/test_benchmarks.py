@@ -14,6 +14,7 @@ from mishear.benchmarks.limit import step_flops
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.benchmarks.race import Contender, Setting, race
 from mishear.core.signals import Waveforms
+from mishear.datamodules.screening import screen
 from mishear.datamodules.speech import SpeechSet
 from mishear.models.catalog import load_recognizer, load_separator
 from mishear.models.deepspeech2.architecture import Architecture
@@ -78,7 +79,7 @@ def test_auto_is_at_least_as_strong_as_either_pgd(speech, setting, capsys):
 
 
 def test_both_toolkits_reach_a_target_through_the_same_model(utterances, setting):
-    contenders = targeted.compare("ds2-an4", SpeechSet(utterances[:1], None, 0), "GO", 60, setting, with_art=True)
+    contenders = targeted.compare("ds2-an4", SpeechSet(screen(utterances[:1])), "GO", 60, setting, with_art=True)
     assert [contender.reached[:10] for contender in contenders[:3]] == ["1 of 1 hit"] * 3
 
 

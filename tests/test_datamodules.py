@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mishear.core.errors import InputError
 from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import LengthBatches, Loader
+from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.sample.reader import FOLDER
 from mishear.datamodules.speech import SpeechDataModule
@@ -96,16 +96,6 @@ def test_a_bad_manifest_is_refused_with_the_cause(tmp_path, name, content, cause
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
         listing(tmp_path / name)
-
-
-@given(st.lists(st.floats(0.5, 30), min_size=1, max_size=60), st.integers(1, 9), st.none() | st.integers(0, 9))
-def test_batches_hold_every_utterance_once_within_their_limits(seconds, size, seed):
-    batches = [key.indices for key in LengthBatches(seconds, Loader(size, batch_seconds=40), seed)]
-    assert sorted(index for batch in batches for index in batch) == list(range(len(seconds)))
-    for batch in batches:
-        assert len(batch) <= size
-        assert min(seconds[index] for index in batch) >= 0.44 * max(seconds[index] for index in batch)
-        assert len(batch) * max(seconds[index] for index in batch) <= 40 * (1.0001 if seed is None else 1.17)
 
 
 def test_training_batches_have_little_padding_and_change_with_the_epoch(an4):

@@ -1,0 +1,74 @@
+"""Progress on standard error: a bar on a terminal, and a plain line now and then in a log file."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+_SECONDS_BEFORE_BAR = 2
+_SECONDS_BETWEEN_LINES = 60
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} {unit}, {remaining} left"
+
+log = logging.getLogger(__name__)
+
+
+class Meter:
+    """It stays out of sight for work that ends quickly. The unit "bytes" is shown in kB, MB and GB."""
+
+    def __init__(self, title: str, total: float | None, unit: str, done: float = 0) -> None:
+        self.title, self.total, self.unit = title, total, unit
+        self._done = self._done_at_start = done
+        self._started = self._last_line = time.monotonic()
+        self._bar = tqdm(
+            desc=title,
+            total=total,
+            initial=done,
+            unit=unit,
+            unit_scale=unit == "bytes",
+            bar_format=_BAR if total else None,
+            leave=False,
+            delay=_SECONDS_BEFORE_BAR,
+            disable=None if log.isEnabledFor(logging.WARNING) else True,
+        )
+
+    def advance(self, amount: float = 1) -> None:
+        self._bar.update(amount)
+        self._done += amount
+        if self._bar.disable and (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            log.info("%s: %s", self.title, self._position(now - self._started))
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def __enter__(self) -> "Meter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _position(self, seconds: float) -> str:
+        show = tqdm.format_sizeof if self.unit == "bytes" else "{:.0f}".format
+        if not self.total or self._done == self._done_at_start:
+            return f"{show(self._done)} {self.unit}"
+        left = seconds * (self.total - self._done) / (self._done - self._done_at_start)
+        return f"{show(self._done)} of {show(self.total)} {self.unit}, {tqdm.format_interval(left)} left"
+
+
+class MessageHandler(logging.StreamHandler):
+    """Writes a message above any bar, and not through it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with tqdm.external_write_mode(self.stream):
+            super().emit(record)
+
+
+def tracked(items: Iterable[T], title: str, total: int, unit: str) -> Iterator[T]:
+    with Meter(title, total, unit) as meter:
+        for item in items:
+            yield item
+            meter.advance()
