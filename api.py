@@ -16,6 +16,7 @@ from mishear.cli import attack as attack_command
 from mishear.cli import evaluate as evaluate_command
 from mishear.cli.main import quiet_libraries
 from mishear.cli.parsing import parse_keywords
+from mishear.cli.trainer import build_trainer
 from mishear.core.audio import encode_wav, read_audio
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
@@ -73,7 +74,10 @@ def evaluate(
     several = [models] if isinstance(models, str) or not isinstance(models, Sequence | Mapping) else models
     with _prepared(several) as (names, loaded, scratch):
         parser, given = evaluate_command.build_parser(), {"out": scratch / "run", "recognizer": names, "data": data}
-        return evaluate_command.execute(parser, parse_keywords(parser, given | options, evaluate_command.LISTS), loaded)
+        settings = parse_keywords(parser, given | options, evaluate_command.LISTS)
+        report = evaluate_command.execute(build_trainer(settings.trainer), parser, settings, loaded)
+        assert report is not None
+        return report
 
 
 @contextmanager

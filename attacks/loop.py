@@ -14,6 +14,7 @@ from mishear.attacks.rules.base import Iterate, Run, UpdateRule
 from mishear.attacks.successes import Keep, Successes
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch
+from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
 from mishear.core.signals import choose_rows, row_norms, row_peaks, with_norms
 from mishear.models.modes import frozen, full_precision
@@ -70,7 +71,7 @@ class Attack:
         always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
         ever_moved = torch.full_like(always_finite, not self.rule.needs_gradient)
 
-        for _ in range(self.steps):
+        for _ in tracked(range(self.steps), self.name, self.steps, "steps"):
             if self.rule.needs_gradient:
                 gain, gradient = probe.gain_and_gradient(delta, successes.open_rows)
             else:

@@ -17,6 +17,9 @@ from mishear.attacks.loop import Attack, attacking
 from mishear.attacks.rules.ascent import AdamDirection
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch
+from mishear.core.errors import check_format_version
+from mishear.core.files import write_file
+from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
 from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, per_utterance, row_norms, row_peaks
 from mishear.models.pipeline import Pipeline
@@ -54,24 +57,28 @@ class Universal:
 
     def fitted(self, pipeline: Pipeline, device: torch.device) -> tuple[Tensor, str | None]:
         """The pattern, and why it could not be fitted, if so."""
-        key = pipeline.recognizer, pipeline.separator, pipeline.defenses
-        if key not in self._fitted:
+        if (key := _key(pipeline)) not in self._fitted:
             log.info("Fitting one perturbation on %d batches.", self.attack.steps)
             with torch.inference_mode(False):
                 self._fitted[key] = self._fit(pipeline, device)
         return self._fitted[key]
 
     def save(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
-        pattern, told = self.fitted(pipeline, device)[0], self.description
-        metadata = {"mishear": json.dumps({"format_version": FORMAT_VERSION, "threat": told.threat, "eps": told.eps})}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(safetensors.torch.save({"pattern": pattern.cpu()}, metadata))
+        (pattern, failure), told = self.fitted(pipeline, device), self.description
+        facts = {"format_version": FORMAT_VERSION, "threat": told.threat, "eps": told.eps, "failure": failure}
+        write_file(path, safetensors.torch.save({"pattern": pattern.cpu()}, {"mishear": json.dumps(facts)}))
+
+    def load(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
+        with safetensors.safe_open(path, "pt") as file:
+            facts = json.loads(file.metadata()["mishear"])
+            check_format_version(path, facts["format_version"], FORMAT_VERSION)
+            self._fitted[_key(pipeline)] = file.get_tensor("pattern").to(device), facts.get("failure")
 
     def _fit(self, pipeline: Pipeline, device: torch.device) -> tuple[Tensor, str | None]:
         period = Waveforms.from_clips([torch.zeros(_PERIOD_SECONDS * SAMPLE_RATE, device=device)])
         pattern = self.attack.threat(pipeline, period, self.attack.eps).uniform([generator_for(self.attack.seed)])[0]
         direction, moved = AdamDirection(pattern), False
-        for step, batch in enumerate(self._batches(device)):
+        for step, batch in enumerate(tracked(self._batches(device), "fitting", self.attack.steps, "batches")):
             gradient = self._gradient(pipeline, batch, pattern)
             rate = self.attack.rule.step_size * (1 + math.cos(math.pi * step / self.attack.steps)) / 2
             pattern, moved = (pattern + rate * direction(gradient)).clamp(-1, 1), moved or bool(gradient.any())
@@ -91,6 +98,10 @@ class Universal:
             # Every utterance gets an equal say, or those that are already destroyed would decide.
             sizes = row_norms(gradient * probe.threat.radius).clamp_min(1e-20)
             return torch.autograd.grad(delta, pattern, gradient / per_utterance(sizes, gradient))[0]
+
+
+def _key(pipeline: Pipeline) -> object:
+    return pipeline.recognizer, pipeline.separator, pipeline.defenses
 
 
 def _laid_out(pattern: Tensor, threat: Threat) -> Tensor:

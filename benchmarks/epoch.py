@@ -15,7 +15,7 @@ from mishear.benchmarks.art_way import art_pgd
 from mishear.benchmarks.papers_way import PlainDeepSpeech2, RivalAttack, papers_pgd
 from mishear.benchmarks.race import Contender, Setting, fastest, print_table, race
 from mishear.cli.parsing import RECIPES, read_config
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, Spectrograms, select_rows
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
@@ -123,7 +123,7 @@ class _Rival(AdversarialTraining):
         super().__init__(model, *players)
         self.rival_attack = attack
 
-    def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, int]:
+    def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, list[Transcripts]]:
         model = self.pipeline.recognizer
         assert model.stft is not None
         clean = model.stft.magnitudes(batch.waveforms)
@@ -132,4 +132,4 @@ class _Rival(AdversarialTraining):
         for module, training in modes.items():
             module.training = training
         both = Spectrograms(*map(torch.cat, zip(attacked, clean, strict=True)))
-        return both if self.adversary.clean_share else attacked, 0
+        return both if self.adversary.clean_share else attacked, batch.texts

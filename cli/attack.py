@@ -79,9 +79,9 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
         if settings.objective_for(pipeline).name == Untargeted.name and not word_count(speech.utterances[0].texts):
             raise InputError(f"there are no words to get wrong in {file}; give its --text, or a --target")
         plan = replace(planning.plan(options, settings, pipeline, speech, [file.stem]), has_true_sources=False)
-        run_folder.start_run(folder, parser, options)
-        scoring_run.score(trainer, system, plan, data, options)
-    return scoring_run.report(options, options.threat)
+        report = scoring_run.score(trainer, [(system, plan)], data, parser, options)
+    assert report is not None
+    return report
 
 
 def _settle(options: Namespace, settings: AttackSettings, pipeline: Pipeline) -> AttackSettings:

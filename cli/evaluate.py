@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import jsonargparse
 from jsonargparse import Namespace
+from pytorch_lightning import Trainer
 
 from mishear.attacks.settings import AttackSettings
-from mishear.cli import planning, run_folder, scoring_run
+from mishear.cli import planning, run_folder, scoring_run, tracking
+from mishear.cli.launch import launched
 from mishear.cli.parsing import add_data_options, add_separator_options, command_parser, parse
 from mishear.cli.systems import Loaded, add_pipeline_options, load_systems, one_separator
-from mishear.cli.trainer import add_trainer_options, build_trainer
+from mishear.cli.trainer import add_trainer_options
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import Loader
@@ -21,6 +22,7 @@ from mishear.datamodules.corpus import Corpus, Split, check_apart
 from mishear.datamodules.mixture_options import MixtureOptions
 from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.speech import SpeechDataModule
+from mishear.lightning_modules.ranks import Ranks
 from mishear.models.pipeline import Pipeline
 from mishear.reports.report import Report
 
@@ -49,7 +51,9 @@ def build_parser() -> jsonargparse.ArgumentParser:
     add("--mix_rate", "--mix-rate", type=int | None, help="8000 for Libri2Mix's 8 kHz version; 16000 if unset.")
     planning.add_planning_options(parser, budgets="The threat's own sweep", checks="a tenth, and at most 32,")
     add("--fit_data", "--fit-data", type=str | None, help="What universal is fitted on; the training split if unset.")
-    add("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not one example.")
+    add("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not only the worst and an example.")
+    run_folder.add_resume_option(parser)
+    tracking.add_tracking_option(parser)
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)
     return parser
@@ -57,14 +61,17 @@ def build_parser() -> jsonargparse.ArgumentParser:
 
 def run(argv: Sequence[str]) -> None:
     parser = build_parser()
-    options = parse(parser, argv, lists=LISTS)
-    scoring_run.show(execute(parser, options), options)
+    options = parse(parser, argv, run_folder.earlier_settings("evaluate", argv), LISTS)
+    with launched(["evaluate", *argv], options.trainer) as trainer:
+        scoring_run.show(execute(trainer, parser, options), options)
 
 
-def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loaded | None = None) -> Report:
-    folder = Path(options.out).expanduser()
-    run_folder.check_unused(folder)
-    settings, trainer = planning.attack_settings(options), build_trainer(options.trainer)
+def execute(
+    trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loaded | None = None
+) -> Report | None:
+    run_folder.await_turn(options, Ranks.of(trainer))
+    tracking.check_project(options)
+    settings = planning.attack_settings(options)
     systems = load_systems(options, options.recognizer, one_separator(options), loaded)
     pipelines = [system.pipeline for system in systems]
     settings = planning.settle(options, settings, pipelines)
@@ -78,10 +85,7 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
         planning.plan(options, settings, pipeline, speech, saved_ids, _fitting(options, settings, pipeline, data))
         for pipeline in pipelines
     ]
-    run_folder.start_run(folder, parser, options)
-    for system, plan in zip(systems, plans, strict=True):
-        scoring_run.score(trainer, system, plan, data, options)
-    return scoring_run.report(options, options.threat)
+    return scoring_run.score(trainer, list(zip(systems, plans, strict=True)), data, parser, options)
 
 
 def _mixtures(options: Namespace) -> MixtureOptions:

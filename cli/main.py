@@ -29,6 +29,12 @@ _IRRELEVANT_WARNINGS = (
     r".*smaller than the logging interval",
     r".*in eval mode at the start of training",
     r"pkg_resources is deprecated",
+    r"You're resuming from a checkpoint that ended before the epoch ended",
+    r"`broadcast_buffers` is deprecated",
+    r"The ``compute`` method of metric ErrorRates was called before",  # in a process without a validation clip
+    r"Detected call of `lr_scheduler.step\(\)` before",  # float16 skipped the first step
+    r"The `srun` command is available",
+    r"GPU available but not used",
 )
 _CHATTY_LIBRARIES = ("pytorch_lightning", "lightning_fabric")
 # oneDNN keeps up to 1024 kernels of about 0.7 MB, one for each shape, and every clip length is a new shape.
@@ -71,8 +77,10 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def configure_messages() -> None:
+    from mishear.core.progress import MessageHandler
+
     ours = logging.getLogger("mishear")
-    ours.handlers = [logging.StreamHandler(sys.stderr)]
+    ours.handlers = [MessageHandler(sys.stderr)]
     ours.setLevel(logging.INFO)
     ours.propagate = False
     for library in _CHATTY_LIBRARIES:
@@ -98,5 +106,6 @@ def quiet_libraries() -> Iterator[None]:
 def silence_irrelevant_advice() -> None:
     """Before the imports, which give some of it."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     for pattern in _IRRELEVANT_WARNINGS:
         warnings.filterwarnings("ignore", pattern)

@@ -1,42 +1,145 @@
-"""The folder given as `--out`. A run starts only in an empty one."""
+"""The folder given as `--out`. A run starts only in an empty one, and only one job works in it at a time."""
 
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+import filelock
 import jsonargparse
 import yaml
 from jsonargparse import Namespace
 
+from mishear.cli.parsing import peek
 from mishear.core.errors import InputError
-from mishear.core.files import read_text
+from mishear.core.files import SCRATCH_SUFFIX, read_text, write_file
+from mishear.lightning_modules.ranks import Ranks
+from mishear.scoring.run_facts import FACTS_FILE, LeftOut, RunFacts, read_facts, write_facts
 
 CONFIG_FILE = "config.yaml"
+_LOCK_FILE = ".lock"
+_LOCK_SECONDS = 10  # the workers of a killed job hold its lock a little longer
 # A job may come back on other hardware, or after its folder was moved.
-_MAY_CHANGE_ON_RESUME = {"out", "trainer.accelerator", "trainer.devices", "loader.workers"}
+_MAY_CHANGE = (
+    "out",
+    "trainer.accelerator",
+    "trainer.devices",
+    "trainer.num_nodes",
+    "loader.workers",
+    "save_minutes",
+    "wandb",
+)
+_MAY_CHANGE_IN_SCORING = (*_MAY_CHANGE, "loader.batch_size", "loader.batch_seconds")
+
+
+def add_resume_option(parser: jsonargparse.ArgumentParser) -> None:
+    parser.add_argument("--resume", action="store_true", help="Continue the run in --out, or start it.")
+
+
+def path_of(options: Namespace) -> Path:
+    return Path(options.out).expanduser()
+
+
+def earlier_settings(command: str, argv: Sequence[str]) -> list[Path]:
+    """The config of the run that `argv` resumes."""
+    found, _ = peek(argv, out={}, resume={"action": "store_true"})
+    config = Path(found.out or "", CONFIG_FILE).expanduser()
+    if not (found.resume and found.out and config.exists()):
+        return []
+    if (facts := read_facts(config.parent)) and facts.command != command:
+        raise InputError(f"{config.parent} holds a run of mishear {facts.command}; choose another --out")
+    return [config]
 
 
 def check_unused(folder: Path, advice: str = "choose another --out") -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out takes a folder")
-    if folder.exists() and any(folder.iterdir()):
+    if folder.exists() and any(path.name != _LOCK_FILE and not _is_scratch(path) for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty, and mishear never overwrites a run; {advice}")
 
 
-def start_run(folder: Path, parser: jsonargparse.ArgumentParser, options: Namespace) -> None:
+def await_turn(options: Namespace, ranks: Ranks) -> None:
+    """The others wait here until the first has `opened` the folder, so it alone downloads and names bad input."""
+    if ranks.is_first:
+        _check_available(options)
+    else:
+        ranks.wait()
+
+
+@contextmanager
+def opened(
+    parser: jsonargparse.ArgumentParser,
+    options: Namespace,
+    ranks: Ranks,
+    fingerprints: Mapping[str, str],
+    left_out: Sequence[LeftOut],
+) -> Iterator[RunFacts]:
+    """`fingerprints` stand for whatever else must be the same when the run resumes."""
+    folder, config = path_of(options), _dump(parser, options)
+    run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]  # a sweep's agent sets it
+    facts = RunFacts(parser.prog.split()[-1], run_id, dict(fingerprints), list(left_out))
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / CONFIG_FILE).open("x", encoding="utf-8") as file:  # of two racing runs, only one gets the folder
-        file.write(_dump(parser, options))
+    if not ranks.is_first:
+        if folder / CONFIG_FILE not in folder.iterdir():  # a listing refreshes what a network disk has cached
+            raise InputError(f"process {ranks.rank} finds no run in {folder}; all need one --out, on a shared disk")
+        yield _check_same(folder, config, facts, f"process {ranks.rank} cannot join")
+        return
+    with _locked(folder):
+        _check_available(options)  # another job may have taken it since
+        if (folder / CONFIG_FILE).exists():
+            facts = _check_same(folder, config, facts, "cannot resume")
+        else:
+            write_file(folder / CONFIG_FILE, config)
+        for leftover in filter(_is_scratch, list(folder.rglob(".*"))):
+            leftover.unlink()
+        if not (folder / FACTS_FILE).exists():
+            write_facts(folder, facts)
+        ranks.wait()
+        yield facts
 
 
-def check_same_settings(folder: Path, parser: jsonargparse.ArgumentParser, options: Namespace) -> None:
-    before, now = _flat(read_text(folder / CONFIG_FILE)), _flat(_dump(parser, options))
+def mark_finished(folder: Path, facts: RunFacts) -> None:
+    write_facts(folder, replace(facts, is_finished=True))
+
+
+def _check_available(options: Namespace) -> None:
+    folder = path_of(options)
+    if not (folder / CONFIG_FILE).exists() or "resume" not in options:
+        check_unused(folder)
+    elif not options.resume:
+        check_unused(folder, "choose another --out, or add --resume")
+
+
+def _is_scratch(path: Path) -> bool:
+    return path.name.startswith(".") and path.suffix == SCRATCH_SUFFIX
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        lock = filelock.FileLock(folder / _LOCK_FILE).acquire(timeout=_LOCK_SECONDS)
+    except filelock.Timeout:
+        raise InputError(f"another job is still working in {folder}; stop it, or choose another --out") from None
+    with lock:
+        yield
+
+
+def _check_same(folder: Path, config: str, facts: RunFacts, refusal: str) -> RunFacts:
+    """Returns the facts that the folder holds."""
+    earlier = read_facts(folder) or facts
+    before, now = _flat(read_text(folder / CONFIG_FILE)) | earlier.fingerprints, _flat(config) | facts.fingerprints
+    free = _MAY_CHANGE if facts.command == "train" else _MAY_CHANGE_IN_SCORING
     changes = [
         f"{key} was {before[key]} and is now {now[key]}"
-        for key in sorted((before.keys() & now.keys()) - _MAY_CHANGE_ON_RESUME)
-        if before[key] != now[key]
+        for key in now
+        if key in before and key not in free and before[key] != now[key]
     ]
     if changes:
-        raise InputError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
+        raise InputError(f"{refusal} {folder} with other settings: {'; '.join(changes)}")
+    return earlier
 
 
 def _dump(parser: jsonargparse.ArgumentParser, options: Namespace) -> str:

@@ -1,36 +1,91 @@
 """What `evaluate`, `attack` and `transfer` share: scoring each pipeline, and reporting."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
+import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
 from mishear.attacks.threats import THREATS
-from mishear.cli.trainer import stoppable
+from mishear.cli import run_folder, tracking
+from mishear.cli.stopping import stoppable
+from mishear.core.progress import Meter
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.batching import Loader, Shard
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import Plan, RobustnessEvaluation
+from mishear.lightning_modules.ledger import Ledger
 from mishear.lightning_modules.measurement import System
+from mishear.lightning_modules.ranks import Ranks
 from mishear.models.pipeline import Pipeline
+from mishear.models.weights import checksum
 from mishear.reports.report import Report, write_report
-from mishear.scoring.records import RESULTS_FILE, system_name
+from mishear.reports.summary import SUMMARY_FILE
+from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
+from mishear.scoring.records import RESULTS_FILE, gather_results
 
 log = logging.getLogger(__name__)
 
 
-def score(trainer: Trainer, system: System, plan: Plan, data: SpeechDataModule, options: Namespace) -> None:
-    folder, speech = Path(options.out).expanduser(), data.speech(data.test_split)
-    data.loader = loader_for(system.pipeline, options)
+def score(
+    trainer: Trainer,
+    work: Sequence[tuple[System, Plan]],
+    data: SpeechDataModule,
+    parser: jsonargparse.ArgumentParser,
+    options: Namespace,
+) -> Report | None:
+    """Only the first process gets the report."""
+    folder, ranks = run_folder.path_of(options), Ranks.of(trainer)
+    fingerprints = {"the data": data.speech(data.test_split).fingerprint}
+    fingerprints |= {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s, _ in work}
+    remains = "--resume continues after the finished rows" if "resume" in options else f"see {folder / RESULTS_FILE}"
+    with (
+        run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts,
+        tracking.tracked_run(options, facts, ranks) as dashboard,
+    ):
+        with stoppable(remains):
+            for system, plan in work:
+                _score_one(trainer, system, plan, data, options)
+        if not ranks.is_first:
+            return None
+        gather_results(folder)
+        run_folder.mark_finished(folder, facts)
+        report = write_report(folder, THREATS[work[0][1].attacks[0].description.threat].holds_silence)
+        if dashboard:
+            with never_fatal():
+                log_evaluation(dashboard, report.cells, report.results, folder)
+                log_files(
+                    dashboard,
+                    "results",
+                    [folder / name for name in (run_folder.CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)],
+                )
+        return report
+
+
+def _score_one(trainer: Trainer, system: System, plan: Plan, data: SpeechDataModule, options: Namespace) -> None:
+    folder, ranks, speech = run_folder.path_of(options), Ranks.of(trainer), data.speech(data.test_split)
+    if ranks.is_first:
+        gather_results(folder)
+    ranks.wait()
+    module = RobustnessEvaluation(system, plan, Ledger(folder, system.name))
+    data.loader, data.shard = loader_for(system.pipeline, options), Shard(*ranks)
+    data.finished_ids = {utterance.id for utterance in speech.utterances if module.is_finished(utterance.id)}
+    _announce(system, speech.seconds, len(data.finished_ids))
+    if len(data.finished_ids) < len(speech):
+        own_seconds = sum(speech.seconds[index] for key in data.test_dataloader().sampler for index in key.indices)
+        with Meter("evaluating", own_seconds, "s of audio") as meter:
+            module.on_progress = meter.advance
+            trainer.test(module, data, verbose=False)
+
+
+def _announce(system: System, seconds: Sequence[float], finished: int) -> None:
     kind = "mixture" if system.separator else "utterance"
-    amount = f"{len(speech)} {kind}{'s' * (len(speech) > 1)} ({sum(speech.seconds) / 60:.1f} min)"
-    log.info("Evaluating %s on %s.", system_name(system.recognizer, system.separator), amount)
+    amount = f"{len(seconds)} {kind}{'s' * (len(seconds) > 1)} ({sum(seconds) / 60:.1f} min)"
+    log.info("Evaluating %s on %s%s.", system.name, amount, f", of which {finished} are done" * bool(finished))
     if system.pipeline.separator is not None and system.pipeline.separator.sample_rate != SAMPLE_RATE:
         log.info("The separator runs at %d Hz; --separator_rate overrides that.", system.pipeline.separator.sample_rate)
-    with stoppable(trainer, f"the finished rows are in {folder / RESULTS_FILE}"):
-        trainer.test(RobustnessEvaluation(system, plan, folder), data, verbose=False)
 
 
 def loader_for(pipeline: Pipeline, options: Namespace) -> Loader:
@@ -39,13 +94,10 @@ def loader_for(pipeline: Pipeline, options: Namespace) -> Loader:
     return loader if pipeline.gains_from_batches else replace(loader, batch_size=1)
 
 
-def report(options: Namespace, threat: str) -> Report:
-    return write_report(Path(options.out).expanduser(), THREATS[threat].holds_silence)
-
-
-def show(report: Report, options: Namespace) -> None:
-    print(report, flush=True)
-    log.info("Results, figures and audio are in %s.", Path(options.out).expanduser())
+def show(report: Report | None, options: Namespace) -> None:
+    if report is not None:
+        print(report, flush=True)
+        log.info("The report is %s, beside the results and the audio.", run_folder.path_of(options) / "report.html")
 
 
 def example_id(data: SpeechDataModule) -> str:

@@ -21,7 +21,7 @@ def run(argv: Sequence[str]) -> None:
     add_trainer_options(parser, training=False)
     options = parse(parser, argv)
     file, folder = Path(options.file).expanduser(), Path(options.out).expanduser()
-    mixture, trainer = read_audio(file), build_trainer(options.trainer)
+    mixture, trainer = read_audio(file), build_trainer(options.trainer, attacks=False)
     device = trainer.strategy.root_device
     separator = load_separator(options.separator, options.separator_rate).to(device)
     paths = [folder / f"{file.stem}_s{number}.wav" for number in range(1, separator.streams + 1)]

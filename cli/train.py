@@ -1,21 +1,32 @@
 """`mishear train`."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 import jsonargparse
 import torch
+from jsonargparse import Namespace
+from pytorch_lightning import Trainer
 
-from mishear.cli import run_folder, train_recognizer, train_separator
+from mishear.cli import run_folder, tracking, train_recognizer, train_separator
+from mishear.cli.launch import launched
 from mishear.cli.parsing import RECIPES, command_parser, config_layers, parse, peek
-from mishear.cli.trainer import add_trainer_options, build_trainer, check_batch_limit, check_training_numbers, stoppable
+from mishear.cli.stopping import stoppable
+from mishear.cli.trainer import add_trainer_options, check_batch_limit, check_training_numbers
 from mishear.cli.training_job import Job
 from mishear.core.errors import choose
+from mishear.datamodules.batching import Shard
 from mishear.datamodules.corpus import check_apart
-from mishear.lightning_modules.run_keeper import MODEL_FILE, RunKeeper, saved_state
+from mishear.lightning_modules.dashboard import Dashboard
+from mishear.lightning_modules.progress import Progress
+from mishear.lightning_modules.ranks import Ranks
+from mishear.lightning_modules.run_keeper import SAVE_MINUTES, RunKeeper
+from mishear.lightning_modules.saved_state import MODEL_FILE, saved_state
 from mishear.models.catalog import hugging_face_source
+from mishear.reports.wandb_panels import log_files, never_fatal
 
 _TASKS = {"recognizer": train_recognizer, "separator": train_separator}
 
@@ -23,43 +34,59 @@ log = logging.getLogger(__name__)
 
 
 def run(argv: Sequence[str]) -> None:
-    print(train(argv))
+    if (model := train(argv)) is not None:
+        print(model)
 
 
-def train(argv: Sequence[str]) -> Path:
-    """Train, and return the file of the best weights."""
-    earlier = _earlier_settings(argv)
+def train(argv: Sequence[str]) -> Path | None:
+    """Train. The first process returns the file of the best weights."""
+    earlier = run_folder.earlier_settings("train", argv)
     task = _chosen_task(argv, earlier)
     parser = _build_parser(task)
     options = parse(parser, argv, [task.RECIPE, *earlier], task.LISTS)
     if options.get("recognizer") and hugging_face_source(options.recognizer):
         options = parse(parser, argv, [task.RECIPE, *earlier], task.LISTS, after_recipes=RECIPES["huggingface"])
-    folder = Path(options.out).expanduser()
-    resuming = options.resume and (folder / run_folder.CONFIG_FILE).exists()
-    if not resuming:
-        run_folder.check_unused(folder, "choose another --out, or add --resume")
-
     check_training_numbers(options.trainer)
-    torch.manual_seed(options.seed)
-    job: Job = task.prepare(options, argv)
-    keeper = RunKeeper(folder, job.save_model)
-    trainer = build_trainer(options.trainer, keeper)
-    check_apart(
-        job.data.training_speech.utterances, job.data.speech("validation").utterances, "training and the validation"
-    )
-    check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(job.data.train_dataloader()))
-    check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(job.data.val_dataloader()))
+    tracking.check_project(options)
+    with launched(["train", *argv], options.trainer) as trainer:
+        run_folder.await_turn(options, Ranks.of(trainer))
+        torch.manual_seed(options.seed)
+        _fit(trainer, task.prepare(options, argv), parser, options)
+    return run_folder.path_of(options) / MODEL_FILE if trainer.is_global_zero else None
 
-    if resuming:
-        run_folder.check_same_settings(folder, parser, options)
-    else:
-        run_folder.start_run(folder, parser, options)
-    state = saved_state(folder)
-    _announce(job)
-    with stoppable(trainer, "--resume continues after the last finished epoch"):
-        trainer.fit(job.module, job.data, ckpt_path=state, weights_only=True)
-    log.info("Kept the weights of epoch %d.", keeper.best_epoch)
-    return folder / MODEL_FILE
+
+def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, options: Namespace) -> None:
+    folder, ranks, data = run_folder.path_of(options), Ranks.of(trainer), job.data
+    keeper = RunKeeper(folder, job.save_model, options.save_minutes)
+    job.module.most_steps, data.shard = max(options.trainer.max_steps, 0) or None, Shard(*ranks)
+    training, validation = data.training_speech, data.speech("validation")
+    check_apart(training.utterances, validation.utterances, "training and the validation")
+    check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(data.train_dataloader()))
+    check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(data.val_dataloader()))
+    fingerprints = {
+        "the training data": training.fingerprint,
+        "the validation data": validation.fingerprint,
+        "the number of devices": str(ranks.size),
+    }
+    with run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts:
+        state, data.start = saved_state(folder, ranks.size)
+        with tracking.tracked_run(options, facts, ranks) as dashboard:
+            callbacks = [Progress(), *([Dashboard(dashboard)] if dashboard else []), keeper]
+            trainer.callbacks = callbacks  # type: ignore[attr-defined]
+            _announce(job, ranks)
+            with stoppable("--resume continues from the last saved step", keeper.stop_after_saving):
+                trainer.fit(job.module, data, ckpt_path=state, weights_only=True)
+            log.info("Kept the weights of epoch %d.", keeper.best_epoch)
+            if ranks.is_first:
+                run_folder.mark_finished(folder, facts)
+            if dashboard:
+                with never_fatal():
+                    log_files(dashboard, "model", _model_files(folder))
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """With the config, and the files that a Hugging Face model has beside its weights."""
+    return sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".json", ".yaml", ".csv"))
 
 
 def _chosen_task(argv: Sequence[str], earlier: Sequence[Path]) -> ModuleType:
@@ -74,22 +101,22 @@ def _build_parser(task: ModuleType) -> jsonargparse.ArgumentParser:
     parser.add_argument("--task", type=str, default="recognizer", help="recognizer, or separator with its own options.")
     task.add_options(parser)
     parser.add_argument("--validation", type=str | None, help="Data to validate on, in place of a held-out part.")
-    parser.add_argument("--resume", action="store_true", help="Continue the run in --out from its last epoch.")
+    run_folder.add_resume_option(parser)
+    every = "Also save the state this often, within an epoch."
+    parser.add_argument("--save_minutes", "--save-minutes", type=float, default=SAVE_MINUTES, help=every)
+    tracking.add_tracking_option(parser)
     add_trainer_options(parser, training=True)
     parser.add_argument("--trainer.max_epochs", "--epochs", type=int, help="Passes over the training data.")
     return parser
 
 
-def _earlier_settings(argv: Sequence[str]) -> list[Path]:
-    found, _ = peek(argv, out={}, resume={"action": "store_true"})
-    config = Path(found.out or "", run_folder.CONFIG_FILE).expanduser()
-    return [config] if found.resume and found.out and config.exists() else []
-
-
-def _announce(job: Job) -> None:
-    weights, training = (
-        sum(weight.numel() for weight in job.module.parameters() if weight.requires_grad),
-        job.data.training_speech,
-    )
+def _announce(job: Job, ranks: Ranks) -> None:
+    weights = sum(weight.numel() for weight in job.module.parameters() if weight.requires_grad)
+    training, validation, start = job.data.training_speech, job.data.speech("validation"), job.data.start
     amount = f"{len(training)} utterances ({sum(training.seconds) / 60:.1f} min)"
-    log.info("Training %s weights on %s, validating on %d.", f"{weights:,}", amount, len(job.data.speech("validation")))
+    devices = f", on {ranks.size} devices" * (ranks.size > 1)
+    log.info("Training %s weights on %s, validating on %d%s.", f"{weights:,}", amount, len(validation), devices)
+    for reason, count in Counter(item.reason for item in job.data.left_out).items():
+        log.info("Left out %d: %s.", count, reason)
+    if any(start):
+        log.info("Resuming after %d epoch(s) and %d batch(es).", *start)

@@ -1,21 +1,18 @@
 """The `--trainer.*` options, and the Trainer that they describe."""
 
 import inspect
-import logging
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import jsonargparse
 import torch
 from jsonargparse import Namespace
+from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning import Trainer
+from pytorch_lightning.strategies import DDPStrategy
 
 from mishear.core.errors import InputError, check_number
-from mishear.lightning_modules.progress import Progress
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 _FIXED: dict[str, Any] = {
@@ -24,9 +21,13 @@ _FIXED: dict[str, Any] = {
     "enable_model_summary": False,
     "inference_mode": False,
     "num_sanity_val_steps": 0,
+    "enable_checkpointing": False,
+    "use_distributed_sampler": False,  # it would repeat utterances to even out the processes
+    "max_steps": -1,  # `Training` counts these itself
+    "default_root_dir": Path(__file__).parent,  # under SLURM, Lightning resumes from any hpc_ckpt file in this folder
 }
 # Lightning's other options would make a run write elsewhere, load code or skip its own bookkeeping.
-_SHARED = {"accelerator", "devices", "precision", "benchmark"}
+_SHARED = {"accelerator", "devices", "num_nodes", "precision", "benchmark"}
 _TRAINING = {
     "max_steps",
     "accumulate_grad_batches",
@@ -38,45 +39,49 @@ _TRAINING = {
     "detect_anomaly",
 }
 
-log = logging.getLogger(__name__)
-
 
 def add_trainer_options(parser: jsonargparse.ArgumentParser, training: bool) -> None:
     offered = _SHARED | _TRAINING if training else _SHARED
     parser.add_class_arguments(Trainer, "trainer", skip=set(inspect.signature(Trainer).parameters) - offered)
-    parser.set_defaults({"trainer.devices": 1, "trainer.precision": "32-true"})
+    parser.set_defaults({"trainer.devices": 1})
 
 
-def build_trainer(options: Namespace, keeper: Checkpoint | None = None) -> Trainer:
-    settings = options.as_dict()
-    if settings["accelerator"] == "auto":  # Lightning would also pick Apple's MPS, on which nothing is tested
-        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
-    if settings["accelerator"] == "cpu" and settings["precision"] == "16-mixed":
-        settings["precision"] = "bf16-mixed"  # as Lightning does, with a warning
-    callbacks: list[Callback] = [Progress()] if keeper is None else [Progress(), keeper]
-    try:
-        trainer = Trainer(**settings, **_FIXED, enable_checkpointing=keeper is not None, callbacks=callbacks)
-    except (MisconfigurationException, ValueError, TypeError) as error:
-        raise InputError(f"trainer: {error}") from None
+def build_trainer(options: Namespace, cluster: ClusterEnvironment | None = None, attacks: bool = True) -> Trainer:
+    """On a GPU, a command that `attacks` or trains gets mixed precision, and `options` then say so."""
+    if options.precision is None:
+        options.precision = "16-mixed" if attacks and _accelerator(options) in ("cuda", "gpu") else "32-true"
+    trainer = _trainer(options, cluster)
     if trainer.precision not in _PRECISIONS:
         raise InputError(f"trainer.precision must be one of {', '.join(_PRECISIONS)}: the attack needs float32 input")
-    if trainer.world_size > 1:
-        raise InputError("mishear runs on one device; set trainer.devices to 1")
+    if cluster is None and trainer.num_devices * trainer.num_nodes > 1:
+        raise InputError("only the commands train, evaluate and transfer use several devices; set trainer.devices to 1")
+    # Lightning's handlers exit 0 without saving, and start a broadcast in the middle of whatever else is running.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer
 
 
-@contextmanager
-def stoppable(trainer: Trainer, what_remains: str) -> Iterator[None]:
-    """End an interrupted run with one line and the signal's exit status. Lightning would exit 0 on SIGTERM."""
+def device_count(options: Namespace) -> int:
+    return _trainer(options, None).num_devices
+
+
+def _trainer(options: Namespace, cluster: ClusterEnvironment | None) -> Trainer:
+    settings: dict[str, Any] = options.as_dict() | _FIXED | {"accelerator": _accelerator(options)}
+    if settings["accelerator"] == "cpu" and settings["precision"] == "16-mixed":
+        settings["precision"] = "bf16-mixed"  # as Lightning does, with a warning
+    if cluster is not None:
+        # LayerDrop leaves weights unused. Looking for them also fixes the order of sums, so a resume is exact.
+        # Buffers are not broadcast in the forward pass, of which validation takes unequal numbers.
+        settings["strategy"] = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
     try:
-        yield
-    except torch.OutOfMemoryError:
-        raise InputError(
-            "out of device memory; start again with a lower --loader.batch_seconds, or on shorter clips"
-        ) from None
-    except SystemExit:
-        log.warning("Stopped; %s.", what_remains)
-        raise SystemExit(128 + (signal.SIGTERM if trainer.received_sigterm else signal.SIGINT)) from None
+        return Trainer(**settings, plugins=[cluster or LightningEnvironment()])
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise InputError(f"trainer: {error}") from None
+
+
+def _accelerator(options: Namespace) -> str:
+    if options.accelerator == "auto":  # Lightning would also pick Apple's MPS, on which nothing is tested
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return options.accelerator
 
 
 def check_batch_limit(name: str, limit: float | None, batches: int) -> None:

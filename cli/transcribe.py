@@ -20,7 +20,7 @@ def run(argv: Sequence[str]) -> None:
     options = parse(parser, argv)
     for file in options.files:
         audio_seconds(Path(file))  # name a bad file before any work is done
-    trainer = build_trainer(options.trainer)
+    trainer = build_trainer(options.trainer, attacks=False)
     device = trainer.strategy.root_device
     (system,) = load_systems(options, [options.recognizer], one_separator(options))
     pipeline = system.pipeline.to(device)

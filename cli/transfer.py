@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
+import jsonargparse
 from jsonargparse import Namespace
+from pytorch_lightning import Trainer
 
 from mishear.attacks.replay import Replay
-from mishear.cli import run_folder, scoring_run
+from mishear.cli import run_folder, scoring_run, tracking
+from mishear.cli.launch import launched
 from mishear.cli.parsing import add_separator_options, command_parser, parse, read_config
 from mishear.cli.systems import add_pipeline_options, add_survival_option, channels_to_survive, load_systems
-from mishear.cli.trainer import add_trainer_options, build_trainer
+from mishear.cli.trainer import add_trainer_options
 from mishear.core.audio import audio_seconds
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import Loader
@@ -20,7 +23,9 @@ from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.saved_run import open_saved_run
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import Plan
+from mishear.lightning_modules.ranks import Ranks
 from mishear.models.beam_search import Decoder
+from mishear.reports.report import Report
 from mishear.scoring.records import Result, read_results
 
 log = logging.getLogger(__name__)
@@ -34,12 +39,19 @@ def run(argv: Sequence[str]) -> None:
     add_pipeline_options(parser)
     add_survival_option(parser)
     parser.add_argument("--out", type=str, required=True, help="A new folder for the scores.")
+    run_folder.add_resume_option(parser)
+    tracking.add_tracking_option(parser)
     parser.add_class_arguments(Loader, "loader")
     add_trainer_options(parser, training=False)
-    options = parse(parser, argv, lists=("recognizer", "separator"))
-    source, folder = Path(options.run).expanduser(), Path(options.out).expanduser()
-    run_folder.check_unused(folder)
-    trainer = build_trainer(options.trainer)
+    options = parse(parser, argv, run_folder.earlier_settings("transfer", argv), ("recognizer", "separator"))
+    with launched(["transfer", *argv], options.trainer) as trainer:
+        scoring_run.show(_execute(trainer, parser, options), options)
+
+
+def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Namespace) -> Report | None:
+    source = Path(options.run).expanduser()
+    run_folder.await_turn(options, Ranks.of(trainer))
+    tracking.check_project(options)
     Loader(**options.loader)  # refuse bad values before the folder is made
     replays = _replays(source, read_results(source))
     rows = [row for replay in replays for row in replay.rows.values()]
@@ -62,10 +74,7 @@ def run(argv: Sequence[str]) -> None:
     for row in rows:
         audio_seconds(source / str(row.audio))  # name a bad file before any work is done
     options.separator = options.separator or None
-    run_folder.start_run(folder, parser, options)
-    for system in systems:
-        scoring_run.score(trainer, system, plan, data, options)
-    scoring_run.show(scoring_run.report(options, rows[0].threat), options)
+    return scoring_run.score(trainer, [(system, plan) for system in systems], data, parser, options)
 
 
 def _keep_defenses_and_decoder(options: Namespace, source: Path) -> None:

@@ -11,6 +11,13 @@ class InputError(Exception):
     """Something that the user can put right. Commands print it as one line and exit with status 2."""
 
 
+class Stopped(BaseException):
+    """A signal asked the job to end."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
 def check_number(
     name: str,
     value: float | None,

@@ -11,7 +11,8 @@ T = TypeVar("T")
 
 _SECONDS_BEFORE_BAR = 2
 _SECONDS_BETWEEN_LINES = 60
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} {unit}, {remaining} left"
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} {unit}, {remaining} left"
+_BYTES_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}B/{total_fmt}B, {remaining} left"
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Meter:
             initial=done,
             unit=unit,
             unit_scale=unit == "bytes",
-            bar_format=_BAR if total else None,
+            bar_format=(_BYTES_BAR if unit == "bytes" else _BAR) if total else None,
             leave=False,
             delay=_SECONDS_BEFORE_BAR,
             disable=None if log.isEnabledFor(logging.WARNING) else True,

@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -100,16 +100,13 @@ class ShuffledBatches(EpochSampler[BatchKey]):
         ]
 
 
-def scoring_batches(
-    seconds: Sequence[float], loader: Loader, shard: Shard = ALONE, skipped: Container[int] = ()
-) -> list[BatchKey]:
+def scoring_batches(seconds: Sequence[float], loader: Loader, shard: Shard = ALONE) -> list[BatchKey]:
     """Longest first, so that a lack of memory shows at once. Each clip goes to the process with the least audio."""
     loads, own = [(0.0, rank) for rank in range(shard.processes)], []
     for index in _longest_first(seconds):
-        if index not in skipped:
-            load, rank = loads[0]
-            heapq.heapreplace(loads, (load + seconds[index], rank))
-            own += [index] * (rank == shard.rank)
+        load, rank = loads[0]
+        heapq.heapreplace(loads, (load + seconds[index], rank))
+        own += [index] * (rank == shard.rank)
     return [BatchKey(own[cut], 0) for cut in _cuts([seconds[index] for index in own], loader)]
 
 

@@ -50,7 +50,8 @@ class SpeechSet(Dataset[Batch]):
 
     @property
     def fingerprint(self) -> str:
-        return f"{derive_seed([(u.id, u.texts) for u in self.utterances], [round(s, 3) for s in self.seconds]):016x}"
+        digest = derive_seed([(u.id, u.texts) for u in self.utterances], [round(s, 3) for s in self.seconds])
+        return f"{len(self)} utterances (#{digest % 16**8:08x})"
 
 
 class SpeechDataModule(LightningDataModule):
@@ -131,11 +132,10 @@ class SpeechDataModule(LightningDataModule):
         return screened
 
     def _scored(self, speech: SpeechSet, finished: Collection[str] = ()) -> DataLoader[Batch]:
-        skipped = {index for index, utterance in enumerate(speech.utterances) if utterance.id in finished}
+        keys = scoring_batches(speech.seconds, self.loader, self.shard)
+        keys = [key for key in keys if not all(speech.utterances[index].id in finished for index in key.indices)]
         # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
-        return self._loaded(
-            speech, scoring_batches(speech.seconds, self.loader, self.shard, skipped) or [BatchKey([], 0)]
-        )
+        return self._loaded(speech, keys or [BatchKey([], 0)])
 
     def _loaded(self, batches: Dataset[Batch], keys: Iterable[Any]) -> DataLoader[Batch]:
         return DataLoader(

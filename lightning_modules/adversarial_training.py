@@ -1,25 +1,29 @@
 """Madry et al.'s min-max training: the attack raises the loss, then the weights lower it."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import Any
+from statistics import fmean
 
 import torch
 from pytorch_lightning import Callback
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.checkpoint import checkpoint
 
 from mishear.attacks.settings import AttackSettings
-from mishear.attacks.threats import Snr
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import derive_seed
-from mishear.core.signals import Signal
+from mishear.core.signals import Signal, row_norms
 from mishear.lightning_modules.collapse import CollapseStop
+from mishear.lightning_modules.memory import in_parts
 from mishear.lightning_modules.training import Training
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import ErrorRates
+
+_CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
 
 
 class AdversarialTraining(Training):
@@ -44,6 +48,7 @@ class AdversarialTraining(Training):
         validation = AttackSettings("pgd", attack.threat, self.adversary.validation_steps)
         self.validation_attack = validation.build(self.pipeline, eps, seed)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
+        self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if eps else {})
         for module in recognizer.modules():
             if isinstance(module, nn.Dropout):
                 module.p = self.optimizer_settings.dropout
@@ -55,64 +60,85 @@ class AdversarialTraining(Training):
         rise = self.adversary.collapse_rise
         return [CollapseStop(rise)] if rise is not None and self.eps else []
 
+    def eps_at(self, step: int) -> float:
+        """Steps count from 1."""
+        return self.inner_attack.threat.scaled(self.eps, self.adversary.eps_factor(step / self.total_steps))
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.
         step_seed = derive_seed(self.seed, self.current_epoch, batch_index)
-        torch.manual_seed(step_seed)
-        ramp = self.adversary.eps_factor((self.global_step + 1) / self.trainer.estimated_stepping_batches)
-        eps = self.inner_attack.threat.scaled(self.eps, ramp)
-        signal, failures = self._training_input(batch, eps, step_seed)
-
-        copies = len(signal.lengths) // len(batch.ids)
-        losses = self.pipeline.loss(signal, batch.texts * copies).view(copies, -1)
-        characters = losses.new_tensor([max(1, sum(map(len, texts))) for texts in batch.texts])
+        torch.manual_seed(step_seed + self.global_rank)
+        eps = self.eps_at(self.global_step + 1)
+        parts = in_parts(partial(self._training_input, eps=eps, seed=step_seed), batch)
+        # What the attack could not hold at once, this pass cannot either, so the backward pass recomputes each part.
+        run = self._losses if len(parts) == 1 else partial(checkpoint, self._losses, use_reentrant=False)
+        losses = torch.cat([run(*part) for part in parts], dim=1)
         too_short = losses[0].isposinf()  # sped up until its text no longer fits
-        means = (losses.masked_fill(too_short, 0.0) / characters).mean(dim=1)
-        loss = torch.lerp(means[0], means[-1], self.adversary.clean_share)
+        attacked, clean = losses.masked_fill(too_short, 0.0)[[0, -1]]
+        mixed = torch.lerp(attacked, clean, self.adversary.clean_share)
 
-        per_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(batch.ids)}
-        self.log("train_loss", loss, **per_epoch)
-        self.log("eps", eps, reduce_fx="min" if self.inner_attack.threat is Snr else "max", **per_epoch)
-        counts: dict[str, Any] = {"attack_failures": float(failures), "skipped_clips": too_short.sum().float()}
-        self.log_dict(counts, reduce_fx="sum", **per_epoch)
-        return loss
+        tally = self.step_tally
+        tally.add("skipped_clips", float(too_short.sum()))
+        tally.add_to_mean("train_loss", mixed[~too_short])
+        if eps:
+            tally.add_to_mean("train_attacked_loss", losses[0])
+        if len(losses) > 1 or not eps:
+            tally.add_to_mean("train_clean_loss", losses[-1])
+        return mixed.mean()
 
-    def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, int]:
-        """The attacked batch, followed by its clean copy if that has a share of the loss; and the failed attacks."""
+    def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, list[Transcripts]]:
+        """The attacked batch, followed by its clean copy if that has a share of the loss."""
         if eps == 0:
-            return batch.waveforms, 0
+            self.step_tally.add("attack_failures", 0)
+            return batch.waveforms, batch.texts
         example = replace(self.inner_attack, eps=eps, seed=seed)(self.pipeline, batch)
-        signal = example.signal
+        signal, threat = example.signal, example.threat
         if self.adversary.clean_share:
-            clean = example.threat.render(example.threat.zero())
-            signal = type(signal)(*map(torch.cat, zip(signal, clean, strict=True)))
-        return signal, sum(failure is not None for failure in example.failures)
+            signal = type(signal)(*map(torch.cat, zip(signal, threat.render(threat.zero()), strict=True)))
+        self.step_tally.add("attack_failures", sum(failure is not None for failure in example.failures))
+        self.step_tally.add_to_mean("attack_snr_db", 20 * (row_norms(threat.center) / row_norms(example.delta)).log10())
+        return signal, batch.texts
+
+    def _losses(self, signal: Signal, texts: list[Transcripts]) -> Tensor:
+        """(copies, utterances), per character."""
+        losses = self.pipeline.loss(signal, texts * (len(signal.lengths) // len(texts))).view(-1, len(texts))
+        return losses / losses.new_tensor([max(1, sum(map(len, own))) for own in texts])
+
+    def on_train_epoch_end(self) -> None:
+        self.log_shared(self.epoch_tally.values | {"eps": self.eps_at(self.global_step)})
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
-        references = list(chain(*batch.texts))
-        self.clean_errors.update(references, list(chain(*self.pipeline.transcribe(batch.waveforms))))
-        if self.eps == 0:
-            return
-        example = self.validation_attack(self.pipeline, batch)
-        # An attack that could not run must not make these weights look like the best.
-        heard = zip(self.pipeline.transcribe(example.signal), example.failures, strict=True)
-        self.attacked_errors.update(references, ["" if failure else text for texts, failure in heard for text in texts])
+        for readings in in_parts(self._readings, batch) if batch.ids else ():
+            for kind, (said, heard, losses) in readings.items():
+                self.errors[kind].update(list(chain(*said)), list(chain(*heard)))
+                self.scores.add_to_mean(f"{kind}loss", losses)
+
+    def _readings(self, batch: Batch) -> dict[str, tuple[list[Transcripts], list[Transcripts], Tensor]]:
+        texts, clean = batch.texts, batch.waveforms
+        readings = {_CLEAN: (texts, self.pipeline.transcribe(clean), self._losses(clean, texts))}
+        if self.eps:
+            example = self.validation_attack(self.pipeline, batch)
+            signal = example.signal
+            # An attack that could not run must not make these weights look like the best.
+            outcomes = zip(self.pipeline.transcribe(signal), example.failures, strict=True)
+            heard = [("",) if failure else own for own, failure in outcomes]
+            readings[_ATTACKED] = texts, heard, self._losses(signal, texts)
+        return readings
 
     def test_step(self, batch: Batch, batch_index: int) -> None:
         self.validation_step(batch, batch_index)
 
     def on_validation_epoch_end(self) -> None:
-        self._log_error_rates("val")
+        self._log_scores("val")
 
     def on_test_epoch_end(self) -> None:
-        self._log_error_rates("test")
+        self._log_scores("test")
 
-    def _log_error_rates(self, stage: str) -> None:
-        metrics = {stage: self.clean_errors} | ({f"{stage}_attacked": self.attacked_errors} if self.eps else {})
-        wers = []
-        for prefix, metric in metrics.items():
-            rates = metric.compute()
-            metric.reset()
-            self.log_dict({f"{prefix}_wer": rates["wer"], f"{prefix}_cer": rates["cer"]})
-            wers.append(rates["wer"])
-        self.log(f"{stage}_score", sum(wers) / len(wers))
+    def _log_scores(self, stage: str) -> None:
+        scores = self.take_scores()
+        for kind, errors in self.errors.items():
+            rates = errors.compute()
+            errors.reset()
+            scores |= {f"{kind}wer": rates["wer"], f"{kind}cer": rates["cer"]}
+        scores["score"] = fmean(scores[f"{kind}wer"] for kind in self.errors)
+        self.log_shared({f"{stage}_{name}": value for name, value in scores.items()})

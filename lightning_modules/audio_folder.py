@@ -1,38 +1,46 @@
 """A run's `audio/`."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from torch import Tensor
 
-from mishear.core.audio import decode_wav, encode_wav
-from mishear.core.files import safe_name
-from mishear.core.signals import Waveforms
+from mishear.core.audio import encode_wav
+from mishear.core.files import safe_name, write_file
+from mishear.scoring.records import Result
+
+_WORST_KEPT = 3
 
 
 class AudioFolder:
-    """Every clip passes through WAV data. Only those of `saved_ids` reach the disk."""
+    """It takes the clips of `saved_ids`, and for the report those among the worst so far at their budget.
 
-    def __init__(self, folder: Path, saved_ids: Collection[str]) -> None:
+    Nothing is deleted, since a row names its file. Of N utterances in random order, about 3 ln N are kept.
+    """
+
+    def __init__(self, folder: Path, saved_ids: Collection[str], earlier: Iterable[Result] = ()) -> None:
         self.folder = folder
         self.saved_ids = set(saved_ids)
+        self._worst: dict[tuple[str, float], list[tuple[bool, int]]] = defaultdict(list)
+        self.wanted(list(earlier))
 
-    def deliver(self, audio: Waveforms, ids: list[str], place: str | None) -> Waveforms:
-        files = [self._save(clip, self.path(name, place)) for name, clip in zip(ids, audio.clips(), strict=True)]
-        return Waveforms.from_clips([decode_wav(data).to(audio.samples.device) for data in files])
+    def wanted(self, results: Sequence[Result]) -> set[str]:
+        """The ids whose audio is to be kept."""
+        ids = {result.id for result in results} & self.saved_ids
+        for result in sorted((row for row in results if row.failure is None), key=attrgetter("harm"), reverse=True):
+            worst = self._worst[result.model, result.eps]
+            if len(worst) < _WORST_KEPT or result.harm > worst[-1]:
+                worst[:] = sorted([*worst, result.harm], reverse=True)[:_WORST_KEPT]
+                ids.add(result.id)
+        return ids
 
-    def save_streams(self, name: str, streams: Tensor, place: str) -> list[str] | None:
-        paths = [self.path(name, place, f"_s{number}") for number in range(1, len(streams) + 1)]
-        for stream, path in zip(streams, paths, strict=True):
-            self._save(stream, path)
-        return list(filter(None, paths)) or None
+    def save(self, name: str, clip: Tensor, place: str, suffix: str = "") -> str:
+        relative, data = f"audio/{place}/{safe_name(name)}{suffix}.wav", encode_wav(clip)
+        if not (path := self.folder / relative).exists() or path.read_bytes() != data:
+            write_file(path, data)
+        return relative
 
-    def path(self, name: str, place: str | None, suffix: str = "") -> str | None:
-        return f"audio/{place}/{safe_name(name)}{suffix}.wav" if place and name in self.saved_ids else None
-
-    def _save(self, clip: Tensor, path: str | None) -> bytes:
-        data = encode_wav(clip)
-        if path is not None:
-            (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / path).write_bytes(data)
-        return data
+    def save_streams(self, name: str, streams: Tensor, place: str) -> list[str]:
+        return [self.save(name, stream, place, f"_s{number}") for number, stream in enumerate(streams, start=1)]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.core.audio import as_16_bit
+from mishear.core.audio import as_16_bit, decode_wav, encode_wav
 from mishear.core.batch import Batch
 from mishear.core.files import safe_name
 from mishear.core.signals import Waveforms
@@ -31,11 +31,19 @@ class System(NamedTuple):
     pipeline: Pipeline
     decoder: str | None = None
 
+    @property
+    def name(self) -> str:
+        return system_name(self.recognizer, self.separator)
+
     def place(self, told: Description) -> str:
         """The folder of one condition's files."""
         origin = "" if told.made_against is None else f"/from-{safe_name(told.made_against)}"
         budget = "unbounded" if math.isinf(told.eps) else f"eps-{told.eps}" if told.eps else "clean"
-        return f"{safe_name(system_name(self.recognizer, self.separator))}{origin}/{budget}"
+        return f"{safe_name(self.name)}{origin}/{budget}"
+
+
+def delivered(audio: Waveforms) -> Waveforms:
+    return Waveforms.from_clips([decode_wav(encode_wav(clip)).to(clip.device) for clip in audio.clips()])
 
 
 class Measurement:
@@ -50,30 +58,35 @@ class Measurement:
     def in_brief(self, told: Description, example: AdversarialExample) -> list[Result]:
         """The texts alone, keeping no audio."""
         with self._exactly():
-            return list(self._rows(told, example, self.audio.deliver(example.audio, self.batch.ids, None)))
+            return list(self._rows(told, example, delivered(example.audio)))
 
     def in_full(self, told: Description, example: AdversarialExample, channels: Sequence[Transform]) -> list[Result]:
-        batch, place, signal = self.batch, self.system.place(told), example.signal
+        batch, signal = self.batch, example.signal
         with self._exactly():
-            delivered = self.audio.deliver(example.audio, batch.ids, place) if told.eps else batch.waveforms
+            attacked = delivered(example.audio) if told.eps else batch.waveforms
             from_features = None if isinstance(signal, Waveforms) else self.pipeline.transcribe(signal)
-            survival = {str(channel): self._heard(channel(delivered)) for channel in channels}
-            clips = zip(batch.waveforms.clips(), delivered.clips(), strict=True)
+            survival = {str(channel): self._heard(channel(attacked)) for channel in channels}
+            results = list(self._rows(told, example, attacked))
+            kept, clips = self.audio.wanted(results), zip(batch.waveforms.clips(), attacked.clips(), strict=True)
             return [
                 replace(
                     result,
                     feature_hypotheses=None if from_features is None else list(from_features[row]),
                     survival={name: heard[row] for name, heard in survival.items()} or None,
-                    audio=self.audio.path(result.id, place if told.eps else "clean"),
-                    clean_audio=self.audio.path(result.id, "clean"),
                     losses=None if example.losses is None else [_short(loss) for loss in example.losses[row]],
                     **self._masking(row, after - before),
-                    **self._separation(row, before, after, place),
+                    **(self._saved(result.id, before, after, told) if result.id in kept else {}),
+                    **self._separation(row, before, after, told, result.id in kept),
                 )
-                for row, (result, (before, after)) in enumerate(
-                    zip(self._rows(told, example, delivered), clips, strict=True)
-                )
+                for row, (result, (before, after)) in enumerate(zip(results, clips, strict=True))
             ]
+
+    def _saved(self, name: str, clean: Tensor, attacked: Tensor, told: Description) -> dict[str, Any]:
+        path = self.audio.save(name, clean, "clean")
+        return {
+            "clean_audio": path,
+            "audio": self.audio.save(name, attacked, self.system.place(told)) if told.eps else path,
+        }
 
     @contextmanager
     def _exactly(self) -> Iterator[None]:
@@ -85,9 +98,9 @@ class Measurement:
         rounded = audio._replace(samples=as_16_bit(audio.samples))
         return list(map(list, self.pipeline.transcribe(rounded, self.batch.sources)))
 
-    def _rows(self, told: Description, example: AdversarialExample, delivered: Waveforms) -> Iterator[Result]:
-        batch, heard = self.batch, self._heard(delivered)
-        for row, (before, after) in enumerate(zip(batch.waveforms.clips(), delivered.clips(), strict=True)):
+    def _rows(self, told: Description, example: AdversarialExample, attacked: Waveforms) -> Iterator[Result]:
+        batch, heard = self.batch, self._heard(attacked)
+        for row, (before, after) in enumerate(zip(batch.waveforms.clips(), attacked.clips(), strict=True)):
             peak_change = float((after - before).abs().max())
             targets = None if example.targets is None else list(example.targets[row])
             yield Result(
@@ -118,19 +131,20 @@ class Measurement:
             return {}
         return {"mask_excess": float(masking.excess(change)), "above_mask": masking.share_above(change)}
 
-    def _separation(self, row: int, clean: Tensor, attacked: Tensor, place: str) -> dict[str, Any]:
+    def _separation(self, row: int, clean: Tensor, attacked: Tensor, told: Description, keeps: bool) -> dict[str, Any]:
         if self.pipeline.separator is None or self.batch.sources is None:
             return {}
         name, sources = self.batch.ids[row], self.batch.sources[row, :, : len(clean)]
         both = Waveforms.from_clips([clean, attacked])
         (before, _), (after, order) = self.pipeline.separate(both, sources.expand(2, -1, -1))
         scores = separation_scores(sources, clean, attacked - clean, before, after)
-        return (scores._asdict() if self.has_true_sources else {}) | {
-            "separator_rate": self.pipeline.separator.sample_rate,
-            "outputs": [index + 1 for index in order.tolist()],
-            "stream_audio": self.audio.save_streams(name, after, f"{place}/streams"),
-            "source_audio": self.audio.save_streams(name, sources, "clean/sources"),
-        }
+        values = scores._asdict() if self.has_true_sources else {}
+        if keeps:
+            self.audio.save_streams(name, before, f"{self.system.place(replace(told, eps=0))}/streams")
+            values["stream_audio"] = self.audio.save_streams(name, after, f"{self.system.place(told)}/streams")
+            values["source_audio"] = self.audio.save_streams(name, sources, "clean/sources")
+        outputs = [index + 1 for index in order.tolist()]
+        return values | {"separator_rate": self.pipeline.separator.sample_rate, "outputs": outputs}
 
 
 def _short(loss: float) -> float | None:

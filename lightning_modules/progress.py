@@ -1,60 +1,38 @@
-"""Progress on standard error, which leaves standard output to the results."""
+"""The progress of training."""
 
-import logging
-import time
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
-from tqdm import tqdm
 
-from mishear.scoring.records import Result
-
-_SECONDS_BETWEEN_LINES = 60
-
-log = logging.getLogger(__name__)
+from mishear.core.progress import Meter
+from mishear.lightning_modules.training import Training
 
 
 class Progress(Callback):
-    """A bar on a terminal; in a log file, a line now and then."""
+    """The time left is that of the whole run."""
 
     def __init__(self) -> None:
-        self._bar = tqdm(disable=True)
+        self._meters: dict[str, Meter] = {}
 
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open(f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", trainer.num_training_batches)
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        assert isinstance(pl_module, Training)
+        if "training" not in self._meters:
+            self._meters["training"] = Meter("training", pl_module.total_steps, "steps", done=trainer.global_step)
 
-    def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open("evaluating", sum(trainer.num_test_batches))
+    def on_before_optimizer_step(self, *_: Any, **__: Any) -> None:
+        self._meters["training"].advance()
 
-    def _open(self, title: str, batches: float) -> None:
-        self._bar = tqdm(desc=title, total=batches, unit="batch", leave=False, disable=None)
-        self._title, self._done, self._last_line = title, 0, time.monotonic()
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._meters["validating"] = Meter("validating", sum(trainer.num_val_batches), "batches")
 
-    def _advance(self, *_: Any, **__: Any) -> None:
-        self._bar.update()
-        self._done += 1
-        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            log.info("%s: batch %d of %d", self._title, self._done, self._bar.total)
-            self._last_line = time.monotonic()
+    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+        self._meters["validating"].advance()
+
+    def on_validation_end(self, *_: Any, **__: Any) -> None:
+        self._meters.pop("validating").close()
 
     def _close(self, *_: Any, **__: Any) -> None:
-        self._bar.close()
+        while self._meters:
+            self._meters.popitem()[1].close()
 
-    def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any) -> None:
-        # A mixture takes minutes, so each one gets its own lines.
-        for result in outputs["results"] if outputs else ():
-            if result.separator is not None and (result.losses or result.failure):
-                with self._bar.external_write_mode():
-                    log.info("%s", _outcome(result))
-                self._last_line = time.monotonic()
-        self._advance()
-
-    on_train_batch_end = _advance
-    on_train_epoch_end = on_test_epoch_end = on_exception = _close
-
-
-def _outcome(result: Result) -> str:
-    distortion = "no change" if result.snr_db is None else f"DI {result.snr_db:.1f} dB"
-    verdict = result.failure or ("done" if not result.targets else "target hit" if result.says_target else "missed")
-    heard = "".join(f"\n  heard: {text}" for text in result.hypotheses)
-    return f"{result.id}: {verdict}, {len(result.losses or ())} steps, {distortion}{heard}"
+    on_train_end = on_exception = _close

@@ -1,22 +1,27 @@
-"""What a training run leaves on disk after each epoch."""
+"""What a training run leaves on disk, and when."""
 
 import csv
+import io
 import logging
 import math
+import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
-from mishear.core.errors import InputError, check_format_version
-from mishear.lightning_modules.training import SCORE
+from mishear.core.errors import Stopped, check_number
+from mishear.core.files import write_file
+from mishear.datamodules.batching import Position
+from mishear.lightning_modules.ranks import Ranks
+from mishear.lightning_modules.saved_state import MODEL_FILE, STATE_FILE, WholeFileIO, stamp
+from mishear.lightning_modules.training import SCORE, Training
 
-FORMAT_VERSION = 1
-MODEL_FILE, STATE_FILE, METRICS_FILE = "model.safetensors", "last.ckpt", "metrics.csv"
+METRICS_FILE = "metrics.csv"
+SAVE_MINUTES = 10.0
 _SHOWN = {
     "eps": "eps {:.3g}",
     "train_loss": "loss {:.3f}",
@@ -24,78 +29,115 @@ _SHOWN = {
     "val_attacked_wer": "attacked {:.1%}",
     "val_si_sdri": "validation SI-SDRi {:.2f} dB",
 }
-_SHOWN_UNLESS_ZERO = {"attack_failures": "{:.0f} attacks failed", "skipped_clips": "{:.0f} clips skipped"}
+_SHOWN_UNLESS_ZERO = {
+    "attack_failures": "{:.0f} attacks failed",
+    "skipped_clips": "{:.0f} clips skipped",
+    "skipped_steps": "{:.0f} steps skipped",
+}
 
 log = logging.getLogger(__name__)
 
 
 class RunKeeper(Checkpoint):
-    """Writes the latest state whatever its score, the best weights, and a row of metrics per epoch.
+    """Saves the latest state after each epoch, by the clock and before a stop; and the best weights and the metrics.
 
-    Lightning runs a `Checkpoint` after the module's own end of epoch, so diverged weights are never saved.
+    Lightning runs a `Checkpoint` after the module's own end of epoch, which logs that epoch's metrics.
     """
 
-    def __init__(self, folder: Path, save_model: Callable[[Path], None]) -> None:
+    def __init__(self, folder: Path, save_model: Callable[[Path], None], minutes: float = SAVE_MINUTES) -> None:
+        check_number("save_minutes", minutes, at_least=0)
         self.folder = folder
         self.save_model = save_model
+        self.minutes = minutes
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_score = math.inf
-        self._epoch_start = 0.0
+        self._batches_done = 0  # in the epoch that is under way
+        self._stop_signal = 0
+        self._epoch_start = self._last_save = time.monotonic()
+
+    def stop_after_saving(self, number: int) -> None:
+        """A signal handler. A second Ctrl-C does not wait."""
+        if self._stop_signal and number == signal.SIGINT:
+            raise Stopped(number)
+        self._stop_signal = number
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        trainer.strategy.checkpoint_io = WholeFileIO()
+        if self.history and not self._batches_done:
+            self._write_what_derives(trainer)  # the job may have been killed just after it saved its state
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        trainer.should_stop |= _is_complete(pl_module)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._epoch_start = time.monotonic()
         trainer.callback_metrics.clear()  # an epoch without validation must not inherit the last one's score
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.global_step >= trainer.estimated_stepping_batches:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._batches_done = batch_idx + 1
+        has_stepped = not self._batches_done % trainer.accumulate_grad_batches
+        if _is_complete(pl_module):
             # Validate the final weights wherever the run ends, or they could never be kept.
             trainer.check_val_every_n_epoch, trainer.should_stop = 1, True
+        elif self._batches_done < trainer.num_training_batches and has_stepped:
+            is_due = time.monotonic() - self._last_save >= 60 * self.minutes
+            stops, dues = zip(*Ranks.of(trainer).gathered((self._stop_signal, is_due)), strict=True)
+            if any(stops) or any(dues):
+                self._save_state(trainer)
+            if any(stops):
+                raise Stopped(max(stops))
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         row = {"epoch": epoch, "step": trainer.global_step, "seconds": time.monotonic() - self._epoch_start}
-        row |= {name: float(value) for name, value in trainer.callback_metrics.items()}
+        row |= {name: float(value) for name, value in sorted(trainer.callback_metrics.items())}
         self.history.append(row)
+        self._batches_done = 0
         # Ties go to the later epoch, as does everything before the first validation.
         if (score := row.get(SCORE, math.inf)) <= self.best_score:
             self.best_epoch, self.best_score = epoch, score
-            self.save_model(self.folder / MODEL_FILE)
-        self._write_metrics()
-        trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
+        self._save_state(trainer)
+        self._write_what_derives(trainer)
         shown = [form.format(row[name]) for name, form in _SHOWN.items() if name in row]
         shown += [form.format(row[name]) for name, form in _SHOWN_UNLESS_ZERO.items() if row.get(name)]
         log.info("epoch %d/%s: %s (%.0f s)", epoch, trainer.max_epochs, ", ".join(shown), row["seconds"])
+        if (number := max(Ranks.of(trainer).gathered(self._stop_signal))) and not trainer.should_stop:
+            raise Stopped(number)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint["mishear_format_version"] = FORMAT_VERSION
+        stamp(checkpoint, Position(len(self.history), self._batches_done))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "best_epoch": self.best_epoch, "best_score": self.best_score}
+        best = {"best_epoch": self.best_epoch, "best_score": self.best_score}
+        under_way = {"batches_done": self._batches_done, "epoch_seconds": time.monotonic() - self._epoch_start}
+        return {"history": self.history} | best | under_way
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = state_dict["history"]
         self.best_epoch, self.best_score = state_dict["best_epoch"], state_dict["best_score"]
+        self._batches_done = state_dict.get("batches_done", 0)
+        self._epoch_start = time.monotonic() - state_dict.get("epoch_seconds", 0)
 
-    def _write_metrics(self) -> None:
-        columns = list(dict.fromkeys(name for row in self.history for name in row))
-        with (self.folder / METRICS_FILE).open("w", newline="") as file:
-            writer = csv.DictWriter(file, columns)
-            writer.writeheader()
-            writer.writerows({name: round(value, 6) for name, value in row.items()} for row in self.history)
+    def _save_state(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
+        self._last_save = time.monotonic()
+
+    def _write_what_derives(self, trainer: Trainer) -> None:
+        """From the state at the end of an epoch."""
+        if not trainer.is_global_zero:
+            return
+        if self.best_epoch == len(self.history):
+            self.save_model(self.folder / MODEL_FILE)
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list(dict.fromkeys(name for row in self.history for name in row)))
+        writer.writeheader()
+        writer.writerows({name: round(value, 6) for name, value in row.items()} for row in self.history)
+        write_file(self.folder / METRICS_FILE, table.getvalue())
 
 
-def saved_state(folder: Path) -> Path | None:
-    """The state to resume from, or None if no epoch has finished."""
-    path, model = folder / STATE_FILE, folder / MODEL_FILE
-    if not path.exists():
-        if model.exists():
-            raise InputError(f"{path} is missing, so the run cannot resume; start a new one from {model}")
-        return None
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        version = state.get("mishear_format_version")
-    except Exception:  # damaged bytes can make the unpickler raise nearly anything
-        raise InputError(f"{path} is damaged; start a new run from {model}") from None
-    check_format_version(path, version, FORMAT_VERSION)
-    return path
+def _is_complete(module: LightningModule) -> bool:
+    assert isinstance(module, Training)
+    return module.global_step >= module.total_steps

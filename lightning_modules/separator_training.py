@@ -24,19 +24,20 @@ class SeparatorTraining(Training):
         assert batch.sources is not None
         streams = self.separator(batch.audio)
         with full_precision(self.device):
-            loss = -permutation_scores(_pairwise_si_sdr(streams, batch.sources))[1].amax(dim=-1).mean()
-        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch.ids))
-        return loss
+            losses = -permutation_scores(_pairwise_si_sdr(streams, batch.sources))[1].amax(dim=-1)
+        self.step_tally.add_to_mean("train_loss", losses)
+        return losses.mean()
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
-        assert batch.sources is not None
-        gains = []
-        for mixture, padded in zip(batch.waveforms.clips(), batch.sources, strict=True):
-            streams, sources = self.separator.separate(mixture), padded[:, : len(mixture)]
+        for row, mixture in enumerate(batch.waveforms.clips()):
+            assert batch.sources is not None
+            streams, sources = self.separator.separate(mixture), batch.sources[row, :, : len(mixture)]
             best = permutation_scores(si_sdr(streams[:, None], sources))[1].max()
-            gains.append(best - si_sdr(mixture, sources).mean())
-        gain = torch.stack(gains).mean()
-        self.log_dict({"val_si_sdri": gain, SCORE: -gain}, batch_size=len(gains))
+            self.scores.add("si_sdri", float(best - si_sdr(mixture, sources).mean()), weight=1)
+
+    def on_validation_epoch_end(self) -> None:
+        gain = self.take_scores()["si_sdri"]
+        self.log_shared({"val_si_sdri": gain, SCORE: -gain})
 
 
 def _pairwise_si_sdr(streams: Tensor, sources: Tensor) -> Tensor:

@@ -1,16 +1,13 @@
 """`model.safetensors`: weights, with everything needed to rebuild the model in the metadata."""
 
-import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
 from mishear.core.errors import InputError, check_format_version, choose
 from mishear.core.files import write_file
@@ -18,7 +15,7 @@ from mishear.core.stft import Stft
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
-from mishear.models.weights import check_weights
+from mishear.models.weights import check_weights, checksum
 
 FORMAT_VERSION = 1
 Storable = DeepSpeech2 | SpectralTasNet
@@ -35,7 +32,7 @@ def save_model(model: Storable, path: Path) -> None:
         "family": "deepspeech2" if isinstance(model, DeepSpeech2) else "spectral-tasnet",
         "architecture": asdict(model.architecture),
         **({"features": asdict(model.stft)} if isinstance(model, DeepSpeech2) else {}),
-        "sha256": _checksum(weights),
+        "sha256": checksum(weights),
     }
     # One key, because safetensors writes several in a random order and equal models should be equal files.
     write_file(path, safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
@@ -61,16 +58,9 @@ def load_model(path: Path) -> Storable:
         check_format_version(path, description["format_version"], FORMAT_VERSION)
         model = choose("model family", description["family"], _BUILDERS)(description)
         check_weights(path, weights, model.state_dict())
-        if _checksum(weights) != description["sha256"]:
+        if checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from None
     model.load_state_dict(weights)
     return model
-
-
-def _checksum(weights: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(weights):
-        digest.update(weights[name].flatten().view(torch.uint8).numpy().tobytes())
-    return digest.hexdigest()

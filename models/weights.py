@@ -1,8 +1,10 @@
 """Putting stored weights into a model, all of them or none."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from mishear.core.errors import InputError
@@ -19,6 +21,13 @@ def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
             raise InputError(f"{path}: {name} has shape {list(weight.shape)}, not {list(expected[name].shape)}")
         if not weight.isfinite().all():
             raise InputError(f"{path}: {name} holds NaN or infinite values")
+
+
+def checksum(weights: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(name for name, weight in weights.items() if isinstance(weight, Tensor)):
+        digest.update(weights[name].cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _first_of(names: list[str]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mishear.core.errors import InputError, check_format_version
-from mishear.core.files import read_text
+from mishear.core.files import append_to_file, read_text, write_file
 from mishear.core.text import same_words
 from mishear.scoring.error_rates import word_errors
 
@@ -96,22 +96,53 @@ def system_name(recognizer: str, separator: str | None) -> str:
     return recognizer if separator is None else f"{separator} + {recognizer}"
 
 
-def append_results(folder: Path, results: Iterable[Result], name: str = RESULTS_FILE) -> None:
+def append_results(folder: Path, results: Iterable[Result], name: str = RESULTS_FILE, rank: int = 0) -> None:
+    """Other processes than the first have files of their own, since a network disk would mix their appends."""
     rows = [asdict(result) | {"eps": None if math.isinf(result.eps) else result.eps} for result in results]
     lines = [json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) for row in rows]
-    with (folder / name).open("a", encoding="utf-8") as file:
-        file.write("".join(f"{line}\n" for line in lines))
+    append_to_file(folder / (f"{name}.{rank}" if rank else name), "".join(f"{line}\n" for line in lines))
 
 
 def read_results(folder: Path, name: str = RESULTS_FILE) -> list[Result]:
-    path, results = folder / name, []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    results = []
+    for line, (path, number) in _lines(folder, name).items():
         try:
-            if line.strip():
-                results.append(_from_row(path, json.loads(line)))
+            results.append(_from_row(path, json.loads(line)))
         except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError(f"{path}, line {number} is not a result row; delete that line to use the others") from None
     return results
+
+
+def gather_results(folder: Path) -> None:
+    """Bring every process's rows into one file, and drop a line that a kill left torn."""
+    for name in RESULTS_FILE, CONTROLS_FILE:
+        if any(folder.glob(f"{name}*")):
+            write_file(folder / name, "".join(f"{line}\n" for line in _lines(folder, name)))
+        for part in _parts(folder, name):
+            part.unlink()
+
+
+def _parts(folder: Path, name: str) -> list[Path]:
+    return sorted(path for path in folder.glob(f"{name}.*") if path.suffix[1:].isdigit())
+
+
+def _lines(folder: Path, name: str) -> dict[str, tuple[Path, int]]:
+    """Each whole line and its place, once even if a kill in `gather_results` left it in two files."""
+    lines: dict[str, tuple[Path, int]] = {}
+    main, parts = folder / name, _parts(folder, name)
+    for path in [main] * (main.exists() or not parts) + parts:
+        *whole, last = read_text(path).split("\n")
+        numbered = enumerate(whole + [last] * _is_json(last), start=1)
+        lines |= {line: (path, number) for number, line in numbered if line.strip()}
+    return lines
+
+
+def _is_json(line: str) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
 
 
 def _from_row(path: Path, row: dict[str, Any]) -> Result:

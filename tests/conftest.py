@@ -3,6 +3,8 @@ import json
 import logging
 import os
 import shutil
+import socket
+import struct
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -179,3 +181,75 @@ def no_leftover_handlers():
     """A command logs to the standard error of its own test, which is closed afterwards."""
     yield
     logging.getLogger("mishear").handlers.clear()
+
+
+@pytest.fixture
+def tiny_training(an4):
+    """A command with 8 steps an epoch. Dropout, augmentation, batch norm and the eps ramp are all in play."""
+    network = ["--network.conv_channels", 2, "--network.rnn_layers", 2, "--network.hidden_size", 8]
+    attack = ["--steps", 1, "--adversary.validation_steps", 1]
+    data = ["--data", an4, "--limit", 8, "--loader.batch_size", 1, "--epochs", 2]
+    return ["train", *data, *network, *attack, "--trainer.accelerator", "cpu"]
+
+
+@pytest.fixture(scope="session")
+def assert_same_training():
+    def state(folder):
+        saved = torch.load(folder / "last.ckpt", weights_only=True)
+        return saved["state_dict"], saved["optimizer_states"][0]["state"], saved["global_step"]
+
+    def metrics(folder):
+        rows = csv.DictReader((folder / "metrics.csv").read_text().splitlines())
+        return [{name: value for name, value in row.items() if "second" not in name} for row in rows]
+
+    def check(first, second):
+        torch.testing.assert_close(state(first), state(second), atol=0, rtol=0)
+        assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
+        assert metrics(first) == metrics(second)
+
+    return check
+
+
+@pytest.fixture
+def wandb_runs(tmp_path, monkeypatch):
+    """Reads back what the real client wrote. It has no key, and its server is a closed port on loopback."""
+    import wandb
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    for name in "NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR":
+        monkeypatch.setenv(name, str(tmp_path / name))
+
+    def records(data):
+        """The file is a LevelDB log: 7 bytes, then pieces with 7-byte heads in blocks of 32 kB."""
+        place, pending = 7, b""
+        while place + 7 <= len(data):
+            size, kind = struct.unpack_from("<HB", data, place + 4)
+            pending, place = pending + data[place + 7 : place + 7 + size], place + 7 + size
+            place += -place % 2**15 if -place % 2**15 < 7 else 0
+            if kind in (1, 4):
+                yield Record.FromString(pending)
+                pending = b""
+
+    def items(record):
+        return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in record}
+
+    def read(path):
+        found = list(records(path.read_bytes()))
+        run, *_ = (record.run for record in found if record.HasField("run"))
+        return SimpleNamespace(
+            id=run.run_id,
+            project=run.project,
+            config=items(run.config.update),
+            history=[items(record.history.item) for record in found if record.HasField("history")],
+            axes={r.metric.glob_name: r.metric.step_metric for r in found if r.metric.glob_name},
+            artifacts={r.artifact.name: r.artifact.manifest.contents for r in found if r.HasField("artifact")},
+            files=path.parent / "files",
+        )
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        yield lambda folder: [read(path) for path in sorted(folder.glob("wandb/offline-run-*/*.wandb"))]
+        wandb.teardown()

@@ -27,11 +27,11 @@ def test_processes_train_on_each_utterance_once_and_take_the_same_steps(seconds,
         assert 1 <= min(sizes) <= max(sizes) <= min(min(sizes), size) + 1
 
 
-@given(lengths, st.integers(2, 6), st.sets(st.integers(0, 59)))
-def test_t6_processes_score_each_open_utterance_once_and_get_similar_audio(seconds, processes, finished):
-    shares = [scoring_batches(seconds, Loader(3), Shard(rank, processes), finished) for rank in range(processes)]
+@given(lengths, st.integers(2, 6))
+def test_t6_processes_score_each_utterance_once_and_get_similar_audio(seconds, processes):
+    shares = [scoring_batches(seconds, Loader(3), Shard(rank, processes)) for rank in range(processes)]
     indices = [[index for key in share for index in key.indices] for share in shares]
-    assert sorted(index for own in indices for index in own) == sorted(set(range(len(seconds))) - finished)
+    assert sorted(index for own in indices for index in own) == list(range(len(seconds)))
     loads = [sum(seconds[index] for index in own) for own in indices]
     assert max(loads) - min(loads) <= max(seconds) + 1e-6
 

@@ -35,7 +35,7 @@ def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_da
     options = ["--limit", 2, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]
     printed = mishear("train", "--config", recipe, "--data", data, "--out", tmp_path, *SMALL, *options)
     assert printed.out == f"{tmp_path / 'model.safetensors'}\n"
-    assert files(tmp_path).keys() == {"config.yaml", "metrics.csv", "last.ckpt", "model.safetensors"}
+    assert files(tmp_path).keys() >= {"config.yaml", "metrics.csv", "last.ckpt", "model.safetensors", "run.json"}
     rows = metrics(tmp_path)
     assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
     assert rows[-1]["train_loss"] < 0.9 * rows[0]["train_loss"]
@@ -50,7 +50,7 @@ def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp
         with pytest.raises(ZeroDivisionError):
             mishear(*command, tmp_path / "stopped")
     capsys.readouterr()
-    assert torch.load(tmp_path / "stopped" / "last.ckpt", weights_only=True)["mishear_format_version"] == 1
+    assert torch.load(tmp_path / "stopped" / "last.ckpt", weights_only=True)["mishear_format_version"] == 2
 
     before = files(tmp_path / "stopped")
     assert "--resume" in refused(*command, tmp_path / "stopped")

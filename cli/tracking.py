@@ -1,0 +1,81 @@
+"""`--wandb`: the run in Weights & Biases. Without that option the client is never imported."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jsonargparse
+from jsonargparse import Namespace
+
+from mishear.cli.parsing import read_config
+from mishear.cli.run_folder import CONFIG_FILE, path_of
+from mishear.core.errors import InputError
+from mishear.lightning_modules.ranks import Ranks
+from mishear.reports.wandb_panels import never_fatal
+from mishear.scoring.run_facts import RunFacts
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+# The client would report its errors to its makers even offline, and send the working directory's code and git remote.
+_DEFAULT_ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
+_SETTINGS: dict[str, Any] = {"save_code": False, "disable_git": True, "console": "off", "reinit": "create_new"}
+
+log = logging.getLogger(__name__)
+
+
+def add_tracking_option(parser: jsonargparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--wandb", type=str | None, metavar="PROJECT", help="Also log to this Weights & Biases project."
+    )
+
+
+def check_project(options: Namespace) -> None:
+    if options.get("wandb") is not None:
+        os.environ.update(_DEFAULT_ENVIRONMENT | dict(os.environ))
+        import wandb
+
+        try:
+            wandb.Settings(project=options.wandb)
+        except (wandb.Error, ValueError) as error:
+            raise InputError(f"--wandb: {error}") from None
+
+
+@contextmanager
+def tracked_run(options: Namespace, facts: RunFacts, ranks: Ranks) -> Iterator["Run | None"]:
+    if options.get("wandb") is None or not ranks.is_first:
+        yield None
+        return
+    run, status = _start(options.wandb, path_of(options), facts), 1
+    try:
+        yield run
+        status = 0
+    finally:
+        with never_fatal():
+            run.finish(status)
+
+
+def _start(project: str, folder: Path, facts: RunFacts) -> "Run":
+    import wandb
+
+    def init(**given: Any) -> "Run":
+        given |= {"project": project, "id": facts.run_id, "name": folder.resolve().name, "job_type": facts.command}
+        settings, config = wandb.Settings(**_SETTINGS), read_config(folder / CONFIG_FILE)
+        return wandb.init(**given, dir=folder, config=config, resume="allow", settings=settings)
+
+    try:
+        if wandb.setup().settings.mode in ("offline", "dryrun", "disabled"):
+            return init()
+        if wandb.login(prompt=False, verify=False):
+            log.info("W&B: %s", (run := init()).url)
+            return run
+        cause = "no key was found"
+    except wandb.Error as error:
+        cause = " ".join(str(error).split())
+    upload = shlex.quote(str(folder / "wandb"))
+    log.warning("W&B is offline (%s). To upload later: wandb sync %s/offline-run-*", cause, upload)
+    return init(mode="offline")

@@ -1,0 +1,28 @@
+"""The rows that one system already has in a run's folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mishear.attacks.example import Description
+from mishear.scoring.records import CONTROLS_FILE, RESULTS_FILE, Result, append_results, read_results
+
+
+class Ledger:
+    def __init__(self, folder: Path, system: str) -> None:
+        self.folder = folder
+        self.results: dict[tuple[str | None, float, str], Result] = {}
+        self.controls: set[tuple[str | None, str]] = set()  # role and id
+        for name in RESULTS_FILE, CONTROLS_FILE:
+            if (folder / name).exists():
+                self._note([row for row in read_results(folder, name) if row.system == system])
+
+    def result(self, told: Description, utterance: str) -> Result | None:
+        return self.results.get((told.made_against, told.eps, utterance))
+
+    def append(self, rows: Sequence[Result], rank: int) -> None:
+        append_results(self.folder, rows, RESULTS_FILE if rows[0].control is None else CONTROLS_FILE, rank)
+        self._note(rows)
+
+    def _note(self, rows: Sequence[Result]) -> None:
+        self.results |= {(row.made_against, row.eps, row.id): row for row in rows if row.control is None}
+        self.controls |= {(row.control, row.id) for row in rows if row.control is not None}
