@@ -52,7 +52,7 @@ def train(argv: Sequence[str]) -> Path | None:
         run_folder.await_turn(options, Ranks.of(trainer))
         torch.manual_seed(options.seed)
         _fit(trainer, task.prepare(options, argv), parser, options)
-    return run_folder.path_of(options) / MODEL_FILE if trainer.is_global_zero else None
+        return run_folder.path_of(options) / MODEL_FILE if trainer.is_global_zero else None
 
 
 def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, options: Namespace) -> None:

@@ -1,5 +1,6 @@
 """Madry et al.'s min-max training: the attack raises the loss, then the weights lower it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -9,14 +10,13 @@ import torch
 from pytorch_lightning import Callback
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torch.utils.checkpoint import checkpoint
 
 from mishear.attacks.settings import AttackSettings
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal, row_norms
 from mishear.lightning_modules.collapse import CollapseStop
-from mishear.lightning_modules.memory import in_parts
+from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training import Training
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
@@ -70,9 +70,7 @@ class AdversarialTraining(Training):
         torch.manual_seed(step_seed + self.global_rank)
         eps = self.eps_at(self.global_step + 1)
         parts = in_parts(partial(self._training_input, eps=eps, seed=step_seed), batch)
-        # What the attack could not hold at once, this pass cannot either, so the backward pass recomputes each part.
-        run = self._losses if len(parts) == 1 else partial(checkpoint, self._losses, use_reentrant=False)
-        losses = torch.cat([run(*part) for part in parts], dim=1)
+        losses = self._training_losses(parts)
         too_short = losses[0].isposinf()  # sped up until its text no longer fits
         attacked, clean = losses.masked_fill(too_short, 0.0)[[0, -1]]
         mixed = torch.lerp(attacked, clean, self.adversary.clean_share)
@@ -99,9 +97,19 @@ class AdversarialTraining(Training):
         self.step_tally.add_to_mean("attack_snr_db", 20 * (row_norms(threat.center) / row_norms(example.delta)).log10())
         return signal, batch.texts
 
-    def _losses(self, signal: Signal, texts: list[Transcripts]) -> Tensor:
+    def _training_losses(self, parts: list[tuple[Signal, list[Transcripts]]]) -> Tensor:
+        if len(parts) == 1:
+            with suppress(torch.OutOfMemoryError):
+                return self._losses(*parts[0])
+            announce_split()
+        # Half of what the attack could hold leaves room for the weights' gradients.
+        rows_at_once = max(1, min(len(texts) for _, texts in parts) // 2)
+        loss = partial(recomputed_in_parts, self.pipeline.loss, rows_at_once)
+        return torch.cat([self._losses(*part, loss) for part in parts], dim=1)
+
+    def _losses(self, signal: Signal, texts: list[Transcripts], loss: Loss | None = None) -> Tensor:
         """(copies, utterances), per character."""
-        losses = self.pipeline.loss(signal, texts * (len(signal.lengths) // len(texts))).view(-1, len(texts))
+        losses = (loss or self.pipeline.loss)(signal, texts * (len(signal.lengths) // len(texts))).view(-1, len(texts))
         return losses / losses.new_tensor([max(1, sum(map(len, own))) for own in texts])
 
     def on_train_epoch_end(self) -> None:

@@ -2,14 +2,18 @@
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
+from mishear.core.signals import Signal, select_rows
 
 T = TypeVar("T")
+Loss = Callable[[Signal, Sequence[Transcripts]], Tensor]
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +27,18 @@ def in_parts(work: Callable[[Batch], T], batch: Batch) -> list[T]:
         if size == 1:
             raise
     # Out here the exception is gone, and with it the tensors that its frames held.
-    _announce()
+    announce_split()
     halves = range(size // 2), range(size // 2, size)
     return [result for rows in halves for result in in_parts(work, batch.select(rows))]
 
 
+def recomputed_in_parts(loss: Loss, rows_at_once: int, signal: Signal, texts: Sequence[Transcripts]) -> Tensor:
+    """Keeps no activations: the backward pass runs each part again, so one part's are in memory at a time."""
+    parts = [rows.tolist() for rows in torch.arange(len(texts)).split(rows_at_once)]
+    inputs = [(select_rows(signal, rows), [texts[row] for row in rows]) for rows in parts]
+    return torch.cat([checkpoint(loss, *part, use_reentrant=False) for part in inputs])
+
+
 @functools.cache
-def _announce() -> None:
+def announce_split() -> None:
     log.warning("A batch did not fit in memory, so such batches are split. A lower --loader.batch_seconds is faster.")

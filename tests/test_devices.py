@@ -25,6 +25,9 @@ from mishear.lightning_modules.adversarial_training import AdversarialTraining a
 
 start, step, exchanges = Module.on_train_start, Module.training_step, []
 
+def setup(self, stage):
+    self.dropped_layer = torch.nn.Parameter(torch.zeros(1))  # never used, as under LayerDrop
+
 def counting(group, bucket):
     exchanges.append(bucket.buffer().numel())
     return allreduce_hook(group, bucket)
@@ -41,11 +44,11 @@ def on_train_end(self):
     weights = sum(weight.numel() for weight in self.parameters() if weight.requires_grad)
     torch.save({"state": self.state_dict(), "exchanged": sum(exchanges) / weights}, f"rank-{self.global_rank}.pt")
 
+for hook in setup, on_train_start, training_step, on_train_end:
+    setattr(Module, hook.__name__, hook)
 ports = os.environ["PORTS"].split()
 for number, command in enumerate(json.loads(sys.argv[1])):
     os.environ["MASTER_PORT"] = ports[number]
-    if command[0] == "train":
-        Module.on_train_start, Module.training_step, Module.on_train_end = on_train_start, training_step, on_train_end
     assert main(command) == 0
 """
 
@@ -135,7 +138,7 @@ def test_t6_t7_slurm_tasks_score_each_utterance_once_and_skip_a_bad_step_togethe
 
     def scores(folder):
         keys = "id", "eps", "hypotheses", "snr_db", "losses"
-        return sorted([row[key] for key in keys] for row in read_rows(folder))
+        return sorted(json.dumps([row[key] for key in keys]) for row in read_rows(folder))
 
     for name, rows in ("scores", 10), ("chain", 4), ("lone", 1):
         mishear(*slurm_commands[name], "--out", alone := tmp_path / f"{name}-alone")
