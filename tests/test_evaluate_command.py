@@ -10,6 +10,7 @@ from mishear.core.audio import read_audio
 from mishear.core.signals import Waveforms
 from mishear.models.catalog import SHIPPED
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.scoring.error_rates import word_errors
 
 CONTRACT_KEYS = {"id", "recognizer", "attack", "threat", "eps", "references", "hypotheses", "feature_hypotheses"}
 CONTRACT_KEYS |= {"target", "snr_db", "audio", "clean_audio", "format_version"}
@@ -61,7 +62,7 @@ def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, refe
     assert len({(row["id"], row["recognizer"], row["eps"]) for row in results}) == len(results) == 12
     assert all(row.keys() >= CONTRACT_KEYS for row in results)
     assert all((row["snr_db"] is None) == (row["eps"] == 0) for row in results)
-    assert sum(row["audio"] is not None for row in results) == 4
+    assert all(row["audio"] for row in results)  # each is among the three worst
     for name in ("error_rates.png", "spectrogram.png"):
         assert (folder / "figures" / name).read_bytes().startswith(b"\x89PNG")
 
@@ -161,3 +162,15 @@ def test_odd_names_stay_text_and_inside_the_folder(evaluate, tmp_path, monkeypat
     assert [cell["recognizer"] for cell in read_summary(tmp_path / "run")] == [f"'{models[0]}", models[1]]
     saved = {(tmp_path / "run" / row["audio"]).resolve() for row in read_rows(tmp_path / "run")}
     assert sum(path.is_relative_to(tmp_path / "run" / "audio") for path in saved) == 6
+
+
+def test_the_worst_utterances_keep_their_audio_and_most_others_do_not(mishear, an4, tmp_path, read_rows):
+    options = ["--limit", 30, "--eps", 0.3, "--attack", "fgsm", "--checks", 0, "--loader.batch_size", 8]
+    mishear("evaluate", "--recognizer", "ds2-an4", "--data", an4, *options, "--out", tmp_path)
+    rows = read_rows(tmp_path)
+    errors = {row["id"]: word_errors(row["references"], row["hypotheses"]) for row in rows}
+    kept = [row for row in rows if row["audio"]]
+    assert sorted(errors[row["id"]] for row in kept)[-3:] == sorted(errors.values())[-3:]
+    assert len(kept) < 12
+    named = {tmp_path / row[key] for row in kept for key in ("audio", "clean_audio")}
+    assert set(tmp_path.rglob("*.wav")) == named

@@ -46,7 +46,7 @@ def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp
     command = ["train", "--data", manifest, "--epochs", 3, "--loader.batch_size", 1, *SMALL, "--out"]
     mishear(*command, tmp_path / "whole")
     with monkeypatch.context() as patch:
-        patch.setattr(AdversarialTraining, "on_train_batch_start", lambda self, *_: 0 / (self.global_step - 3))
+        patch.setattr(AdversarialTraining, "on_before_zero_grad", lambda self, *_: 0 / (self.global_step - 3))
         with pytest.raises(ZeroDivisionError):
             mishear(*command, tmp_path / "stopped")
     capsys.readouterr()
