@@ -8,15 +8,12 @@
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=5
 #SBATCH --time=04:00:00
-#SBATCH --signal=USR1@300
+#SBATCH --signal=B:USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun --kill-on-bad-exit mishear "$@" --resume
-status=$?
-
+srun --kill-on-bad-exit mishear "$@" --resume &
+step=$!
 # Only the time limit sends USR1, so a job that was cancelled or that failed stays ended.
-if [ "$status" -eq $((128 + $(kill -l USR1))) ]; then
-    exec scontrol requeue "$SLURM_JOB_ID"
-fi
-exit "$status"
+trap 'kill -USR1 "$step"; wait "$step" || exec scontrol requeue "$SLURM_JOB_ID"; exit 0' USR1
+wait "$step"

@@ -164,13 +164,15 @@ def test_several_devices_are_refused_where_they_cannot_work(refused, tiny_traini
     assert "--ntasks-per-node" in refused(*tiny_training, *out)
 
 
-@pytest.mark.parametrize(("status", "requeued"), [(0, False), (2, False), (143, False), (128 + signal.SIGUSR1, True)])
-def test_the_slurm_script_requeues_only_at_its_time_limit(repository, tmp_path, status, requeued):
-    for name, ending in ("srun", status), ("scontrol", 0):
-        (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$@"\nexit {ending}\n')
+@pytest.mark.parametrize(("is_late", "status"), [(False, 0), (False, 2), (False, 143), (True, 0), (True, 143)])
+def test_the_slurm_script_requeues_only_what_its_time_limit_stopped(repository, tmp_path, is_late, status):
+    ending = f"trap 'exit {status}' USR1; kill -USR1 $PPID; while :; do :; done" if is_late else f"exit {status}"
+    for name, rest in ("srun", ending), ("scontrol", ""):
+        (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$@"\n/bin/sleep 0.2\n{rest}\n')
         (tmp_path / name).chmod(0o755)
     command = [repository / "examples" / "slurm.sh", "train", "--out", "run"]
-    job = subprocess.run(command, env={"PATH": str(tmp_path), "SLURM_JOB_ID": "7"}, capture_output=True, text=True)
+    options = {"capture_output": True, "text": True, "timeout": 60}
+    job = subprocess.run(command, env={"PATH": str(tmp_path), "SLURM_JOB_ID": "7"}, **options)
     started, *others = job.stdout.splitlines()
     assert started.endswith("mishear train --out run --resume")
-    assert (others, job.returncode) == ((["scontrol requeue 7"], 0) if requeued else ([], status))
+    assert (others, job.returncode) == ((["scontrol requeue 7"], 0) if is_late and status else ([], status))
