@@ -1,17 +1,25 @@
 """Downloads, kept in the user's cache folder."""
 
 import hashlib
-import http.client
+import logging
 import os
 import shutil
 import tarfile
-import tempfile
-import urllib.request
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from tqdm import tqdm
+from filelock import FileLock, Timeout
 
 from mishear.core.errors import InputError
+from mishear.core.files import writing
+from mishear.core.progress import Meter
+from mishear.core.resumable import Transfer, TransferError
+
+_BLOCK = 2**20
+
+log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
@@ -19,47 +27,95 @@ def cache_folder() -> Path:
 
 
 def fetch_file(url: str, path: Path, md5: str | None = None) -> Path:
-    """Download `url` to `path` unless it is there. A broken download leaves nothing behind."""
-    if path.exists():
-        return path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        scratch = Path(folder, path.name)
-        try:
-            _copy_url(url, scratch)
-        except (OSError, http.client.HTTPException) as error:
-            raise InputError(f"cannot download {url} ({error}); fetch it yourself and save it as {path}") from None
-        if md5 is not None and _md5(scratch) != md5:
-            raise InputError(f"the download of {url} has the wrong checksum; try again")
-        scratch.replace(path)
+    """Download `url` to `path` unless it is there. Only a whole file gets that name."""
+    if not path.exists():
+        with _one_job_at(path):
+            _download(url, path, md5)
     return path
 
 
 def fetch_folder(url: str, folder: Path, inner: str, md5: str | None = None) -> Path:
     """Make `folder` the directory `inner` of the tar archive at `url`, unless it is there."""
-    if folder.exists():
-        return folder
-    archive = fetch_file(url, folder.with_name(f"{folder.name}.tar.gz"), md5)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".unpacking-") as scratch:
-        try:
-            with tarfile.open(archive) as tar:
-                tar.extractall(scratch, filter="data")
-            Path(scratch, inner).rename(folder)
-        except (tarfile.TarError, EOFError, FileNotFoundError) as error:
-            raise InputError(f"cannot unpack {archive} ({error}); delete it and try again") from None
-    archive.unlink()
+    if not folder.exists():
+        with _one_job_at(folder):
+            if not folder.exists():
+                archive = folder.with_name(f"{folder.name}.tar.gz")
+                _download(url, archive, md5)
+                _unpack(archive, inner, folder)
+                archive.unlink()
     return folder
 
 
-def _copy_url(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=60) as response, path.open("wb") as file:
-        size = response.length
-        with tqdm.wrapattr(response, "read", total=size, desc=url.rsplit("/", 1)[-1]) as stream:
-            shutil.copyfileobj(stream, file)
-        if size is not None and file.tell() != size:
-            raise OSError(f"it broke off after {file.tell()} of {size} bytes")
+@contextmanager
+def _one_job_at(path: Path) -> Iterator[None]:
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another job that is fetching %s.", path)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
 
-def _md5(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "md5").hexdigest()
+def _download(url: str, path: Path, md5: str | None) -> None:
+    if path.exists():
+        return
+    transfer = Transfer(url, path, has_checksum=md5 is not None)
+    is_right = _complete(transfer, path, md5)
+    if not is_right and transfer.was_continued:  # the older bytes may be the wrong ones
+        transfer.discard()
+        is_right = _complete(transfer, path, md5)
+    if is_right:
+        transfer.part.replace(path)
+    transfer.discard()
+    if not is_right:
+        raise InputError(f"the download of {url} has the wrong checksum; try again")
+
+
+def _complete(transfer: Transfer, path: Path, md5: str | None) -> bool:
+    """Whether the checksum is right."""
+    try:
+        transfer.complete()
+    except TransferError as error:
+        way_out = f"{'run this again to continue, or ' if transfer.size else ''}fetch it yourself and save it as {path}"
+        raise InputError(f"cannot download {transfer.url} ({error}); {way_out}") from None
+    return md5 is None or _md5(transfer.part, path.name) == md5
+
+
+def _md5(path: Path, name: str) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    with path.open("rb") as file, Meter(f"Checking {name}", path.stat().st_size, "bytes") as meter:
+        while block := file.read(_BLOCK):
+            digest.update(block)
+            meter.advance(len(block))
+    return digest.hexdigest()
+
+
+def _unpack(archive: Path, inner: str, folder: Path) -> None:
+    scratch = folder.with_name(f".{folder.name}.unpacking")
+    shutil.rmtree(scratch, ignore_errors=True)  # left by a job that was killed
+    try:
+        with (
+            archive.open("rb") as file,
+            tarfile.open(fileobj=file) as tar,
+            Meter(f"Unpacking {archive.name}", archive.stat().st_size, "bytes") as meter,
+        ):
+            done = 0
+            for member in tar:
+                # A link that stays inside `scratch` could still point out of `folder`.
+                if member.isfile() or member.isdir():
+                    tar.extract(member, scratch, filter="data")
+                else:
+                    log.warning("Not unpacking %s, which is neither a plain file nor a folder.", member.name)
+                meter.advance(file.tell() - done)
+                done = file.tell()
+        (scratch / inner).rename(folder)
+    except (tarfile.TarError, EOFError, zlib.error, FileNotFoundError) as error:
+        raise InputError(f"cannot unpack {archive} ({error}); delete it and try again") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
