@@ -3,6 +3,7 @@
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal, zero_padding
+from mishear.core.signals import SAMPLE_RATE, Signal, zero_padding
 from mishear.core.text import normalize, same_words
 from mishear.models.recognizer import Assessment, Confusion, Recognizer
 from mishear.models.tuned.ctc import ctc_loss
@@ -28,13 +29,24 @@ class CtcAlphabet:
         self.labels = labels
         self.blank = labels.index(blank)
         self._ids = {label.upper(): index for index, label in enumerate(labels) if index != self.blank}
+        self._letters = frozenset(self._ids)
+
+    def spell(self, text: str) -> str:
+        """The normalised text. A letter with an accent that the alphabet lacks loses the accent."""
+        letters = normalize(text)
+        if self._letters.issuperset(letters):
+            return letters
+        letters = "".join(c if c in self._ids else unicodedata.normalize("NFD", c)[0] for c in letters)
+        if unknown := sorted(set(letters) - self._letters):
+            raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
+        return letters
+
+    def accents_lost(self, text: str) -> set[str]:
+        """The letters that `spell` replaces, in a text that it accepts."""
+        return set() if text.isascii() else set(normalize(text)) - self._letters
 
     def encode(self, text: str) -> list[int]:
-        """Label ids of the normalised text. A letter with an accent that the alphabet lacks loses the accent."""
-        letters = [c if c in self._ids else unicodedata.normalize("NFD", c)[0] for c in normalize(text)]
-        if unknown := sorted(set(letters) - self._ids.keys()):
-            raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
-        return [self._ids[letter] for letter in letters]
+        return [self._ids[letter] for letter in self.spell(text)]
 
     def check_fits(self, text: str, frames: int) -> None:
         needed = _frames_needed(self.encode(text))
@@ -109,7 +121,19 @@ class CtcRecognizer(Recognizer):
         return self.decode(*self(audio))
 
     def check_text(self, text: str, samples: int) -> None:
-        self.alphabet.check_fits(text, self.frame_count(samples))
+        # Counting frames is slow, and most texts fit even into the clip's whole seconds with a blank for each letter.
+        seconds = samples // SAMPLE_RATE
+        if not seconds or 2 * len(self.alphabet.spell(text)) > self._frames_in_seconds(seconds):
+            self.alphabet.check_fits(text, self.frame_count(samples))
+
+    def _frames_in_seconds(self, seconds: int) -> int:
+        if seconds not in self._known_frame_counts:
+            self._known_frame_counts[seconds] = self.frame_count(seconds * SAMPLE_RATE)
+        return self._known_frame_counts[seconds]
+
+    @cached_property
+    def _known_frame_counts(self) -> dict[int, int]:
+        return {}
 
     def check_target(self, text: str) -> None:
         if self.decoder is not None:
