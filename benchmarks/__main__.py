@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from mishear.benchmarks import chain, epoch, hardening, pgd_step, scaling, strength, targeted
+from mishear.benchmarks import chain, epoch, hardening, index, pgd_step, scaling, strength, targeted
 from mishear.benchmarks.race import Setting
 from mishear.cli.main import configure_messages, silence_irrelevant_advice
 
@@ -19,6 +19,7 @@ _PARTS: dict[str, Callable[[Setting], None]] = {
     "epoch": epoch.default_recipe,
     "utterances": scaling.utterances,
     "length": scaling.clip_length,
+    "index": index.librispeech_size,
     "hardening": hardening.fast_recipe,
     "chain": chain.shortest_mixtures,
     "auto": partial(strength.every_budget, "ds2-an4"),

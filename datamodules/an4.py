@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from mishear.core.download import cache_folder, fetch_folder
-from mishear.core.errors import InputError
 from mishear.core.files import read_text
-from mishear.datamodules.corpus import Corpus, Utterance
+from mishear.datamodules.corpus import Corpus, Utterance, no_transcript
 
 COMMIT = "b567d132f43304e70a2b2eca6077f22255311812"
 ARCHIVE_URL = f"https://github.com/cmusphinx/an4/archive/{COMMIT}.tar.gz"
@@ -33,7 +32,6 @@ def _read(folder: Path, split: str) -> list[Utterance]:
     utterances = []
     for file_id in read_text(folder / "etc" / f"an4_{split}.fileids").split():
         path = folder / "wav" / f"{file_id}.wav"
-        if path.stem not in texts:
-            raise InputError(f"{transcription} has no line for {path.stem}")
-        utterances.append(Utterance(path.stem, path, (texts[path.stem],), speaker=path.parent.name))
+        fault = None if path.stem in texts else no_transcript(f"{transcription} has no line for {path.stem}")
+        utterances.append(Utterance(path.stem, path, (texts.get(path.stem, ""),), path.parent.name, fault=fault))
     return utterances

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from mishear.core.errors import InputError
 from mishear.datamodules import an4, librimix, librispeech
+from mishear.datamodules.audio_folder import is_audio_folder, open_audio_folder
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.manifests import open_manifest
+from mishear.datamodules.manifests import is_common_voice, open_common_voice, open_manifest
 from mishear.datamodules.mixture_options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
 
@@ -13,6 +14,7 @@ _FOLDER_KINDS = (
     (an4.is_an4, an4.open_an4),
     (librispeech.is_librispeech_root, librispeech.open_librispeech_root),
     (librispeech.is_librispeech_split, librispeech.open_librispeech_split),
+    (is_common_voice, open_common_voice),
 )
 
 
@@ -28,8 +30,13 @@ def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:
             return open_folder(path)
     if librimix.is_librimix_folder(path):
         return librimix.open_librimix_folder(path, mixtures)
+    if is_audio_folder(path):
+        return open_audio_folder(path)
     if path.is_dir():
-        raise InputError(f"{data} is not an AN4, LibriSpeech or Libri2Mix folder; list other audio in a manifest")
+        raise InputError(
+            f"{data} is not an AN4, LibriSpeech, Libri2Mix or Common Voice folder, and no audio file in it has a .txt "
+            "file beside it; add those, or give a manifest"
+        )
     if data == "an4":
         return an4.download_an4()
     name, _, split = data.partition("/")

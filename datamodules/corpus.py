@@ -1,8 +1,10 @@
 """What a corpus reader returns, and how a corpus is split."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +18,20 @@ Split = Literal["train", "validation", "test"]
 _HELD_OUT_SHARE = 0.07
 _MOST_HELD_OUT = 500
 _FEWEST_SPEAKERS_TO_HOLD_ONE_OUT = 10
+_DURATION_SLACK = 0.25  # seconds; manifests round them, and MP3 decoders differ
+
+MISSING, SEGMENT = "missing", "listed as part of a file"
+
+
+class Fault(NamedTuple):
+    """Why an utterance cannot be used."""
+
+    reason: str  # a few words that fit after a count
+    detail: str  # one line that names the file
+
+
+def no_transcript(detail: str) -> Fault:
+    return Fault("without a transcript", detail)
 
 
 class Utterance(NamedTuple):
@@ -24,6 +40,19 @@ class Utterance(NamedTuple):
     texts: Transcripts
     speaker: str | None = None
     mixture: Mixture | None = None  # how to get the audio of several speakers; `path` is then one of its files
+    stated_seconds: float | None = None  # of the audio that the text is for, where a manifest says
+    fault: Fault | None = None  # found while listing, and reported with the others by `screen`
+
+    @property
+    def files(self) -> Sequence[Path]:
+        return self.mixture.files if self.mixture else (self.path,)
+
+    def fault_given(self, seconds: float) -> Fault | None:
+        """Once the length of the audio is known."""
+        if self.fault or self.stated_seconds is None or seconds <= self.stated_seconds + _DURATION_SLACK:
+            return self.fault
+        part = f"{self.path} has {seconds:.2f} s and its text is for the first {self.stated_seconds:g} s"
+        return Fault(SEGMENT, f"{part}; cut that part into a file of its own, or correct the duration")
 
     @property
     def voice(self) -> str:
@@ -89,8 +118,14 @@ class Corpus:
 
 
 def check_apart(first: Sequence[Utterance], second: Sequence[Utterance], roles: str) -> None:
-    def files(utterances: Sequence[Utterance]) -> set[Path]:
-        return {path.resolve() for u in utterances for path in (u.mixture.sources if u.mixture else [u.path])}
+    real_folder = cache(os.path.realpath)  # resolving every path from its root would take most of a large job's start
+
+    def real(path: str) -> str:
+        folder, _, name = path.rpartition(os.sep)
+        return os.path.realpath(path) if os.path.islink(path) else real_folder(folder) + os.sep + name  # noqa: PTH114
+
+    def files(utterances: Sequence[Utterance]) -> set[str]:
+        return {real(str(path)) for u in utterances for path in (u.mixture.sources if u.mixture else [u.path])}
 
     if shared := files(first) & files(second):
         raise InputError(f"{min(shared)} is in both the {roles} data")

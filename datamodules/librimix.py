@@ -6,9 +6,10 @@ from functools import partial
 from itertools import count, dropwhile, takewhile
 from pathlib import Path
 
+from mishear.core.audio import is_audio_name
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE
-from mishear.core.tables import TableLine, read_table
+from mishear.core.tables import TableLine, read_listing, read_table
 from mishear.datamodules.corpus import Corpus, Reader, Utterance
 from mishear.datamodules.librispeech import TranscriptFinder
 from mishear.datamodules.mixing import Recipe, StoredMixture
@@ -20,7 +21,11 @@ _MIN_MODE = "cuts the longer speaker short, so its words cannot be scored; use t
 
 
 def is_librimix_table(path: Path) -> bool:
-    return path.suffix.lower() == ".csv" and any(map(_is_header, read_table(path)))
+    return (
+        path.suffix.lower() in (".csv", ".tsv")
+        and _ID in read_listing(path).lower()
+        and any(map(_is_header, _lines(path)))
+    )
 
 
 def is_librimix_folder(folder: Path) -> bool:
@@ -44,6 +49,10 @@ def open_librimix_folder(folder: Path, options: MixtureOptions) -> Corpus:
         return partial(_read_folder, found[0], None, options) if found else None
 
     return Corpus(str(folder), train=reader("train-360", "train-100"), test=reader("test"), validation=reader("dev"))
+
+
+def _lines(table: Path) -> list[TableLine]:
+    return read_table(table, is_audio_name)
 
 
 def _is_header(line: TableLine) -> bool:
@@ -76,16 +85,26 @@ def _read_folder(split: Path, kind: str | None, options: MixtureOptions, ids: Se
     utterances = []
     for name in ids:
         path, parts = split / kind / f"{name}.wav", name.split("_")
-        texts = tuple(transcripts.text(part, name) for part in parts)
+        texts, fault = transcripts.texts(parts, name)
         sources = [split / f"s{number}" / path.name for number in range(1, len(parts) + 1)]
-        utterances.append(Utterance(name, path, texts, mixture=StoredMixture(path, sources, options.noise_for(name))))
-    if utterances and transcripts.outlasts(utterances[0].id.split("_"), utterances[0].path):
-        raise InputError(f"{utterances[0].path} is shorter than its speech; `min` mode {_MIN_MODE}")
+        mixture = StoredMixture(path, sources, options.noise_for(name))
+        utterances.append(Utterance(name, path, texts, mixture=mixture, fault=fault))
+    first = next((u for u in _some_with_transcripts(utterances) if not u.fault and u.path.is_file()), None)
+    if first and transcripts.outlasts(first.id.split("_"), first.path):
+        raise InputError(f"{first.path} is shorter than its speech; `min` mode {_MIN_MODE}")
+    return utterances
+
+
+def _some_with_transcripts(utterances: list[Utterance]) -> list[Utterance]:
+    """With none, the mistake is the folder that was given, and one line says so."""
+    faults = [utterance.fault for utterance in utterances if utterance.fault]
+    if faults and len(faults) == len(utterances):
+        raise InputError(faults[0].detail)
     return utterances
 
 
 def _read_table(table: Path, options: MixtureOptions) -> list[Utterance]:
-    header, *lines = dropwhile(lambda line: not _is_header(line), read_table(table))
+    header, *lines = dropwhile(lambda line: not _is_header(line), _lines(table))
     columns = [cell.lower() for cell in header.cells]
     for line in lines:
         if len(line.cells) != len(columns):
@@ -97,7 +116,7 @@ def _read_table(table: Path, options: MixtureOptions) -> list[Utterance]:
             split = table.resolve().parents[1] / stale.parent.parent.name
             return _read_folder(split, stale.parent.name, options, [row[_ID] for row in rows])
         transcripts = TranscriptFinder(options.librispeech, near=table)
-        return [_from_recipe(row, transcripts, options) for row in rows]
+        return _some_with_transcripts([_from_recipe(row, transcripts, options) for row in rows])
     except KeyError as error:
         raise InputError(f"{table} is not a LibriMix recipe: it lacks the column {error}") from None
     except ValueError as error:
@@ -110,9 +129,10 @@ def _from_recipe(row: dict[str, str], transcripts: TranscriptFinder, options: Mi
     parts = [Path(row[f"source_{number}_path"].replace("\\", "/")).stem for number in numbers]
     gains = [_gain(row, f"source_{number}_gain") for number in numbers]
     noise = options.noise_for(name, row.get("noise_path"), _gain(row, "noise_gain") if row.get("noise_gain") else None)
-    texts = tuple(transcripts.text(part, name) for part in parts)
+    texts, fault = transcripts.texts(parts, name)
     sources = [transcripts.audio_file(part) for part in parts]
-    return Utterance(name, sources[0], texts, mixture=Recipe(sources, gains, noise, options.mix_rate or SAMPLE_RATE))
+    recipe = Recipe(sources, gains, noise, options.mix_rate or SAMPLE_RATE)
+    return Utterance(name, sources[0], texts, mixture=recipe, fault=fault)
 
 
 def _gain(row: dict[str, str], column: str) -> float:

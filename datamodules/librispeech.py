@@ -1,14 +1,17 @@
 """LibriSpeech: one split, or the folder that holds several."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from mishear.core.audio import audio_seconds
+from mishear.core.batch import Transcripts
 from mishear.core.download import cache_folder, fetch_folder
 from mishear.core.errors import InputError, choose
 from mishear.core.files import read_text
-from mishear.datamodules.corpus import Corpus, Reader, Utterance
+from mishear.core.progress import tracked
+from mishear.datamodules.corpus import Corpus, Fault, Reader, Utterance, no_transcript
 
 OPENSLR_URL = "https://www.openslr.org/resources"
 # OpenSLR's resource number, and the archive's MD5.
@@ -39,25 +42,33 @@ class TranscriptFinder:
         self._splits = [self.root, *sorted(self.root.iterdir())]
         self._found: dict[str, tuple[str, Path]] = {}
 
-    def text(self, utterance: str, mixture: str) -> str:
+    def texts(self, utterances: Sequence[str], mixture: str) -> tuple[Transcripts, Fault | None]:
+        texts = tuple(map(self._text, utterances))
+        if all(texts):
+            return texts, None
+        unlisted = " or ".join(name for name, text in zip(utterances, texts, strict=True) if not text)
+        return texts, no_transcript(
+            f"the mixture {mixture} has no transcript: {self.root} does not list {unlisted}; "
+            "give a --librispeech that does, or take the mixture out"
+        )
+
+    def audio_file(self, utterance: str) -> Path:
+        """Of an utterance whose text was looked up."""
+        return (self._found[utterance][1] if utterance in self._found else self.root) / f"{utterance}.flac"
+
+    def outlasts(self, utterances: Sequence[str], mixture: Path) -> bool:
+        present = [path for path in map(self.audio_file, utterances) if path.is_file()]
+        try:
+            return any(audio_seconds(path) > audio_seconds(mixture) + _RESAMPLING_SLACK for path in present)
+        except InputError:  # screening names an unreadable mixture, together with any others
+            return False
+
+    def _text(self, utterance: str) -> str:
         chapter = utterance.rpartition("-")[0]
         for split in self._splits if utterance not in self._found else ():
             if (transcript := split.joinpath(*chapter.split("-"), f"{chapter}.trans.txt")).is_file():
                 self._found |= {name: (text, transcript.parent) for name, text in _texts(transcript).items() if text}
-        if utterance not in self._found:
-            raise InputError(
-                f"the mixture {mixture} has no transcript: {self.root} does not list {utterance}; "
-                "give a --librispeech that does, or take the mixture out"
-            )
-        return self._found[utterance][0]
-
-    def audio_file(self, utterance: str) -> Path:
-        """Of an utterance whose text was found."""
-        return self._found[utterance][1] / f"{utterance}.flac"
-
-    def outlasts(self, utterances: Sequence[str], mixture: Path) -> bool:
-        present = [path for path in map(self.audio_file, utterances) if path.is_file()]
-        return any(audio_seconds(path) > audio_seconds(mixture) + _RESAMPLING_SLACK for path in present)
+        return self._found[utterance][0] if utterance in self._found else ""
 
 
 def is_librispeech_split(folder: Path) -> bool:
@@ -107,10 +118,20 @@ def _download_and_read(*splits: str) -> list[Utterance]:
 
 def _read(folders: Sequence[Path]) -> list[Utterance]:
     # Keyed by id, because Mini LibriSpeech repeats utterances of the full splits.
-    utterances = {}
-    for transcript in sorted(path for folder in folders for path in folder.glob(_TRANSCRIPTS)):
-        for name, text in _texts(transcript).items():
-            utterances[name] = Utterance(name, transcript.with_name(f"{name}.flac"), (text,), name.split("-")[0])
+    utterances: dict[str, Utterance] = {}
+    chapters = sorted(path for folder in folders for path in folder.glob("[!.]*/[!.]*") if path.is_dir())
+    for chapter in tracked(chapters, "Reading transcripts", len(chapters), "chapters"):
+        files = sorted(name for name in os.listdir(chapter) if not name.startswith("."))  # noqa: PTH208 (far faster)
+        texts: dict[str, str | None] = {}
+        for transcript in (name for name in files if name.endswith(".trans.txt")):
+            texts |= _texts(chapter / transcript)
+        for file in files:
+            if file.endswith(".flac"):
+                texts.setdefault(file.removesuffix(".flac"), None)
+        for name, text in texts.items():
+            path = chapter / f"{name}.flac"
+            fault = no_transcript(f"{path} has no line in a .trans.txt file beside it") if text is None else None
+            utterances[name] = Utterance(name, path, (text or "",), name.partition("-")[0], fault=fault)
     return list(utterances.values())
 
 

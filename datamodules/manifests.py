@@ -1,61 +1,38 @@
-"""deepspeech.pytorch's manifests: pairs of an audio file and a transcript file."""
+"""Files that list recordings, and Common Voice's folder of them."""
 
-import json
-import os
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from mishear.core.errors import InputError
-from mishear.core.files import read_text
-from mishear.core.tables import read_table
-from mishear.datamodules.corpus import Corpus, Utterance
+from mishear.core.tables import WORKBOOK_SUFFIXES
+from mishear.datamodules.corpus import Corpus, Reader
+from mishear.datamodules.entries import Entry, to_utterances
+from mishear.datamodules.json_manifests import read_json_manifest
+from mishear.datamodules.sheets import COMMON_VOICE_CLIPS, read_sheet
+
+_KINDS: dict[str, Callable[[Path], list[Entry]]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES), read_sheet),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json_manifest),
+}
+_COMMON_VOICE_TABLES = ("train.tsv", "test.tsv", "dev.tsv")
 
 
 def open_manifest(manifest: Path) -> Corpus:
-    return Corpus.unsplit(str(manifest), partial(_read, manifest))
+    if manifest.suffix.lower() not in _KINDS:
+        raise InputError(f"{manifest} is not a manifest: those end in {', '.join(_KINDS)}")
+    return Corpus.unsplit(str(manifest), _reader(manifest))
 
 
-def _read(manifest: Path) -> list[Utterance]:
-    if manifest.suffix.lower() not in _PAIR_READERS:
-        raise InputError(f"{manifest} is not a manifest: those end in {' or '.join(_PAIR_READERS)}")
-    pairs = _PAIR_READERS[manifest.suffix.lower()](manifest)
-    ids = _shortest_ids([audio for audio, _ in pairs])
-    return [
-        Utterance(name, audio, (" ".join(read_text(transcript).split()),))
-        for name, (audio, transcript) in zip(ids, pairs, strict=True)
-    ]
+def is_common_voice(folder: Path) -> bool:
+    return (folder / COMMON_VOICE_CLIPS).is_dir() and any((folder / name).is_file() for name in _COMMON_VOICE_TABLES)
 
 
-def _csv_pairs(manifest: Path) -> list[tuple[Path, Path]]:
-    pairs = []
-    for line in read_table(manifest):
-        cells = list(filter(None, line.cells))
-        if len(cells) != 2 or not all(Path(cell).suffix for cell in cells):
-            expected, found = "AUDIO_PATH,TRANSCRIPT_PATH with no header", ",".join(line.cells)[:80]
-            raise InputError(f"{manifest}, line {line.number}: expected {expected}, found {found!r}")
-        audio, transcript = sorted(cells, key=lambda cell: cell.lower().endswith(".txt"))
-        pairs.append((manifest.parent / audio, manifest.parent / transcript))
-    return pairs
+def open_common_voice(folder: Path) -> Corpus:
+    train, test, dev = (_reader(folder / name) if (folder / name).is_file() else None for name in _COMMON_VOICE_TABLES)
+    return Corpus(str(folder), train=train, test=test, validation=dev)
 
 
-def _json_pairs(manifest: Path) -> list[tuple[Path, Path]]:
-    try:
-        content = json.loads(read_text(manifest))
-        root = manifest.parent / content.get("root_path", "")
-        return [(root / sample["wav_path"], root / sample["transcript_path"]) for sample in content["samples"]]
-    except json.JSONDecodeError as error:
-        raise InputError(f"{manifest} is not valid JSON: {error}") from None
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(f"{manifest} needs 'samples', a list of objects with wav_path and transcript_path") from None
-
-
-_PAIR_READERS = {".csv": _csv_pairs, ".json": _json_pairs}
-
-
-def _shortest_ids(paths: list[Path]) -> list[str]:
-    """File stems, or paths from the common folder where stems repeat."""
-    stems = [path.stem for path in paths]
-    if len(set(stems)) == len(stems):
-        return stems
-    root = os.path.commonpath([path.parent.absolute() for path in paths])
-    return [path.absolute().relative_to(root).as_posix() for path in paths]
+def _reader(manifest: Path) -> Reader:
+    """Training asks twice, the second time for the part that is held out."""
+    return cache(lambda: to_utterances(_KINDS[manifest.suffix.lower()](manifest)))

@@ -29,6 +29,10 @@ class Mixture(Protocol):
     @property
     def sources(self) -> Sequence[Path]: ...
 
+    @property
+    def files(self) -> Sequence[Path]:
+        """All that `render` reads."""
+
     def render(self) -> Mixed: ...
 
 
@@ -55,6 +59,10 @@ class StoredMixture:
     sources: Sequence[Path]
     noise: Noise | None = None
 
+    @property
+    def files(self) -> Sequence[Path]:
+        return [self.path, *self.sources, *([self.noise.path] if self.noise else [])]
+
     def render(self) -> Mixed:
         audio, sources = read_audio(self.path), [read_audio(path) for path in self.sources]
         for path, source in zip(self.sources, sources, strict=True):
@@ -74,6 +82,10 @@ class Recipe:
     noise: Noise | None = None
     sample_rate: int = SAMPLE_RATE  # of the file that this stands for; the result is at SAMPLE_RATE
     gains_are_levels: bool = False  # each is then the RMS that its source is brought to
+
+    @property
+    def files(self) -> Sequence[Path]:
+        return [*self.sources, *([self.noise.path] if self.noise else [])]
 
     def render(self) -> Mixed:
         clips = [read_audio(path) for path in self.sources]

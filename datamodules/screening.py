@@ -1,16 +1,23 @@
 """Every utterance is checked before a job starts."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
-from mishear.core.audio import audio_seconds
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
+from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.corpus import Utterance
+from mishear.datamodules.corpus import MISSING, Fault, Utterance
+from mishear.datamodules.index import measure
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.run_facts import LeftOut
+
+_UNSPELLABLE = "with a text that cannot be spelled or fitted"
+
+log = logging.getLogger(__name__)
 
 
 class Speller(NamedTuple):
@@ -32,21 +39,91 @@ def screen(
     skip_bad: bool = False,
     max_seconds: float | None = None,
 ) -> Screened:
-    with ThreadPool() as pool:
-        pairs = list(zip(utterances, pool.map(_seconds, utterances), strict=True))
-    kept = [(u, seconds) for u, seconds in pairs if seconds <= (max_seconds or seconds)]
-    if not kept:
-        raise InputError(f"the shortest clip has {min(seconds for _, seconds in pairs):.2f} s; raise --max_seconds")
-    for utterance, seconds in kept:
-        try:
-            for recognizer, to_say in spellers:
-                for text in to_say(utterance.texts):
-                    recognizer.check_text(text, round(seconds * SAMPLE_RATE))
-        except InputError as error:
-            raise InputError(f"{utterance.id if utterance.mixture else utterance.path}: {error}") from None
-    long = [LeftOut(u.id, "longer than --max_seconds") for u, seconds in pairs if seconds > (max_seconds or seconds)]
-    return Screened([u for u, _ in kept], [seconds for _, seconds in kept], long)
+    """Names every utterance that cannot be used. Unless `skip_bad`, there must be none."""
+    _check_targets(spellers)
+    screened, bad, too_long = Screened([], [], []), [], []
+    measured = zip(utterances, measure(utterances), strict=True)
+    for utterance, seconds in tracked(measured, "Checking texts", len(utterances), "utterances"):
+        if isinstance(seconds, Fault):
+            bad.append(LeftOut(utterance.id, *_with_listed_fault(utterance, seconds)))
+        elif fault := utterance.fault_given(seconds):
+            bad.append(LeftOut(utterance.id, *fault))
+        elif max_seconds is not None and seconds > max_seconds:
+            screened.left_out.append(LeftOut(utterance.id, "longer than --max_seconds"))
+            too_long.append(seconds)
+        elif fault := _spelling_fault(utterance, seconds, spellers):
+            bad.append(LeftOut(utterance.id, *fault))
+        else:
+            screened.utterances.append(utterance)
+            screened.seconds.append(seconds)
+    if len(bad) == len(utterances) > 1 and _is_the_targets_fault(bad, spellers):
+        raise InputError(f"the target fits none of the {len(bad)} utterances, such as {bad[0].detail}")
+    if bad:
+        _report(bad, len(utterances), skip_bad)
+    if too_long and not screened.utterances:
+        raise InputError(f"the shortest clip has {min(too_long):.2f} s; raise --max_seconds")
+    _note_dropped_accents(screened.utterances, spellers)
+    screened.left_out.extend(bad)
+    return screened
 
 
-def _seconds(utterance: Utterance) -> float:
-    return len(utterance.mixture.render().audio) / SAMPLE_RATE if utterance.mixture else audio_seconds(utterance.path)
+def _check_targets(spellers: Sequence[Speller]) -> None:
+    """A target that cannot be spelled is one mistake, not one for each utterance."""
+    for recognizer, to_say in spellers:
+        if isinstance(recognizer, CtcRecognizer):
+            for target in to_say(()):
+                recognizer.alphabet.encode(target)
+
+
+def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
+    """Both are named, so that one round of repairs is enough."""
+    if utterance.fault is None or utterance.fault.reason == MISSING:
+        return utterance.fault or of_audio
+    return Fault(of_audio.reason, f"{of_audio.detail}; {utterance.fault.detail}")
+
+
+def _spelling_fault(utterance: Utterance, seconds: float, spellers: Sequence[Speller]) -> Fault | None:
+    causes = {}
+    for recognizer, to_say in spellers:
+        for text in to_say(utterance.texts):
+            try:
+                recognizer.check_text(text, round(seconds * SAMPLE_RATE))
+            except InputError as error:
+                causes[text] = str(error)
+    if not causes:
+        return None
+    name = utterance.id if utterance.mixture else utterance.path
+    return Fault(_UNSPELLABLE, f"{name}: {'; '.join(causes.values())}")
+
+
+def _is_the_targets_fault(bad: Sequence[LeftOut], spellers: Sequence[Speller]) -> bool:
+    return all(item.reason == _UNSPELLABLE for item in bad) and all(to_say(()) for _, to_say in spellers)
+
+
+def _report(bad: Sequence[LeftOut], total: int, skip_bad: bool) -> None:
+    counts = ", ".join(f"{count} {reason}" for reason, count in Counter(item.reason for item in bad).items())
+    if len(bad) == 1 and (total == 1 or not skip_bad):
+        raise InputError(bad[0].detail)
+    for item in bad:
+        log.warning("%s%s", "Left out: " if skip_bad else "", " ".join(str(item.detail).splitlines()))
+    if len(bad) == total:
+        raise InputError(f"none of the {total} utterances can be used ({counts}), so --skip_bad leaves nothing")
+    if not skip_bad:
+        raise InputError(f"{len(bad)} of {total} utterances cannot be used ({counts}); mend them, or add --skip_bad")
+    log.warning("Left out %d of %d utterances: %s.", len(bad), total, counts)
+
+
+def _note_dropped_accents(utterances: Sequence[Utterance], spellers: Sequence[Speller]) -> None:
+    dropped: dict[str, set[str]] = {}
+    for recognizer, to_say in spellers:
+        if isinstance(recognizer, CtcRecognizer):
+            for utterance in utterances:
+                if letters := recognizer.alphabet.accents_lost(" ".join(to_say(utterance.texts))):
+                    dropped.setdefault(utterance.id, set()).update(letters)
+    if dropped:
+        log.info(
+            "The model lacks %s, so accents are dropped to spell %d utterance(s), such as %s. They count in scoring.",
+            ", ".join(sorted(set().union(*dropped.values()))),
+            len(dropped),
+            next(iter(dropped)),
+        )

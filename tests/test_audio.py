@@ -1,3 +1,5 @@
+import os
+
 import av
 import numpy as np
 import pytest
@@ -113,3 +115,18 @@ def test_stft_of_an_8_khz_model_resamples_both_ways():
     assert int(spectrum.abs().sum(2).argmax()) == round(440 / 50)
     restored = stft.synthesize(spectrum, audio)
     torch.testing.assert_close(restored[:, 100:-100], audio.samples[:, 100:-100], atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("rate", "channels", "size", "limit"),
+    [(8000, 1, 2 * 10**8, "3 hours"), (192_000, 8, 3 * 10**9, "1,100,000,000 samples"), (8000, 1, 5 * 10**9, "4 GB")],
+)
+def test_audio_past_a_limit_is_refused_undecoded(refused, tmp_path, monkeypatch, rate, channels, size, limit):
+    path = tmp_path / "long.wav"
+    soundfile.write(path, np.zeros((1, channels)), rate)
+    path.write_bytes(path.read_bytes()[:40] + b"\xff" * 4)  # as long as the file, which is a hole
+    os.truncate(path, size)
+    monkeypatch.delattr(soundfile.SoundFile, "read")
+    line = refused("transcribe", path, "--recognizer", "ds2-an4")
+    assert "long.wav" in line
+    assert limit in line

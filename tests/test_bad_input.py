@@ -4,7 +4,7 @@ import pytest
 
 EITHER = [
     (["--data", "nowhere"], "nowhere"),
-    (["--data", "."], "not an AN4, LibriSpeech or Libri2Mix folder"),
+    (["--data", "empty"], "no audio file in it has a .txt"),
     (["--data", "librispeech/dev-dirty"], "dev-dirty"),
     (["--recognizer", "ds2-an5"], "ds2-an5"),
     (["--recognizer", "corpus"], "is a folder"),
@@ -102,6 +102,7 @@ def command(manifest, tmp_path, monkeypatch):
         "broken.yaml": "eps: [0.1",
     }.items():
         (tmp_path / name).write_text(text)
+    (tmp_path / "empty").mkdir()
     common = ["--data", manifest, "--out", "run"]
     return {"train": ["train", *common], "evaluate": ["evaluate", "--recognizer", "ds2-an4", *common]}
 
@@ -119,7 +120,13 @@ def test_a_bad_option(refused, command, tmp_path, name, mistake, cause):
 @pytest.mark.parametrize("name", ["train", "evaluate"])
 @pytest.mark.parametrize(
     ("suffix", "content", "cause"),
-    [(".wav", None, "no such"), (".wav", "junk", "cannot read"), (".txt", "R 2", "'2'"), (".txt", "A" * 900, "frames")],
+    [
+        (".wav", None, "no such"),
+        (".wav", "junk", "cannot read"),
+        (".txt", None, "no such"),
+        (".txt", "R 2", "'2'"),
+        (".txt", "A" * 900, "frames"),
+    ],
 )
 def test_a_bad_utterance(refused, command, manifest, utterances, tmp_path, name, suffix, content, cause):
     path = manifest.with_name(utterances[2].id + suffix)

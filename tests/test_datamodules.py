@@ -82,13 +82,13 @@ def test_files_with_the_same_name_keep_distinct_ids(tmp_path):
     ("name", "content", "cause"),
     [
         ("m.csv", b"", "lists no utterances"),
-        ("m.csv", b"a.wav,t.txt\nb.wav\n", "line 2"),
-        ("m.csv", b"a.wav,gone.txt\n", "gone.txt"),
+        ("m.csv", b"a.wav,t.txt\nb\n", "line 2"),
         ("m.csv", b"a.wav,t.txt\na.wav,t.txt\n", "a.wav 2 times"),
         ("m.csv", "a.wav,t.txt".encode("utf-16"), "not UTF-8"),
         ("m.json", b"{", "not valid JSON"),
         ("m.json", b'{"samples": [{"wav_path": "a.wav"}]}', "transcript_path"),
-        ("m.xlsx", b"PK", "not a manifest"),
+        ("m.xlsx", b"PK", "as a workbook"),
+        ("m.ods", b"PK", "not a manifest"),
     ],
 )
 def test_a_bad_manifest_is_refused_with_the_cause(tmp_path, name, content, cause):

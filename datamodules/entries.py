@@ -1,0 +1,59 @@
+"""From what any manifest says of a recording to an utterance."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mishear.core.errors import InputError
+from mishear.core.files import read_text
+from mishear.core.progress import tracked
+from mishear.datamodules.corpus import Fault, Utterance, no_transcript
+
+_LARGEST_TRANSCRIPT = 10**6  # bytes
+
+
+class Entry(NamedTuple):
+    audio: Path
+    transcript: str | Path | Fault  # the text, its file, or why the entry cannot be used
+    speaker: str | None = None
+    stated_seconds: float | None = None
+    id_suffix: str = ""  # tells the parts of one file apart
+
+
+def listed_path(folder: Path, written: str) -> Path:
+    """As a manifest in `folder` means it, even one written on Windows."""
+    if "\\" in written and not os.path.exists(folder / written):  # noqa: PTH110 (Path.exists can raise)
+        written = written.replace("\\", "/")
+    return folder / written
+
+
+def to_utterances(entries: Sequence[Entry]) -> list[Utterance]:
+    utterances = []
+    named = zip(_shortest_ids(entries), entries, strict=True)
+    for name, entry in tracked(named, "Reading transcripts", len(entries), "utterances"):
+        said = _read_transcript(entry.transcript) if isinstance(entry.transcript, Path) else entry.transcript
+        text, fault = ("", said) if isinstance(said, Fault) else (" ".join(said.split()), None)
+        utterances.append(Utterance(name, entry.audio, (text,), entry.speaker, None, entry.stated_seconds, fault))
+    return utterances
+
+
+def _read_transcript(path: Path) -> str | Fault:
+    try:
+        if path.stat().st_size > _LARGEST_TRANSCRIPT:
+            return no_transcript(f"{path} is past the limit for a transcript, {_LARGEST_TRANSCRIPT / 1e6:g} MB")
+    except (OSError, ValueError):
+        return no_transcript(f"no such transcript file: {path}")
+    try:
+        return read_text(path)
+    except InputError as error:
+        return no_transcript(str(error))
+
+
+def _shortest_ids(entries: Sequence[Entry]) -> list[str]:
+    """File stems, or paths from the common folder where stems repeat."""
+    stems = [entry.audio.stem + entry.id_suffix for entry in entries]
+    if len(set(stems)) == len(stems):
+        return stems
+    root = os.path.commonpath(list({entry.audio.parent.absolute() for entry in entries}))
+    return [entry.audio.absolute().relative_to(root).as_posix() + entry.id_suffix for entry in entries]
