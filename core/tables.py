@@ -45,7 +45,7 @@ def read_table(path: Path, is_key: IsKey, literal_quotes: bool = False) -> list[
         separator = _likeliest_separator(text, is_key)
     try:
         lines = _parse(path, text, separator, quoted=not literal_quotes)
-        _check_no_row_is_inside_a_cell(path, lines, separator, is_key)
+        _check_no_row_is_inside_a_cell(path, lines, is_key)
     except InputError:
         if separator != "\t":
             raise
@@ -82,13 +82,11 @@ def _parse(path: Path, text: str, separator: str, quoted: bool) -> list[TableLin
     return _not_blank(numbered)
 
 
-def _check_no_row_is_inside_a_cell(path: Path, lines: list[TableLine], separator: str, is_key: IsKey) -> None:
+def _check_no_row_is_inside_a_cell(path: Path, lines: list[TableLine], is_key: IsKey) -> None:
     for number, cells in lines:
         for cell in cells:
-            if separator in cell and (
-                separator == "\t"
-                or ("\n" in cell and any(is_key(part.strip(' "')) for part in re.split(f"[\n{separator}]", cell)))
-            ):
+            parts = re.split(f"[\n{_SEPARATORS}]", cell) if "\n" in cell else ()
+            if any(is_key(part.strip(' "')) for part in parts):
                 raise InputError(f"{path}, line {number}: a quote is left open and takes in the next rows; close it")
 
 
@@ -105,7 +103,7 @@ def _read_workbook(path: Path, is_key: IsKey) -> list[TableLine]:
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some programs declare too few rows
+                sheet.reset_dimensions()  # some programs declare too few rows
                 rows = (["" if cell is None else unescape(str(cell)) for cell in row] for row in sheet.values)
                 sheets[sheet.title] = _not_blank(enumerate(rows, start=1))
     except InputError:

@@ -1,6 +1,7 @@
 """From what any manifest says of a recording to an utterance."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,9 @@ def to_utterances(entries: Sequence[Entry]) -> list[Utterance]:
     for name, entry in tracked(named, "Reading transcripts", len(entries), "utterances"):
         said = _read_transcript(entry.transcript) if isinstance(entry.transcript, Path) else entry.transcript
         text, fault = ("", said) if isinstance(said, Fault) else (" ".join(said.split()), None)
-        utterances.append(Utterance(name, entry.audio, (text,), entry.speaker, None, entry.stated_seconds, fault))
+        # "Ann" and "ann" as two speakers would put one voice on both sides of a split.
+        speaker = entry.speaker and unicodedata.normalize("NFKC", entry.speaker).casefold()
+        utterances.append(Utterance(name, entry.audio, (text,), speaker, None, entry.stated_seconds, fault))
     return utterances
 
 

@@ -23,7 +23,7 @@ _MIN_MODE = "cuts the longer speaker short, so its words cannot be scored; use t
 def is_librimix_table(path: Path) -> bool:
     return (
         path.suffix.lower() in (".csv", ".tsv")
-        and _ID in read_listing(path).lower()
+        and "mixture" in read_listing(path).lower()
         and any(map(_is_header, _lines(path)))
     )
 
@@ -56,7 +56,11 @@ def _lines(table: Path) -> list[TableLine]:
 
 
 def _is_header(line: TableLine) -> bool:
-    return _ID in map(str.lower, line.cells)
+    return _ID in _column_names(line)
+
+
+def _column_names(line: TableLine) -> list[str]:
+    return [cell.lower().replace(" ", "_") for cell in line.cells]
 
 
 def _split_of(folder: Path) -> Path | None:
@@ -105,7 +109,7 @@ def _some_with_transcripts(utterances: list[Utterance]) -> list[Utterance]:
 
 def _read_table(table: Path, options: MixtureOptions) -> list[Utterance]:
     header, *lines = dropwhile(lambda line: not _is_header(line), _lines(table))
-    columns = [cell.lower() for cell in header.cells]
+    columns = _column_names(header)
     for line in lines:
         if len(line.cells) != len(columns):
             raise InputError(f"{table}, line {line.number}: {len(line.cells)} cells under {len(columns)} columns")

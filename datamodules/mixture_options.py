@@ -7,6 +7,7 @@ from pathlib import Path
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules.entries import listed_path
 from mishear.datamodules.mixing import Noise
 
 _NOISE_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aiff"}
@@ -36,7 +37,7 @@ class MixtureOptions:
             return None
         folder = Path(self.noise).expanduser()
         if wham_file and any((folder / split).is_dir() for split in _WHAM_SPLITS):
-            return Noise(folder / wham_file, wham_gain, self.noise_snr)
+            return Noise(listed_path(folder, wham_file), wham_gain, self.noise_snr)
         return Noise(self._noise_files[derive_seed("noise", mixture) % len(self._noise_files)], snr_db=self.noise_snr)
 
     @cached_property

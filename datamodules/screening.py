@@ -79,7 +79,7 @@ def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
     """Both are named, so that one round of repairs is enough."""
     if utterance.fault is None or utterance.fault.reason == MISSING:
         return utterance.fault or of_audio
-    return Fault(of_audio.reason, f"{of_audio.detail}; {utterance.fault.detail}")
+    return Fault(utterance.fault.reason, f"{utterance.fault.detail}; {of_audio.detail}")
 
 
 def _spelling_fault(utterance: Utterance, seconds: float, spellers: Sequence[Speller]) -> Fault | None:

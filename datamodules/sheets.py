@@ -22,6 +22,7 @@ _SEGMENT = re.compile(r"(offset|start|begin|end|stop)(time)?(s|sec|seconds|ms)?"
 _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".trn")
 _FILE_SUFFIX = re.compile(r"\.\w+$")
 _FORMULA_ERROR = re.compile(r"#(NAME\?|N/A|(REF|VALUE|NUM|NULL|DIV/0)!)")
+_COMMON_VOICE_START = re.compile(rb'client_id\t.*\n[^"]')
 _SAMPLED_ROWS = 100
 
 
@@ -57,7 +58,7 @@ def _is_transcript_file(cell: str) -> bool:
 
 def _is_as_common_voice_wrote_it(sheet: Path) -> bool:
     with sheet.open("rb") as file:
-        return file.read(16).removeprefix(codecs.BOM_UTF8).startswith(b"client_id\t")
+        return bool(_COMMON_VOICE_START.match(file.read(1024).removeprefix(codecs.BOM_UTF8)))
 
 
 def _columns(header: TableLine, pattern: re.Pattern[str]) -> list[int]:

@@ -57,7 +57,7 @@ TRAIN = [
 ]
 EVALUATE = [
     (["--target", "gate 7"], "'7'"),
-    (["--target", "A B " * 30], "needs 119 frames"),
+    (["--target", "A B " * 60], "needs 239 frames"),
     (["--target", "R&D"], "'&'"),
     (["--target", "#1"], "'#'"),
     (["--target", "???"], "no words"),

@@ -164,6 +164,12 @@ def test_a_recipe_saved_by_a_spreadsheet_gives_the_same_mixtures(read, rows, tab
         assert torch.equal(utterance.mixture.render().audio, expected[name].mixture.render().audio)
 
 
+def test_every_mixture_without_a_transcript_is_counted(read, rows, table):
+    unknown = [row | {"source_2_path": f"test-clean/1/2/1-2-000{n}.flac"} for n, row in enumerate(rows[1:])]
+    with pytest.raises(InputError, match=r"2 of 3 utterances cannot be used \(2 without a transcript\)"):
+        read(table([rows[0], *unknown]))
+
+
 @pytest.mark.parametrize("gain", ["", "loud", "nan", "-1"])
 def test_a_bad_gain_is_named(read, rows, table, gain):
     with pytest.raises(InputError, match=f"source_2_gain of {FIRST}"):

@@ -91,8 +91,15 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, separator, before
 
 
 def test_a_workbook_is_read_from_the_sheet_that_lists_audio(tmp_path):
-    rows = [["Calls"], [], [None, "Path", "Text", "Speaker ID"], *[[None, *row, n] for n, row in enumerate(ROWS)]]
-    assert listing(write_workbook(tmp_path / "m.xlsx", Notes=[["by Ann"]], Calls=rows)) == expected(tmp_path, "012")
+    rows = [
+        ["Calls"],
+        [],
+        [None, "Path", "Text", "Speaker ID"],
+        *[[None, *row, who] for who, row in zip((7, "Al", "AL"), ROWS, strict=True)],
+    ]
+    assert listing(write_workbook(tmp_path / "m.xlsx", Notes=[["by Ann"]], Calls=rows)) == expected(
+        tmp_path, ("7", "al", "al")
+    )
     with pytest.raises(InputError, match=r"several sheets \(Train, Test\)"):
         listing(write_workbook(tmp_path / "m.xlsx", Train=rows, Test=rows))
 
@@ -163,6 +170,7 @@ def test_a_folder_pairs_audio_with_texts_and_drops_neither_in_silence(tmp_path):
         ("m.csv", "path,text,note\na.wav,yes,\nb.wav,no, never,\n", "line 3: 4 cells under 3"),
         ("m.csv", 'path,text\na.wav,"yes\nb.wav,no"\nc.wav,go\n', "line 2: a quote is left open"),
         ("m.csv", 'path,text\na.wav,"yes\nb.wav,no\n', "line 2: a quote is left open"),
+        ("m.csv", 'path,text\na.wav,"yes\nb.wav\tno"\n', "line 2: a quote is left open"),
         ("m.csv", "path,text\na.wav,yes\n,no\n", "line 3 names no audio file"),
         ("m.csv", "path,text,transcript\na.wav,yes,no\n", "both 'text' and 'transcript'"),
         ("m.csv", "clean,noisy,text\na.wav,b.wav,yes\n", "only one, 'path'"),

@@ -146,7 +146,7 @@ def test_only_a_changed_file_is_decoded_again(listed, decoded, manifest):
 
 def test_a_mixture_is_rendered_again_only_if_one_of_its_files_changed(listed, decoded):
     mixtures = mix_speakers(listed[:2], 2, MixtureOptions())
-    assert (screen(mixtures), len(decoded)) == (screen(mixtures), 2)
+    assert screen(mixtures) == screen(mixtures)
     assert len(decoded) == 2
     os.utime(mixtures[0].mixture.sources[1], (1, 1))
     assert screen(mixtures).seconds == [soundfile.info(listed[1].path).duration]
@@ -177,6 +177,20 @@ def test_an_interrupted_build_keeps_what_it_had(listed, decoded, monkeypatch):
     decoded.clear()
     screen(listed)
     assert decoded == [listed[2].path]
+
+
+def test_a_long_build_saves_on_the_way_in_case_it_is_killed(listed, monkeypatch):
+    def watched(items, title, *_):
+        for item in items:
+            if title == "Indexing audio":
+                is_saved.append(any(cache_folder().rglob("*.gz")))
+            yield item
+
+    is_saved = []
+    monkeypatch.setattr(index, "tracked", watched)
+    monkeypatch.setattr(index, "_SECONDS_BETWEEN_SAVES", 0)
+    screen(listed)
+    assert is_saved == [False, True, True]
 
 
 def test_jobs_that_index_at_once_agree(listed, decoded):
