@@ -1,5 +1,6 @@
 """A row of `summary.csv`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -71,14 +72,27 @@ class Cell:
     wer_low_after: dict[str, float] = field(default_factory=dict)
     wer_high_after: dict[str, float] = field(default_factory=dict)
     target_hit_rate_after: dict[str, float] = field(default_factory=dict)
+    left_out: int | None = None  # utterances that the run never scored; None where it did not record them
+    run: str | None = None  # only in a comparison
 
     @property
     def model(self) -> str:
-        return model_name(system_name(self.recognizer, self.separator), self.made_against)
+        return in_run(self.run, model_name(system_name(self.recognizer, self.separator), self.made_against))
 
     @property
     def budget(self) -> str:
         return budget_label(self.threat, self.eps)
+
+
+def in_run(run: str | None, name: str) -> str:
+    return name if run is None else f"{run}: {name}"
+
+
+def by_model(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    models = defaultdict(list)
+    for cell in cells:
+        models[cell.model].append(cell)
+    return {model: in_budget_order(own) for model, own in models.items()}
 
 
 def in_budget_order(cells: Iterable[Cell]) -> list[Cell]:

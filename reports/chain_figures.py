@@ -11,7 +11,8 @@ from matplotlib.ticker import LogFormatter
 
 from mishear.core.audio import read_audio
 from mishear.core.signals import SAMPLE_RATE
-from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
+from mishear.reports.panels import DYNAMIC_RANGE_DB, add_legend, draw_spectrogram, magnitudes, quoted
+from mishear.reports.wording import shortened
 from mishear.scoring.budgets import budget_label
 from mishear.scoring.records import Result
 
@@ -45,7 +46,7 @@ def stream_spectrogram_figure(rows: Sequence[Result], folder: Path) -> Figure:
 
 
 def loss_figure(results: Sequence[Result]) -> Figure:
-    figure = Figure((8, 4.4), layout="constrained")
+    figure = Figure((10, 3.8), layout="constrained")
     axes = figure.subplots()
     conditions = list(dict.fromkeys((result.system, result.eps) for result in results))
     for index, condition in enumerate(conditions):
@@ -60,22 +61,23 @@ def loss_figure(results: Sequence[Result]) -> Figure:
     axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=f"C{index}") for index in range(len(conditions))]
     labels = [f"{system}, {budget_label(results[0].threat, eps)}" for system, eps in conditions]
-    figure.legend(keys, labels, loc="outside lower center", frameon=False)
+    add_legend(figure, keys, labels)
     return figure
 
 
 def _grid_figure(rows: Sequence[Result]) -> Figure:
-    figure = Figure((6.5 * len(rows), 2.2 * (1 + len(rows[0].hypotheses))), layout="constrained")
-    figure.suptitle(f"{rows[0].id} through {rows[0].system}", wrap=True)
+    figure = Figure((6.5 * len(rows), 2.2 * (1 + len(rows[0].references))), layout="constrained")
+    figure.suptitle(shortened(f"{rows[0].id} through {rows[0].system}", 200), wrap=True)
     return figure
 
 
 def _panels(figure: Figure, rows: Sequence[Result]) -> Iterator[tuple[Axes, str, Result]]:
-    grid = figure.subplots(1 + len(rows[0].hypotheses), len(rows), sharex=True, sharey=True, squeeze=False)
+    grid = figure.subplots(1 + len(rows[0].references), len(rows), sharex=True, sharey=True, squeeze=False)
     for column, row in zip(grid.T, rows, strict=True):
         distortion = "" if row.snr_db is None else f", DI {row.snr_db:.1f} dB"
         titles = [f"Mixture, {budget_label(row.threat, row.eps)}{distortion}"]
-        titles += [f"Speaker {n}'s stream, heard as\n{quoted([text], 60)}" for n, text in enumerate(row.hypotheses, 1)]
+        heard = [f", heard as\n{quoted([text], 60)}" for text in row.hypotheses] or [""] * len(row.references)
+        titles += [f"Speaker {n}'s stream{text}" for n, text in enumerate(heard, 1)]
         for axes, title, path in zip(column, titles, [str(row.audio), *(row.stream_audio or ())], strict=True):
             axes.set(title=title, xlabel="seconds")
             yield axes, path, row

@@ -17,7 +17,7 @@ _RIVALS = {
     "square": ("The attack beats a gradient-free search", "the search"),
     "longer": ("Twice the steps change little", "twice the steps"),
 }
-_VERDICTS = {True: "passed", False: "FAILED", None: "unclear"}
+VERDICTS = {True: "passed", False: "FAILED", None: "unclear"}
 
 
 class Check(NamedTuple):
@@ -73,7 +73,7 @@ def format_checks(checks: Sequence[Check]) -> str:
     blocks = []
     for model in dict.fromkeys(check.model for check in checks):
         own = [check for check in checks if check.model == model]
-        lines = [f"Checks of {model}", *(f"  {_VERDICTS[c.holds]:8}{c.claim}: {c.evidence}." for c in own)]
+        lines = [f"Checks of {model}", *(f"  {VERDICTS[c.holds]:8}{c.claim}: {c.evidence}." for c in own)]
         if any(check.holds is False for check in own):
             lines.append("  A stronger attack may find more errors than these figures show.")
         blocks.append("\n".join(lines))
@@ -92,6 +92,9 @@ def _growth(rows: Sequence[Result]) -> Finding:
         if before and _Harm.of(before).clearly_exceeds(_Harm.of(after)):
             return claim, False, f"{_Harm.of(before)} at {small}, but {_Harm.of(after).done} at {large}"
     (small, fewer), *_, (large, more) = budgets.items()
+    fewer, more = _paired(fewer, more)
+    if not fewer:
+        return claim, None, f"no utterance was scored at both {small} and {large}"
     first, last = _Harm.of(fewer), _Harm.of(more)
     grew = last.done > first.done or last.done == last.possible
     return claim, grew or None, f"{first} at {small}, and {last.done} at {large}"

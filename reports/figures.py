@@ -1,6 +1,10 @@
 """The paper's figures: error rates by model and budget, and a spectrogram beside its change."""
 
-from collections.abc import Sequence
+import io
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
@@ -8,40 +12,84 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mishear.reports.cell import Cell, in_budget_order
+from mishear.core.files import safe_name, write_file
+from mishear.reports.cell import Cell, by_model, in_budget_order
 from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure, waveform_figure
-from mishear.reports.panels import DYNAMIC_RANGE_DB, draw_spectrogram, magnitudes, quoted
+from mishear.reports.clips import clean_streams, has_audio
+from mishear.reports.comparison import Comparison
+from mishear.reports.history import history_figure
+from mishear.reports.panels import DYNAMIC_RANGE_DB, add_legend, draw_spectrogram, magnitudes, quoted
+from mishear.reports.run import Run
 from mishear.reports.table import describe
+from mishear.reports.wording import shortened
 from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.records import Result
 
-_STYLE = {"text.parse_math": False, "savefig.dpi": 130, "axes.titlesize": 10, "axes.axisbelow": True}
+FIGURES_FOLDER = "figures"
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "savefig.dpi": 130,
+    "axes.titlesize": 10,
+    "axes.axisbelow": True,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
 _MOST_CHANGE_PANELS = 3
 
 
-def draw_figures(cells: Sequence[Cell], results: Sequence[Result], folder: Path) -> None:
-    figures = folder / "figures"
-    figures.mkdir(exist_ok=True)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        error_rate_figure(cells).savefig(figures / "error_rates.png")
-        if curves := [result for result in results if result.losses and (result.separator or result.targets)]:
-            loss_figure(curves).savefig(figures / "loss.png")
-        examples = _examples(results)
-        if examples and examples[0].separator is None:
-            spectrogram_figure(examples, folder).savefig(figures / "spectrogram.png")
-        elif examples:
-            rows = [*_clean_twin(examples[0], results), examples[0]]
-            waveform_figure(rows, folder).savefig(figures / "waveforms.png")
-            stream_spectrogram_figure(rows, folder).savefig(figures / "spectrogram.png")
+def draw_figures(comparison: Comparison, folder: Path, with_pdf: bool) -> dict[Path, bytes]:
+    """Returns each PNG that it wrote, by its path in `figures/`."""
+    drawn = {}
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # a name in a script that the font lacks
+        for name, figure in _figures(comparison):
+            path = Path(f"{name}.png")
+            drawn[path] = _save(figure, folder / FIGURES_FOLDER / path)
+            if with_pdf:
+                _save(figure, folder / FIGURES_FOLDER / f"{name}.pdf")
+    return drawn
+
+
+def _save(figure: Figure, path: Path) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=path.suffix[1:])
+    write_file(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def _figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
+    for number, group in enumerate(comparison.groups, start=1):
+        yield "error_rates" + f"-{number}" * (number > 1), error_rate_figure(group.cells)
+    if comparison.histories:
+        yield "history", history_figure(comparison.histories)
+    for run in comparison.runs:
+        suffix = "" if run.label is None else f"-{safe_name(run.label)}"
+        yield from ((name + suffix, figure) for name, figure in _run_figures(run))
+
+
+def _run_figures(run: Run) -> Iterator[tuple[str, Figure]]:
+    if curves := [result for result in run.results if result.losses and (result.separator or result.targets)]:
+        figure = loss_figure(curves)
+        if run.label is not None:
+            figure.suptitle(shortened(run.label, 100))
+        yield "loss", figure
+    examples = _examples(run.results, run.folder)
+    if examples and examples[0].separator is None:
+        yield "spectrogram", spectrogram_figure(examples, run.folder)
+    elif examples:
+        rows = [*_clean_twin(examples[0], run), examples[0]]
+        yield "waveforms", waveform_figure(rows, run.folder)
+        yield "spectrogram", stream_spectrogram_figure(rows, run.folder)
 
 
 def error_rate_figure(cells: Sequence[Cell]) -> Figure:
-    figure = Figure((10, 4.2), layout="constrained")
+    figure = Figure((10, 3.8), layout="constrained")
     for axes, rate in zip(figure.subplots(1, 2), ("wer", "cer"), strict=True):
         _draw_rates(axes, cells, rate)
-    lines = figure.axes[0].lines
-    figure.suptitle(describe(cells), wrap=True)
-    figure.legend(lines, [str(line.get_gid()) for line in lines], loc="outside lower center", ncols=2, frameon=False)
+    lines = list(figure.axes[0].lines)
+    is_one_run = len({cell.run for cell in cells}) == 1
+    figure.suptitle(shortened(describe(cells) if is_one_run else f"Threat {cells[0].threat}", 240), wrap=True)
+    add_legend(figure, lines, [str(line.get_gid()) for line in lines])
     return figure
 
 
@@ -51,13 +99,14 @@ def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
     panels = figure.subplots(1 + len(examples), sharex=True)
     clean = magnitudes(folder / str(examples[0].clean_audio))
     floor = clean.max() * 10 ** (-DYNAMIC_RANGE_DB / 20)
-    title = f"{examples[0].id}, clean: {quoted(examples[0].references)}"
+    title = f"{shortened(examples[0].id, 80)}, clean: {quoted(examples[0].references)}"
     _draw_image(panels[0], 20 * np.log10(clean + floor), title, "magnitude, dB", "magma")
     changes = [20 * np.log10((magnitudes(folder / str(row.audio)) + floor) / (clean + floor)) for row in examples]
     limit = max(float(np.quantile(np.abs(changes), 0.99)), 0.01)
     for panel, row, change in zip(panels[1:], examples, changes, strict=True):
         attacked, listener = (row.made_against, f" by {row.recognizer}") if row.made_against else (row.recognizer, "")
         budget = budget_label(row.threat, row.eps)
+        attacked, listener = shortened(attacked, 100), shortened(listener, 100)
         title = f"Change at {budget} against {attacked}\nheard{listener} as {quoted(row.hypotheses)}"
         _draw_image(panel, change, title, "change, dB", "RdBu_r", limit)
     panels[-1].set_xlabel("seconds")
@@ -68,8 +117,7 @@ def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
     budgets = list(dict.fromkeys(cell.budget for cell in in_budget_order(cells)))
     sources = {f"feature_{rate}": ("spectrogram", "o--"), rate: ("16-bit audio", ".-")}
     sources |= {"naive_wer": ("naive attack", "x:")} if rate == "wer" else {}
-    for index, model in enumerate(dict.fromkeys(cell.model for cell in cells)):
-        own = in_budget_order(cell for cell in cells if cell.model == model)
+    for index, (model, own) in enumerate(by_model(cells).items()):
         places = [budgets.index(cell.budget) for cell in own]
         for key, (source, style) in sources.items():
             if not np.isnan(rates := _percents(own, key)).all():
@@ -92,7 +140,7 @@ def _draw_image(axes: Axes, image: np.ndarray, title: str, unit: str, colours: s
     axes.figure.colorbar(drawn, ax=axes, label=unit, pad=0.01)
 
 
-def _examples(results: Sequence[Result]) -> list[Result]:
+def _examples(results: Sequence[Result], folder: Path) -> list[Result]:
     """One saved utterance's rows at the largest budget under 1, or else at the smallest."""
     saved = [result for result in results if result.audio and result.eps and result.failure is None]
     if not saved:
@@ -100,9 +148,18 @@ def _examples(results: Sequence[Result]) -> list[Result]:
     budgets = {severity(result.threat, result.eps) for result in saved}
     chosen = max((budget for budget in budgets if budget < 1), default=min(budgets))
     rows = [result for result in saved if severity(result.threat, result.eps) == chosen]
+    # An utterance that was kept for being among the worst has audio in some of its rows only.
+    kept = Counter(result.id for result in results if result.audio)
     ids = list(dict.fromkeys(result.id for result in rows))
-    return [result for result in rows if result.id == ids[len(ids) // 2]][:_MOST_CHANGE_PANELS]
+    most = max(kept[name] for name in ids)
+    ids = [name for name in ids if kept[name] == most]
+    example = [result for result in rows if result.id == ids[len(ids) // 2]][:_MOST_CHANGE_PANELS]
+    return [row for row in example if has_audio(folder, row) and row.clean_audio == example[0].clean_audio]
 
 
-def _clean_twin(attacked: Result, results: Sequence[Result]) -> list[Result]:
-    return [row for row in results if (row.id, row.system, row.eps) == (attacked.id, attacked.system, 0)][:1]
+def _clean_twin(attacked: Result, run: Run) -> list[Result]:
+    """Without hypotheses if eps 0 was not run."""
+    if not (streams := clean_streams(run.folder, attacked)):
+        return []
+    heard = run.heard_clean(attacked) or []
+    return [replace(attacked, eps=0, snr_db=None, audio=attacked.clean_audio, stream_audio=streams, hypotheses=heard)]

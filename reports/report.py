@@ -1,15 +1,22 @@
 """Everything that derives from a run's rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mishear.core.files import write_file
 from mishear.reports.cell import Cell
-from mishear.reports.checks import Check, format_checks, run_checks
-from mishear.reports.figures import draw_figures
-from mishear.reports.summary import summarize, write_summary
-from mishear.reports.table import format_table
-from mishear.scoring.records import CONTROLS_FILE, Result, read_results
+from mishear.reports.checks import Check, format_checks
+from mishear.reports.comparison import Comparison
+from mishear.reports.containment import check_inside
+from mishear.reports.exports import write_tables
+from mishear.reports.figures import FIGURES_FOLDER, draw_figures
+from mishear.reports.history import history_table, keep_history
+from mishear.reports.page import write_page
+from mishear.reports.run import Run, open_run
+from mishear.reports.summary import write_summary
+from mishear.reports.table import aligned, format_table
+from mishear.scoring.records import Result
 
 CHECKS_FILE = "checks.txt"
 
@@ -28,11 +35,40 @@ class Report:
 
 
 def write_report(folder: Path, holds_silence: Callable[[float], bool]) -> Report:
-    results = read_results(folder)
-    controls = read_results(folder, CONTROLS_FILE) if (folder / CONTROLS_FILE).exists() else []
-    cells, checks = summarize(results), run_checks(results, controls, holds_silence)
-    write_summary(cells, folder)
-    if checks:
-        (folder / CHECKS_FILE).write_text(format_checks(checks) + "\n", encoding="utf-8")
-    draw_figures(cells, results, folder)
-    return Report(results, cells, checks, format_table(cells, holds_silence))
+    """At the end of the user's own evaluation. Only here are the models' names followed as paths."""
+    run = open_run(folder, lambda _, eps: holds_silence(eps))
+    for model in run.model_names:
+        keep_history(model, folder)
+    comparison = Comparison.of([run])
+    _write_derived(comparison, folder, with_pdf=False)
+    return Report(run.results, comparison.cells, run.checks, "\n\n".join(_evaluation_tables(comparison)))
+
+
+def write_training_page(folder: Path) -> None:
+    _write_derived(Comparison.of([open_run(folder, lambda *_: False)]), folder, with_pdf=False)
+
+
+def export_report(runs: Sequence[Run], folder: Path) -> Report:
+    """Of one run or several, with the tables as Markdown and LaTeX and the figures as PDF."""
+    comparison = Comparison.of(runs)
+    _write_derived(comparison, folder, with_pdf=True)
+    write_tables(comparison, folder)
+    tables = _evaluation_tables(comparison)
+    if histories := comparison.histories:
+        title, rows = history_table(histories)
+        tables.append(f"{title}\n{aligned([rows])[0]}")
+    results = [row for run in runs for row in run.results]
+    return Report(results, comparison.cells, comparison.checks, "\n\n".join(tables + comparison.other_remarks))
+
+
+def _write_derived(comparison: Comparison, folder: Path, with_pdf: bool) -> None:
+    check_inside(folder, FIGURES_FOLDER)
+    if comparison.cells:
+        write_summary(comparison.cells, folder)
+    if comparison.checks:
+        write_file(folder / CHECKS_FILE, format_checks(comparison.checks) + "\n")
+    write_page(comparison, draw_figures(comparison, folder, with_pdf), folder)
+
+
+def _evaluation_tables(comparison: Comparison) -> list[str]:
+    return [format_table(group.cells, group.holds_silence, group.remarks) for group in comparison.groups]

@@ -1,16 +1,18 @@
 """Result records pooled by model and budget, and `summary.csv`."""
 
 import csv
+import io
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
+from mishear.core.files import write_file
 from mishear.core.text import normalize
-from mishear.reports.cell import Cell
+from mishear.reports.cell import Cell, in_run
 from mishear.scoring.error_rates import error_rates, word_count, word_errors
 from mishear.scoring.intervals import rate_interval
 from mishear.scoring.records import Result
@@ -32,36 +34,74 @@ _SETTINGS = [
 _MEANS = ["snr_db", "peak_db", "above_mask", "mask_excess", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"]
 
 
+class Difference(NamedTuple):
+    """Of two WERs on the same utterances, with its 95% interval."""
+
+    wer: float
+    low: float | None
+    high: float | None
+
+
 def summarize(results: Sequence[Result]) -> list[Cell]:
     """Each model is compared with the first, at the same budget."""
+    return summarize_runs({None: results})
+
+
+def summarize_runs(runs: Mapping[str | None, Sequence[Result]]) -> list[Cell]:
+    """Runs are never pooled, and a model is compared with one of another run only if their utterances are the same."""
     groups = defaultdict(list)
-    for result in results:
-        groups[result.model, (result.attack, result.threat, result.eps)].append(result)
-    firsts = {condition: group for (_, condition), group in reversed(groups.items())}
-    return [_pool(group, firsts[condition]) for (_, condition), group in groups.items()]
+    for run, results in runs.items():
+        for result in results:
+            groups[run, result.model, result.attack, result.threat, result.eps].append(result)
+    cells = []
+    first_in_run: dict[object, tuple[str, list[Result]]] = {}
+    first_on_utterances: dict[object, tuple[str, list[Result]]] = {}
+    for (run, model, _, threat, eps), group in groups.items():
+        # Ids alone would pair the clips of two corpora that are numbered alike.
+        utterances = frozenset((result.id, *result.references) for result in group)
+        own_first = first_in_run.setdefault((run, threat, eps), (in_run(run, model), group))
+        name, baseline = first_on_utterances.setdefault((utterances, threat, eps), own_first)
+        cell = replace(_pool(group), run=run)
+        if baseline is not group and (difference := paired_difference(group, baseline)):
+            wer, low, high = difference
+            cell = replace(
+                cell, compared_with=name, wer_difference=wer, wer_difference_low=low, wer_difference_high=high
+            )
+        cells.append(cell)
+    return cells
+
+
+def paired_difference(results: Sequence[Result], baseline: Sequence[Result]) -> Difference | None:
+    theirs = {result.id: result for result in baseline if result.failure is None}
+    if not (ours := [result for result in results if result.failure is None and result.id in theirs]):
+        return None
+    differences = list(map(operator.sub, _errors(ours), _errors([theirs[result.id] for result in ours])))
+    words = _words(ours)
+    return Difference(sum(differences) / max(sum(words), 1), *rate_interval(differences, words))
 
 
 def write_summary(cells: Sequence[Cell], folder: Path) -> None:
-    rows = [dict(_columns(cell)) for cell in cells]
-    with (folder / SUMMARY_FILE).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        writer.writerows(rows)
+    rows, text = [dict(_columns(cell)) for cell in cells], io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    write_file(folder / SUMMARY_FILE, text.getvalue())
 
 
 def _columns(cell: Cell) -> Iterator[tuple[str, object]]:
-    for name, value in asdict(cell).items():
+    values = asdict(cell)
+    run = values.pop("run")
+    for name, value in (values if run is None else {"run": run} | values).items():
         own = {f"{name}_{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
         yield from ((column, _for_spreadsheets(item)) for column, item in own.items())
 
 
-def _pool(group: list[Result], baseline: list[Result]) -> Cell:
+def _pool(group: list[Result]) -> Cell:
     first, scored = group[0], [result for result in group if result.failure is None]
     values: dict[str, Any] = {name: getattr(first, name) for name in _SETTINGS}
     values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
     if scored:
         values |= _against_truth(scored) | _against_targets(scored) | _between_outputs(scored) | _other_readings(scored)
-        values |= {} if baseline is group else _against_baseline(scored, baseline)
     values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
     return Cell(
         target=next((result.target for result in scored), first.target) if first.objective == "target" else None,
@@ -84,20 +124,6 @@ def _against_truth(results: list[Result]) -> dict[str, Any]:
         interval = rate_interval(_errors(results, "feature_hypotheses"), _words(results))
         rates["feature_wer_low"], rates["feature_wer_high"] = interval
     return rates
-
-
-def _against_baseline(results: list[Result], baseline: list[Result]) -> dict[str, Any]:
-    theirs = {result.id: result for result in baseline if result.failure is None}
-    if not (ours := [result for result in results if result.id in theirs]):
-        return {}
-    differences = list(map(operator.sub, _errors(ours), _errors([theirs[result.id] for result in ours])))
-    low, high = rate_interval(differences, _words(ours))
-    return {
-        "compared_with": baseline[0].model,
-        "wer_difference": sum(differences) / max(sum(_words(ours)), 1),
-        "wer_difference_low": low,
-        "wer_difference_high": high,
-    }
 
 
 def _other_readings(results: list[Result]) -> dict[str, Any]:

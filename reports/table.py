@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from mishear.reports.cell import Cell, in_budget_order
+from mishear.reports.cell import Cell, by_model, in_budget_order, in_run
+from mishear.reports.wording import counted
 
 Grid = list[list[str]]
 Measures = dict[str, Callable[[Cell], str]]
-_WER_DETAILS: Measures = {
-    "95% interval, spectrogram": lambda cell: _interval(cell.feature_wer_low, cell.feature_wer_high),
-    "95% interval, audio": lambda cell: _interval(cell.wer_low, cell.wer_high),
-    "Audio WER less the first model's": lambda cell: _percent(cell.wer_difference),
-    "Its paired 95% interval": lambda cell: _interval(cell.wer_difference_low, cell.wer_difference_high),
-}
 _DISTORTION: Measures = {
     "Mean peak dB": lambda cell: _number(cell.peak_db, 1),
     "Power above masking threshold %": lambda cell: _percent(cell.above_mask),
@@ -20,23 +16,55 @@ _DISTORTION: Measures = {
 _GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
 
 
-def format_table(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> str:
-    heading = describe(cells)
-    if any(cell.feature_wer is not None and cell.eps for cell in cells):
-        heading += "\nWER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"
-    tables = _aligned(_recognizer_grids(cells)) if cells[0].separator is None else _chain_tables(cells)
-    return "\n\n".join(filter(None, [heading, *tables, "\n".join(_notes(cells, holds_silence))]))
+class Table(NamedTuple):
+    title: str
+    rows: Grid  # the first is the header; a value may have its interval on a second line
+
+
+def format_table(cells: Sequence[Cell], holds_silence: Callable[[float], bool], remarks: Sequence[str] = ()) -> str:
+    if cells[0].separator is None:
+        tables = aligned(_recognizer_grids(cells))
+    else:
+        tables = [f"{model}\n{aligned([grid])[0]}" for model, grid in _chain_tables(cells)]
+    heading = "\n".join([describe(cells), *reading_hints(cells)])
+    return "\n\n".join(filter(None, [heading, *tables, "\n".join([*remarks, *notes(cells, holds_silence)])]))
+
+
+def main_table(cells: Sequence[Cell]) -> Table:
+    def show(cell: Cell) -> str:
+        interval = "" if cell.wer_low is None else f"\n{_interval(cell.wer_low, cell.wer_high)}"
+        return _rates(cell, None, cell.wer) + interval
+
+    return Table("WER % on the delivered audio, with 95% intervals", [_header("Model", cells), *_rows(cells, show)])
+
+
+def detail_tables(cells: Sequence[Cell]) -> list[Table]:
+    """The printed ones."""
+    if cells[0].separator is not None:
+        return _chain_tables(cells)
+    return [Table(header[0], [["Model", *header[1:]], *rows]) for header, *rows in _recognizer_grids(cells)]
+
+
+def reading_hints(cells: Sequence[Cell]) -> list[str]:
+    has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
+    return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
 
 
 def describe(cells: Sequence[Cell]) -> str:
+    """A line for each run."""
+    runs = dict.fromkeys(cell.run for cell in cells)
+    return "\n".join(in_run(run, _describe_run([cell for cell in cells if cell.run == run])) for run in runs)
+
+
+def _describe_run(cells: Sequence[Cell]) -> str:
     first, attacked = cells[0], [cell for cell in cells if cell.eps]
-    amount = f"{first.utterances} {'mixture' if first.separator else 'utterance'}{'s' * (first.utterances != 1)}"
+    amount = counted(max(cell.utterances for cell in cells), "mixture" if first.separator else "utterance")
     system = [f"defences {first.defenses}"] * bool(first.defenses) + [str(first.decoder)] * bool(first.decoder)
     if not attacked:
         return ", ".join(["No attack", *system, amount])
     goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
-    steps = f"{first.restarts} x " * (first.restarts > 1) + f"{first.steps} step{'s' * (first.steps != 1)}"
-    if first.attack in ("pgd", "fgsm"):
+    steps = f"{first.restarts} x " * (first.restarts > 1) + counted(first.steps, "step")
+    if first.attack in ("pgd", "fgsm") and first.step_size is not None:
         steps += f" of {first.step_size:.3g} eps"
     channels = [f"through {first.through}"] * bool(first.through)
     return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount])
@@ -45,7 +73,7 @@ def describe(cells: Sequence[Cell]) -> str:
 def _recognizer_grids(cells: Sequence[Cell]) -> list[Grid]:
     blocks: Measures = {
         "WER %": lambda cell: _rates(cell, cell.feature_wer, cell.wer),
-        **_WER_DETAILS,
+        **_wer_details(cells),
         "CER %": lambda cell: _rates(cell, cell.feature_cer, cell.cer),
         "Audio says the target %": lambda cell: _percent(cell.target_hit_rate),
         "WER to the target %": lambda cell: _percent(cell.target_wer),
@@ -55,9 +83,38 @@ def _recognizer_grids(cells: Sequence[Cell]) -> list[Grid]:
     }
     grids = []
     for title, show in blocks.items():
-        if rows := _filled([[model, *map(show, own)] for model, own in _by_model(cells).items()]):
+        if rows := _filled(_rows(cells, show)):
             grids.append([_header(title, cells), *rows])
     return grids
+
+
+def _rows(cells: Sequence[Cell], show: Callable[[Cell], str]) -> Grid:
+    """An unfinished run, or one of several, may lack a budget."""
+    budgets = _header("", cells)[1:]
+    shown = {model: {cell.budget: show(cell) for cell in own} for model, own in by_model(cells).items()}
+    return [[model, *(own.get(budget, "-") for budget in budgets)] for model, own in shown.items()]
+
+
+def _wer_details(cells: Sequence[Cell]) -> Measures:
+    measures: Measures = {
+        "95% interval, spectrogram": lambda cell: _interval(cell.feature_wer_low, cell.feature_wer_high),
+        "95% interval, audio": lambda cell: _interval(cell.wer_low, cell.wer_high),
+    }
+    for baseline in dict.fromkeys(cell.compared_with for cell in cells if cell.compared_with):
+        whose, which = (
+            ("the first model's", "") if baseline == cells[0].model else (f"that of {baseline}", f", {baseline}")
+        )
+        measures[f"Audio WER less {whose}"] = partial(_difference, baseline)
+        measures[f"Its paired 95% interval{which}"] = partial(_paired_interval, baseline)
+    return measures
+
+
+def _difference(baseline: str, cell: Cell) -> str:
+    return _percent(cell.wer_difference) if cell.compared_with == baseline else "-"
+
+
+def _paired_interval(baseline: str, cell: Cell) -> str:
+    return _interval(cell.wer_difference_low, cell.wer_difference_high) if cell.compared_with == baseline else "-"
 
 
 def _other_readings(cells: Sequence[Cell]) -> Measures:
@@ -75,10 +132,10 @@ def _after(channel: str, rates: str, cell: Cell) -> str:
     return _percent(getattr(cell, rates).get(channel))
 
 
-def _chain_tables(cells: Sequence[Cell]) -> list[str]:
+def _chain_tables(cells: Sequence[Cell]) -> list[Table]:
     measures: Measures = {
         "WER %": lambda cell: _rates(cell, None, cell.wer),
-        **_WER_DETAILS,
+        **_wer_details(cells),
         "MER %": lambda cell: _percent(cell.mer),
         "WIL %": lambda cell: _percent(cell.wil),
         "WIP %": lambda cell: _percent(cell.wip),
@@ -99,10 +156,9 @@ def _chain_tables(cells: Sequence[Cell]) -> list[str]:
         "Seconds per mixture": lambda cell: _number(cell.seconds, 1),
     }
     tables = []
-    for model, own in _by_model(cells).items():
+    for model, own in by_model(cells).items():
         rows = [[title, *map(show, own)] for title, show in measures.items()]
-        (table,) = _aligned([[_header("", own), *_filled(rows)]])
-        tables.append(f"{model}\n{table}")
+        tables.append(Table(model, [_header("", own), *_filled(rows)]))
     return tables
 
 
@@ -110,15 +166,11 @@ def _filled(rows: Grid) -> Grid:
     return [row for row in rows if set(row[1:]) != {"-"}]
 
 
-def _by_model(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
-    return {cell.model: [other for other in in_budget_order(cells) if other.model == cell.model] for cell in cells}
-
-
 def _header(title: str, cells: Sequence[Cell]) -> list[str]:
     return [title, *dict.fromkeys(cell.budget for cell in in_budget_order(cells))]
 
 
-def _aligned(grids: list[Grid]) -> list[str]:
+def aligned(grids: list[Grid]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*(row for grid in grids for row in grid), strict=True)]
     return ["\n".join(_line(row, widths) for row in grid) for grid in grids]
 
@@ -151,10 +203,13 @@ def _number(value: float | None, decimals: int) -> str:
     return "-" if value is None else f"{value:z.{decimals}f}"
 
 
-def _notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> list[str]:
+def notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> list[str]:
     notes = []
+    most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
     for cell in cells:
         place, total = f"{cell.model} at {cell.budget}", cell.utterances
+        if total < most[cell.run]:
+            notes.append(f"{place}: only {total} of {most[cell.run]} utterances have been scored.")
         if cell.failures:
             notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
         if cell.unchanged:
@@ -162,6 +217,11 @@ def _notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> lis
         if cell.lost_in_rounding:
             notes.append(
                 f"{place}: 16-bit rounding erased the change in {cell.lost_in_rounding} of {total} utterances."
+            )
+    for run in most:
+        if run != cells[0].run and not any(c.run == run and c.compared_with == cells[0].model for c in cells):
+            notes.append(
+                f"{run} has no paired difference from {cells[0].model}: that needs the same utterances at a budget."
             )
     if cells[0].separator is not None and any(cell.eps for cell in cells):
         notes.append(

@@ -1,0 +1,38 @@
+"""`mishear report`."""
+
+import logging
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from mishear.attacks.threats import THREATS
+from mishear.cli import run_folder
+from mishear.cli.parsing import command_parser, parse
+from mishear.reports.page import PAGE_FILE
+from mishear.reports.report import export_report
+from mishear.reports.run import open_runs
+
+log = logging.getLogger(__name__)
+
+
+def run(argv: Sequence[str]) -> None:
+    parser = command_parser("report")
+    parser.add_argument("runs", metavar="DIR", type=str, nargs="+", help="The folders of evaluations or training runs.")
+    parser.add_argument(
+        "--out", type=str | None, help="A new folder. If unset, the one run's own, or for several runs/report."
+    )
+    options = parse(parser, argv, lists=("runs",))
+    sources = [Path(name).expanduser() for name in options.runs]
+    if options.out is not None:
+        run_folder.check_unused(folder := Path(options.out).expanduser())
+    elif len(sources) == 1:
+        folder = sources[0]
+    else:
+        places = (Path("runs", "report" + f"-{number}" * (number > 1)) for number in count(1))
+        folder = next(place for place in places if not place.exists())
+    print(export_report(open_runs(sources, _holds_silence), folder), flush=True)
+    log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)
+
+
+def _holds_silence(threat: str, eps: float) -> bool:
+    return threat in THREATS and THREATS[threat].holds_silence(eps)

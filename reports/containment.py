@@ -1,0 +1,22 @@
+"""A run's folder may come from someone else, so its paths and links are followed only within it."""
+
+from pathlib import Path
+
+from mishear.core.errors import InputError
+
+
+def stays_inside(folder: Path, name: str | Path) -> bool:
+    try:
+        return (folder / name).resolve().is_relative_to(folder.resolve())
+    except (OSError, RuntimeError, ValueError):  # too long, a loop of links, or a NUL
+        return False
+
+
+def check_inside(folder: Path, name: str | Path) -> None:
+    if not stays_inside(folder, name):
+        raise InputError(f"{folder / name} is a link that leaves its run's folder; put a copy in its place")
+
+
+def holds_file(folder: Path, name: str | Path) -> bool:
+    check_inside(folder, name)
+    return (folder / name).is_file()
