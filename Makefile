@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench install browser
 
 demo: install
 	$(BIN)/mishear demo
 
 # The models are small, so a process on each core is faster than threads.
-test: lint
+test: lint browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/dev-installed
@@ -22,6 +22,13 @@ lint: .venv/dev-installed
 	    (cd "$$link" && "$(CURDIR)/$(BIN)/mypy" --config-file mishear/pyproject.toml \
 	        --cache-dir "$(CURDIR)/.mypy_cache" mishear); \
 	    status=$$?; rm -r "$$link"; exit $$status
+
+# For the tests of report.html. Where it cannot be installed, they skip and say why.
+browser:
+	@if ! command -v chromedriver >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	    apt-get update -qq && \
+	    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium chromium-driver; \
+	fi
 
 install: .venv/installed
 

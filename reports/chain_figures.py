@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from mishear.core.audio import read_audio
 from mishear.core.signals import SAMPLE_RATE
@@ -58,6 +58,7 @@ def loss_figure(results: Sequence[Result]) -> Figure:
         axes.yaxis.set_major_formatter("{x:g}")  # the default needs math text, which is off for users' sake
         axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
     axes.set(xlabel="step", ylabel="the attack's loss", title="A line for each utterance, ending at its last step")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=f"C{index}") for index in range(len(conditions))]
     labels = [f"{system}, {budget_label(results[0].threat, eps)}" for system, eps in conditions]

@@ -49,7 +49,7 @@ def _outcome(cell: Cell, group: Group, in_full: bool = True) -> str:
     if not cell.eps or clean.eps or clean.wer is None:
         return f"{subject} is {cell.wer:.1%} ({interval}){_goal(cell, None)}"
     if (change := paired_difference(rows[cell.eps], rows[0])) and _may_be_zero(change):
-        interval += "; the change is within its own interval"
+        interval += "; the change from clean is within its paired interval"
     return f"{subject} goes from {clean.wer:.1%} clean to {cell.wer:.1%} ({interval}){_goal(cell, clean)}"
 
 
@@ -93,15 +93,16 @@ def _of_training(run: Run) -> str:
     kept, epochs = kept_epoch(run.history), counted(int(run.history[-1]["epoch"]), "epoch")
     forms = {
         "val_wer": "a word error rate of {:.1%} clean",
-        "val_attacked_wer": "{:.1%} under the validation attack",
+        "val_attacked_wer": "{:.1%} under attack",
         "val_si_sdri": "an SI-SDRi of {:.1f} dB",
     }
-    start = f"After {epochs} of training in {_name(run.name)}"
+    start = f"After {epochs}"
+    owner = "" if run.label is None else f" of {_name(run.label)}"
     if not (scores := [form.format(kept[key]) for key, form in forms.items() if key in kept]):
-        return _sentence([f"{start}, no weights have been validated"], _doubts([run]))
+        return _sentence([f"{start}, no weights{owner} have been validated"], _doubts([run]))
     data = "synthetic " * run.is_synthetic + "validation speech that chose them"
-    weights = f"the kept weights (epoch {kept['epoch']:.0f})"
-    return _sentence([f"{start}, {weights} have {listed(scores)} on the {data}"], _doubts([run]))
+    weights = f"the kept weights{owner} (epoch {kept['epoch']:.0f})"
+    return _sentence([f"{start}, {weights} have {listed(scores)}, on the {data}"], _doubts([run]))
 
 
 def _doubts(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = False) -> list[str]:

@@ -71,7 +71,7 @@ def history_table(histories: Mapping[str, History]) -> Table:
     for name, epoch in kept.items():
         scores = [f"{_in_units(epoch, key):.1f}" if key in epoch else "-" for key in keys]
         rows.append([name, f"{histories[name][-1]['epoch']:.0f}", f"{epoch['epoch']:.0f}", *scores])
-    return Table("Training, and the validation scores of the weights that were kept", rows)
+    return Table("Validation scores of the weights that training kept", rows)
 
 
 def history_figure(histories: Mapping[str, History]) -> Figure:
@@ -97,7 +97,10 @@ def _draw_panel(axes: Axes, title: str, histories: Mapping[str, History]) -> Non
     if keys.keys() - {"total"}:
         for line in axes.legend(keys.values(), keys, fontsize=8, framealpha=0.6).get_lines():
             line.set_color("0.3")
-    axes.set(title=title, xlabel="epoch")
+    last = max(history[-1]["epoch"] for history in histories.values())
+    axes.set(title=title, xlabel="epoch", xlim=(0.5 - 0.02 * last, 0.5 + 1.02 * last))
+    if not title.endswith("dB"):
+        axes.set_ylim(min(0, axes.dataLim.ymin), 1.05 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     axes.grid(alpha=0.3)
 

@@ -126,6 +126,7 @@ def _results(group: Group, is_titled: bool) -> dict[str, Any]:
         "main": main_table(group.cells),
         "notes": notes(group.cells, group.holds_silence),
         "hints": reading_hints(group.cells),
+        "is_chain": group.cells[0].separator is not None,
         "details": detail_tables(group.cells),
     }
 

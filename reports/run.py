@@ -97,12 +97,14 @@ class Run:
 
     @property
     def remarks(self) -> list[str]:
-        """What its figures do not cover."""
+        """What a reader of its figures must know."""
         remarks = ["The run is unfinished; these figures cover what it has done so far."] * self.is_unfinished
         if self.facts is not None and self.facts.left_out:
             reasons = Counter(str(item.reason) for item in self.facts.left_out)
             by_reason = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
             remarks.append(f"{counted(reasons.total(), 'utterance')} left out: {by_reason}. {FACTS_FILE} names them.")
+        if "file" in self.settings and not self.settings.get("text"):
+            remarks.append("No true text was given, so errors count against the model's own clean transcript.")
         return [in_run(self.label, remark) for remark in remarks]
 
     def heard_clean(self, row: Result) -> list[str] | None:
@@ -138,7 +140,7 @@ def open_runs(folders: Sequence[Path], holds_silence: HoldsSilence) -> list[Run]
 def setting_text(value: object) -> str:
     """Short even if YAML's aliases made the value enormous."""
     items = value if isinstance(value, list) else [value]
-    texts = (reprlib.repr(item) if isinstance(item, list | dict) else str(item)[:500] for item in items[:100])
+    texts = (reprlib.repr(item) if isinstance(item, list | dict | tuple) else str(item)[:500] for item in items[:100])
     return "-" if value is None else shortened(", ".join(texts), 500)
 
 

@@ -48,7 +48,7 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
         utterances.setdefault(utterance, len(utterances))
         conditions.setdefault(condition, len(conditions))
         rows.append(figures)
-    for figures, (_, _, row) in zip(rows, entries, strict=False):
+    for line, (_, _, row) in zip(rows, entries, strict=False):
         heard: str | int | None = _SAME_AS_SAID
         if row.failure or row.hypotheses != row.references:
             heard = _joined([row.failure] if row.failure else row.hypotheses)
@@ -56,12 +56,12 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
                 room -= size
             else:
                 heard = _LEFT_OFF
-        figures.append(heard)
+        line.append(heard)
 
     omissions = []
     if missing := len(entries) - len(rows):
         omissions.append(f"{counted(missing, 'row')} of the table of utterances, those with the fewest errors")
-    if missing := sum(figures[-1] is _LEFT_OFF for figures in rows):
+    if missing := sum(line[-1] is _LEFT_OFF for line in rows):
         omissions.append(f"what was heard in {counted(missing, 'row')} of the table of utterances")
     return Utterances(
         _as_json({"utterances": list(utterances), "conditions": list(conditions), "rows": rows}), omissions
