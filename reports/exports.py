@@ -21,6 +21,7 @@ _LATEX_SYMBOLS = (
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\textquotedbl{}"}
 )
+_LATEX_STACK = r"\begin{tabular}[t]{@{}r@{}}%s\\\scriptsize %s\end{tabular}"
 _LATEX_HEAD = r"% For \input. The preamble needs \usepackage[T1]{fontenc} and \usepackage{booktabs,graphicx}."
 
 
@@ -95,7 +96,7 @@ def _latex_character(character: str) -> str:
 def _latex_table(table: Table, remarks: Sequence[str]) -> str:
     def value(text: str) -> str:
         number, _, interval = (re.sub(r"(?<!\S)-(?=\d)", "$-$", _latex(part)) for part in text.partition("\n"))
-        return rf"{number} {{\scriptsize ({interval})}}" if interval else number
+        return _LATEX_STACK % (number, interval) if interval else number
 
     header, *rows = [" & ".join([_latex(name), *map(value, values)]) + r" \\" for name, *values in table.rows]
     return "\n".join(
@@ -111,7 +112,7 @@ def _latex_table(table: Table, remarks: Sequence[str]) -> str:
             *rows,
             r"\bottomrule",
             r"\end{tabular}}",
-            *(rf"\par{{\footnotesize {_latex(remark)}\par}}" for remark in remarks),
+            *(rf"\par\smallskip{{\raggedright\footnotesize {_latex(remark)}\par}}" for remark in remarks),
             r"\end{table}",
         ]
     )

@@ -1,6 +1,7 @@
 """What a run shows, in one sentence that claims no more than its intervals allow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mishear.reports.cell import Cell, by_model
 from mishear.reports.comparison import Comparison, Group
@@ -40,8 +41,8 @@ def _condition(cell: Cell, group: Group) -> str:
 
 def _outcome(cell: Cell, group: Group, in_full: bool = True) -> str:
     if cell.wer is None:
-        return f"every attack on {_name(cell.model)} failed, which says nothing about its robustness"
-    subject = f"{'the word error rate' if in_full else 'that'} of {_name(cell.model)}"
+        return f"every attack on {_model(cell)} failed, which says nothing about its robustness"
+    subject = f"{'the word error rate' if in_full else 'that'} of {_model(cell)}"
     interval = "one clip gives no interval"
     if cell.wer_low is not None and cell.wer_high is not None:
         interval = "95% interval " * in_full + f"{100 * cell.wer_low:.1f} to {100 * cell.wer_high:.1f}"
@@ -122,6 +123,10 @@ def _doubts(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = F
 
 def _sentence(clauses: Sequence[str], doubts: Sequence[str]) -> str:
     return "; ".join([*clauses, *([f"but {listed(doubts)}"] if doubts else [])]) + "."
+
+
+def _model(cell: Cell) -> str:
+    return _name(replace(cell, run=None).model) + ("" if cell.run is None else f" in {_name(cell.run)}")
 
 
 def _name(name: str) -> str:

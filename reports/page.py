@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -39,19 +40,18 @@ class _Room:
 
     def __init__(self, size: int) -> None:
         self.free = size
-        self.omissions: list[str] = []
+        self.dropped: Counter[str] = Counter()
 
     def fill(self, noun: str, part: str, contents: Iterable[Any]) -> list[Markup]:
         """`part` is a macro in parts.html."""
-        render, kept, dropped = getattr(_templates().get_template("parts.html").module, part), [], 0
+        render, kept = getattr(_templates().get_template("parts.html").module, part), []
         for content in contents:
             html = render(content)
             if (size := len(html.encode(errors="backslashreplace"))) <= self.free:
                 self.free -= size
                 kept.append(html)
             else:
-                dropped += 1
-        self.omissions += [counted(dropped, noun)] if dropped else []
+                self.dropped[noun] += 1
         return kept
 
 
@@ -74,7 +74,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
         "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
         "checks": text.fill("check list", "checks", _checks_by_model(comparison.checks)),
         "curves": drawn("error_rates", "WER and CER by budget") + drawn("loss", "The attack's loss by step"),
-        "history": text.fill("training table", "table", [history_table(histories)] if histories else [])
+        "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
         + drawn("history", "Losses and validation scores by epoch"),
         "worst": heard(leading[:_MOST_LEADING]),
         "worst_elsewhere": heard(others[:_MOST_OTHERS]),
@@ -82,9 +82,8 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
     }
     taken = _FRAME_BYTES + _TEXT_BYTES + _FIGURE_BYTES + _EXAMPLE_BYTES - sum(room.free for room in rooms)
     utterances = utterance_data(comparison, MOST_BYTES - taken)
-    omissions = [omission for room in rooms for omission in room.omissions] + utterances.omissions
-    if beyond := len(leading[_MOST_LEADING:] + others[_MOST_OTHERS:]):
-        omissions.append(counted(beyond, "further example"))
+    audio.dropped["audio example"] += len(leading[_MOST_LEADING:] + others[_MOST_OTHERS:])
+    omissions = [counted(count, noun) for room in rooms for noun, count in room.dropped.items() if count]
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     html = (
         _templates()
@@ -94,7 +93,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
             title=shortened(listed([run.name for run in runs]), 200),
             kind="Comparison" if len(runs) > 1 else "Training" if runs[0].history else "Evaluation",
             utterances=utterances.data if comparison.groups else None,
-            omissions=omissions,
+            omissions=omissions + utterances.omissions,
             range_db=examples.RANGE_DB,
             colours=[to_hex(matplotlib.colormaps[examples.COLOURS](step / 8)) for step in range(9)],
             script=Markup(script),
