@@ -1,6 +1,7 @@
 """The folder given as `--out`. A run starts only in an empty one, and only one job works in it at a time."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -94,7 +95,7 @@ def opened(
         else:
             write_file(folder / CONFIG_FILE, config)
         for leftover in filter(_is_scratch, list(folder.rglob(".*"))):
-            leftover.unlink()
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         if not (folder / FACTS_FILE).exists():
             write_facts(folder, facts)
         ranks.wait()

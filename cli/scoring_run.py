@@ -21,6 +21,7 @@ from mishear.lightning_modules.measurement import System
 from mishear.lightning_modules.ranks import Ranks
 from mishear.models.pipeline import Pipeline
 from mishear.models.weights import checksum
+from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import Report, write_report
 from mishear.reports.summary import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
@@ -97,7 +98,7 @@ def loader_for(pipeline: Pipeline, options: Namespace) -> Loader:
 def show(report: Report | None, options: Namespace) -> None:
     if report is not None:
         print(report, flush=True)
-        log.info("The report is %s, beside the results and the audio.", run_folder.path_of(options) / "report.html")
+        log.info("The report is %s, beside the results and the audio.", run_folder.path_of(options) / PAGE_FILE)
 
 
 def example_id(data: SpeechDataModule) -> str:

@@ -26,6 +26,7 @@ from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.run_keeper import SAVE_MINUTES, RunKeeper
 from mishear.lightning_modules.saved_state import MODEL_FILE, saved_state
 from mishear.models.catalog import hugging_face_source
+from mishear.reports.report import write_training_page
 from mishear.reports.wandb_panels import log_files, never_fatal
 
 _TASKS = {"recognizer": train_recognizer, "separator": train_separator}
@@ -59,7 +60,7 @@ def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, option
     folder, ranks, data = run_folder.path_of(options), Ranks.of(trainer), job.data
     keeper = RunKeeper(folder, job.save_model, options.save_minutes)
     job.module.most_steps, data.shard = max(options.trainer.max_steps, 0) or None, Shard(*ranks)
-    training, validation = data.training_speech, data.speech("validation")
+    training, validation = data.for_training()
     check_apart(training.utterances, validation.utterances, "training and the validation")
     check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(data.train_dataloader()))
     check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(data.val_dataloader()))
@@ -79,6 +80,7 @@ def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, option
             log.info("Kept the weights of epoch %d.", keeper.best_epoch)
             if ranks.is_first:
                 run_folder.mark_finished(folder, facts)
+                write_training_page(folder)
             if dashboard:
                 with never_fatal():
                     log_files(dashboard, "model", _model_files(folder))

@@ -96,6 +96,18 @@ class SpeechDataModule(LightningDataModule):
     def training_speech(self) -> SpeechSet:
         return self.speech("train", augmented=True)
 
+    def for_training(self) -> tuple[SpeechSet, SpeechSet]:
+        """The training and the validation set. The faults of one do not hide those of the other."""
+        sets, faults = [], []
+        for read in lambda: self.training_speech, lambda: self.speech("validation"):
+            try:
+                sets.append(read())
+            except InputError as error:
+                faults.append(str(error))
+        if faults:
+            raise InputError("; and for validation, ".join(dict.fromkeys(faults)))
+        return sets[0], sets[1]
+
     def train_dataloader(self) -> DataLoader[Batch]:
         speech = self.training_speech
         return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed, self.shard, self.start))

@@ -34,7 +34,7 @@ EITHER = [
     (["--trainer.precision", "bf16-true"], "precision"),
     (["--trainer.accelerator", "abacus"], "abacus"),
     (["--trainer.devices", "0"], "devices"),
-    (["--trainer.accelerator", "cpu", "--trainer.devices", "2"], "one device"),
+    (["--trainer.num_nodes", "2"], "torchrun or srun"),
     (["--out", "junk.ckpt"], "is a file"),
     (["--out", "junk.ckpt/run"], "junk.ckpt"),
     (["--out", "corpus"], "not empty"),

@@ -156,7 +156,6 @@ def test_t6_t7_slurm_tasks_score_each_utterance_once_and_skip_a_bad_step_togethe
 
 def test_several_devices_are_refused_where_they_cannot_work(refused, tiny_training, utterances, tmp_path, monkeypatch):
     out = ["--out", tmp_path / "run"]
-    assert "torchrun or srun" in refused(*tiny_training, "--trainer.num_nodes", 2, *out)
     one_file = ["attack", utterances[0].path, "--recognizer", "ds2-an4", "--trainer.accelerator", "cpu"]
     assert "set trainer.devices to 1" in refused(*one_file, "--trainer.devices", 2, *out)
     monkeypatch.setenv("SLURM_NTASKS", "2")

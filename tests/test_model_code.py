@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 
 import pytest
 import torch
@@ -67,6 +66,6 @@ def test_the_code_in_a_hugging_face_folder_is_not_imported(folder, mark, refused
 def test_pickled_hugging_face_weights_run_no_code(folder, payload, mark):
     (folder / "model.safetensors").unlink()
     torch.save({"lm_head.weight": payload}, folder / "pytorch_model.bin")
-    with pytest.raises((InputError, pickle.UnpicklingError), match="mkdir"):
+    with pytest.raises(InputError, match="mkdir"):
         load_recognizer(str(folder))
     assert not mark.exists()

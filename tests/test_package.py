@@ -54,7 +54,7 @@ def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path
     with (folder / "summary.csv").open() as file:
         parent, hardened = (float(row["wer"]) for row in csv.DictReader(file) if row["eps"] == "0.3")
     assert hardened < 0.8 * parent
-    assert len(list(folder.glob("figures/*.png"))) == 2
+    assert len(list(folder.glob("figures/*.png"))) == 3
     assert len(list(folder.glob("audio/clean/*.wav"))) == 72
     with (folder.with_name("chain") / "summary.csv").open() as file:
         clean, attacked = (float(row["cer_between_outputs"]) for row in csv.DictReader(file))

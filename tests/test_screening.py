@@ -211,3 +211,25 @@ def test_a_later_start_on_a_generated_librispeech_decodes_nothing(tmp_path, tiny
     generate_tree(tmp_path, {"train-clean-100": 100, "dev-clean": 10}, ["HELLO", "THERE"])
     assert start(tmp_path, tiny) == start(tmp_path, tiny) == "100 + 10 utterances, 0 h"
     assert len(decoded) == 110
+
+
+def test_training_names_the_faults_of_both_its_sets_and_counts_what_it_skips(
+    mishear, refused, tiny_training, manifest, tmp_path
+):
+    corpus = open_corpus(str(manifest))
+    lost = [corpus.read(split)[0].path for split in ("train", "validation")]
+    for path in lost:
+        path.unlink()
+    command = [*tiny_training, "--data", manifest, "--epochs", 1, "--out", tmp_path / "run"]
+    line = refused(*command)
+    assert all(path.name in line for path in lost)
+    assert "Left out 2: missing." in mishear(*command, "--validation", "sample", "--limit", 3, "--skip_bad").err
+    assert "2 utterances" in (tmp_path / "run" / "report.html").read_text()
+
+
+def test_an_evaluation_counts_what_it_left_out(mishear, manifest, utterances, tmp_path, read_summary):
+    (manifest.parent / f"{utterances[0].id}.wav").unlink()
+    options = ["--eps", 0, "--skip_bad", "--max_seconds", 2.5, "--out", tmp_path / "run"]
+    printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options)
+    assert [(cell["utterances"], cell["left_out"]) for cell in read_summary(tmp_path / "run")] == [("1", "2")]
+    assert "1 missing" in printed.out and "1 longer than --max_seconds" in printed.out

@@ -7,10 +7,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.core.errors import InputError
+from mishear.core.files import SCRATCH_SUFFIX, writing
 from mishear.core.signals import Signal, Waveforms
 from mishear.models.ctc import CtcAlphabet, CtcRecognizer, best_paths
 from mishear.models.huggingface.features import FrontEnd
@@ -55,8 +57,11 @@ class HuggingFaceCtc(CtcRecognizer):
 
     def save(self, path: Path) -> None:
         """The weights as `path`, and beside them the other files that `from_pretrained` reads."""
-        with TemporaryDirectory(prefix=".", dir=path.parent) as scratch, quietly():
-            self.model.save_pretrained(scratch, max_shard_size=2**62)
+        with writing(path), TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch, quietly():
+            try:
+                self.model.save_pretrained(scratch, max_shard_size=2**62)
+            except SafetensorError as error:  # how it reports a full disk
+                raise OSError(str(error)) from None
             for part in self._config_to_save, self.front_end.extractor, self.tokenizer:
                 part.save_pretrained(scratch)
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):

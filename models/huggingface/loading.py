@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -49,5 +50,5 @@ def load_pretrained(name: str) -> Recognizer:
 def _refusing(name: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
+    except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError) as error:
         raise InputError(f"cannot load {name}: {' '.join(str(error).split())}") from None
