@@ -44,7 +44,7 @@ def measure(utterances: Sequence[Utterance]) -> list[float | Fault]:
     index = _Index()
     outcomes: dict[int, float | Fault] = {}
     unknown = []
-    for position, utterance in enumerate(tracked(utterances, "Looking for audio", len(utterances), "utterances")):
+    for position, utterance in enumerate(tracked(utterances, "looking for audio", len(utterances), "utterances")):
         folder, _, name = str(utterance.path).rpartition(os.sep)
         if utterance.mixture:
             name = _digest(repr(utterance.mixture))
@@ -57,7 +57,7 @@ def measure(utterances: Sequence[Utterance]) -> list[float | Fault]:
     try:
         with ThreadPool() as pool:
             decoded = zip(unknown, pool.imap(_decode, [utterances[item.position] for item in unknown]), strict=True)
-            for item, outcome in tracked(decoded, "Indexing audio", len(unknown), "utterances"):
+            for item, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
                 outcomes[item.position] = outcome
                 if not isinstance(outcome, Fault):
                     index.add(item, outcome)

@@ -43,7 +43,7 @@ def screen(
     _check_targets(spellers)
     screened, bad, too_long = Screened([], [], []), [], []
     measured = zip(utterances, measure(utterances), strict=True)
-    for utterance, seconds in tracked(measured, "Checking texts", len(utterances), "utterances"):
+    for utterance, seconds in tracked(measured, "checking texts", len(utterances), "utterances"):
         if isinstance(seconds, Fault):
             bad.append(LeftOut(utterance.id, *_with_listed_fault(utterance, seconds)))
         elif fault := utterance.fault_given(seconds):

@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from mishear.core.files import write_file
+from mishear.core.progress import tracked
 from mishear.core.text import normalize
 from mishear.reports.cell import Cell, in_run
 from mishear.scoring.error_rates import error_rates, word_count, word_errors
@@ -56,7 +57,7 @@ def summarize_runs(runs: Mapping[str | None, Sequence[Result]]) -> list[Cell]:
     cells = []
     first_in_run: dict[object, tuple[str, list[Result]]] = {}
     first_on_utterances: dict[object, tuple[str, list[Result]]] = {}
-    for (run, model, _, threat, eps), group in groups.items():
+    for (run, model, _, threat, eps), group in tracked(groups.items(), "summarising", len(groups), "conditions"):
         # Ids alone would pair the clips of two corpora that are numbered alike.
         utterances = frozenset((result.id, *result.references) for result in group)
         own_first = first_in_run.setdefault((run, threat, eps), (in_run(run, model), group))
