@@ -19,8 +19,8 @@ from mishear.datamodules.batching import Position
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.saved_state import MODEL_FILE, STATE_FILE, WholeFileIO, stamp
 from mishear.lightning_modules.training import SCORE, Training
+from mishear.reports.history import METRICS_FILE
 
-METRICS_FILE = "metrics.csv"
 SAVE_MINUTES = 10.0
 _SHOWN = {
     "eps": "eps {:.3g}",

@@ -33,7 +33,7 @@ _KEPT = {"val_wer": "Validation WER %", "val_attacked_wer": "Attacked WER %", "v
 
 
 def read_history(path: Path) -> History:
-    lines, history = read_table(path), []
+    lines, history = read_table(path, is_key=str.isdigit), []
     for number, cells in lines[1:]:
         try:
             values = {name: float(cell) for name, cell in zip(lines[0].cells, cells, strict=False) if cell}
