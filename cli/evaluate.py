@@ -1,7 +1,7 @@
 """`mishear evaluate`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import jsonargparse
@@ -115,4 +115,5 @@ def _fitting(
     split: Split = "test" if corpus.is_unsplit or corpus.train is None else "train"
     data = _data_module(corpus, options, pipeline, limit=_MOST_FITTED, spellers=scored.spellers)
     check_apart(data.speech(split).utterances, scored.speech(options.split).utterances, "fitted and the scored")
+    scored.left_out += [replace(item, reason=f"{item.reason}, in the data to fit on") for item in data.left_out]
     return data.shuffled(split)

@@ -1,5 +1,6 @@
 """One process for each device: started by torchrun or SLURM, or else here."""
 
+import atexit
 import logging
 import os
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from jsonargparse import Namespace
 from lightning_fabric.plugins.environments import ClusterEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning_fabric.plugins.environments.lightning import find_free_network_port
+from lightning_fabric.utilities.distributed import _destroy_dist_connection
 from pytorch_lightning import Trainer
 from torch import distributed
 
@@ -18,6 +20,8 @@ from mishear.cli.trainer import build_trainer, device_count
 from mishear.core.errors import InputError
 
 _STARTED_HERE = "MISHEAR_ENDS_WITH_STDIN"
+_INTERACTIVE_STEP = "4294967290"
+_PATIENCE_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +43,10 @@ def launched(command_line: Sequence[str], settings: Namespace) -> Iterator[Train
 
 def _outside_launcher(settings: Namespace) -> ClusterEnvironment | None:
     """Its numbers of devices and nodes replace those in `settings`."""
-    # A batch script sees its job's number of tasks too, but only srun starts them.
-    is_batch_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
     cluster: ClusterEnvironment
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_WORLD_SIZE" in os.environ:
         cluster, per_node = TorchElasticEnvironment(), int(os.environ["LOCAL_WORLD_SIZE"])
-    elif int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "SLURM_PROCID" in os.environ and not is_batch_script:
+    elif _is_one_of_sruns_tasks():
         if "SLURM_NTASKS_PER_NODE" not in os.environ:
             raise InputError("SLURM must start one task for each device; use --ntasks-per-node in place of --ntasks")
         cluster, per_node = SLURMEnvironment(auto_requeue=False), int(os.environ["SLURM_NTASKS_PER_NODE"])
@@ -58,10 +60,18 @@ def _outside_launcher(settings: Namespace) -> ClusterEnvironment | None:
     return cluster
 
 
+def _is_one_of_sruns_tasks() -> bool:
+    """A batch script and an interactive shell see their job's number of tasks too, but only srun starts them."""
+    step = os.environ.get("SLURM_STEP_ID")
+    is_shell = step == _INTERACTIVE_STEP or (step is None and os.environ.get("ENVIRONMENT") == "BATCH")
+    is_task = "SLURM_PROCID" in os.environ and SLURMEnvironment.detect() and not is_shell
+    return is_task and int(os.environ["SLURM_NTASKS"]) > 1
+
+
 @contextmanager
 def _own_processes(command_line: Sequence[str], count: int) -> Iterator[None]:
     """As torchrun would, with this process as the first. Lightning's launcher starts them only after the loading."""
-    before = os.environ.copy()
+    before, is_over = os.environ.copy(), threading.Event()
     os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count), GROUP_RANK="0", RANK="0", LOCAL_RANK="0")
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(find_free_network_port()))
     try:
@@ -73,11 +83,23 @@ def _own_processes(command_line: Sequence[str], count: int) -> Iterator[None]:
                     stdin=subprocess.PIPE,
                     start_new_session=True,  # Ctrl-C reaches the first process, which stops the others in step
                 )
-                processes.enter_context(other)
+                threading.Thread(
+                    target=_watch, args=(processes.enter_context(other), rank, is_over), daemon=True
+                ).start()
             yield
     finally:
+        is_over.set()
         os.environ.clear()
         os.environ.update(before)
+
+
+def _watch(other: subprocess.Popen[bytes], rank: str, is_over: threading.Event) -> None:
+    """Before they are connected, and under NCCL, this process would wait half an hour for one that died."""
+    status = other.wait()
+    was_stopped = status > 128
+    if status and not was_stopped and not is_over.wait(_PATIENCE_SECONDS):
+        log.error("Stopped, since process %s of this run ended with status %d.", rank, status)
+        os._exit(1)
 
 
 def _end_with_stdin() -> None:
@@ -90,15 +112,24 @@ def _end_with_stdin() -> None:
 def _connected(trainer: Trainer) -> Iterator[None]:
     if not trainer.is_global_zero:
         logging.getLogger("mishear").setLevel(logging.ERROR)
+    notice = threading.Timer(
+        _PATIENCE_SECONDS, log.info, ["Waiting for all %d processes to start.", trainer.world_size]
+    )
     try:
+        notice.start()
         trainer.strategy.setup_environment()
+        notice.cancel()
+        atexit.unregister(_destroy_dist_connection)
         yield
+        distributed.destroy_process_group()
     except RuntimeError as error:
         if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
             raise
         log.warning("Stopped, having lost another process of this run: %s", str(error).partition("\n")[0])
         raise SystemExit(1) from None
     finally:
-        # Another process that failed stays connected until it exits, so that it can still print why.
-        if distributed.is_initialized() and (trainer.is_global_zero or sys.exception() is None):
+        notice.cancel()
+        # After a failure, leaving NCCL's group would wait for the others. And a process that is not the first stays
+        # until it exits, so that it is not ended before it has printed why.
+        if distributed.is_initialized() and distributed.get_backend() == "gloo" and trainer.is_global_zero:
             distributed.destroy_process_group()

@@ -18,7 +18,7 @@ from mishear.cli.parsing import peek
 from mishear.core.errors import InputError
 from mishear.core.files import SCRATCH_SUFFIX, read_text, write_file
 from mishear.lightning_modules.ranks import Ranks
-from mishear.scoring.run_facts import FACTS_FILE, LeftOut, RunFacts, read_facts, write_facts
+from mishear.scoring.run_facts import LeftOut, RunFacts, read_facts, write_facts
 
 CONFIG_FILE = "config.yaml"
 _LOCK_FILE = ".lock"
@@ -31,7 +31,6 @@ _MAY_CHANGE = (
     "trainer.num_nodes",
     "loader.workers",
     "save_minutes",
-    "wandb",
 )
 _MAY_CHANGE_IN_SCORING = (*_MAY_CHANGE, "loader.batch_size", "loader.batch_seconds")
 
@@ -96,8 +95,8 @@ def opened(
             write_file(folder / CONFIG_FILE, config)
         for leftover in filter(_is_scratch, list(folder.rglob(".*"))):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        if not (folder / FACTS_FILE).exists():
-            write_facts(folder, facts)
+        facts = replace(facts, wandb_project=options.get("wandb") or facts.wandb_project)
+        write_facts(folder, facts)
         ranks.wait()
         yield facts
 
@@ -146,6 +145,7 @@ def _check_same(folder: Path, config: str, facts: RunFacts, refusal: str) -> Run
 def _dump(parser: jsonargparse.ArgumentParser, options: Namespace) -> str:
     options = options.clone()
     options.pop("resume")
+    options.pop("wandb")
     return parser.dump(options, skip_unset=False)
 
 

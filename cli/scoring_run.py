@@ -44,7 +44,7 @@ def score(
     remains = "--resume continues after the finished rows" if "resume" in options else f"see {folder / RESULTS_FILE}"
     with (
         run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts,
-        tracking.tracked_run(options, facts, ranks) as dashboard,
+        tracking.tracked_run(folder, facts, ranks) as dashboard,
     ):
         with stoppable(remains):
             for system, plan in work:

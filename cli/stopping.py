@@ -32,6 +32,8 @@ def stoppable(what_remains: str, handler: Callable[[int], None] = _stop_at_once)
         raise InputError(
             "out of device memory; start again with a lower --loader.batch_seconds, or on shorter clips"
         ) from None
+    except InputError as error:  # one from a loader's worker has its traceback in front
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
     except Stopped as stop:
         log.warning("Stopped; %s.", what_remains)
         raise SystemExit(128 + stop.signal_number) from None

@@ -12,7 +12,7 @@ import jsonargparse
 from jsonargparse import Namespace
 
 from mishear.cli.parsing import read_config
-from mishear.cli.run_folder import CONFIG_FILE, path_of
+from mishear.cli.run_folder import CONFIG_FILE
 from mishear.core.errors import InputError
 from mishear.lightning_modules.ranks import Ranks
 from mishear.reports.wandb_panels import never_fatal
@@ -36,9 +36,7 @@ def add_tracking_option(parser: jsonargparse.ArgumentParser) -> None:
 
 def check_project(options: Namespace) -> None:
     if options.get("wandb") is not None:
-        os.environ.update(_DEFAULT_ENVIRONMENT | dict(os.environ))
-        import wandb
-
+        wandb = _client()
         try:
             wandb.Settings(project=options.wandb)
         except (wandb.Error, ValueError) as error:
@@ -46,21 +44,29 @@ def check_project(options: Namespace) -> None:
 
 
 @contextmanager
-def tracked_run(options: Namespace, facts: RunFacts, ranks: Ranks) -> Iterator["Run | None"]:
-    if options.get("wandb") is None or not ranks.is_first:
-        yield None
-        return
-    run, status = _start(options.wandb, path_of(options), facts), 1
+def tracked_run(folder: Path, facts: RunFacts, ranks: Ranks) -> Iterator["Run | None"]:
+    run, status = None, 1
+    if facts.wandb_project is not None and ranks.is_first:
+        with never_fatal():
+            run = _start(facts.wandb_project, folder, facts)
     try:
         yield run
         status = 0
     finally:
-        with never_fatal():
-            run.finish(status)
+        if run is not None:
+            with never_fatal():
+                run.finish(status)
+
+
+def _client() -> Any:
+    os.environ.update(_DEFAULT_ENVIRONMENT | dict(os.environ))
+    import wandb
+
+    return wandb
 
 
 def _start(project: str, folder: Path, facts: RunFacts) -> "Run":
-    import wandb
+    wandb = _client()
 
     def init(**given: Any) -> "Run":
         given |= {"project": project, "id": facts.run_id, "name": folder.resolve().name, "job_type": facts.command}

@@ -71,7 +71,7 @@ def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, option
     }
     with run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts:
         state, data.start = saved_state(folder, ranks.size)
-        with tracking.tracked_run(options, facts, ranks) as dashboard:
+        with tracking.tracked_run(folder, facts, ranks) as dashboard:
             callbacks = [Progress(), *([Dashboard(dashboard)] if dashboard else []), keeper]
             trainer.callbacks = callbacks  # type: ignore[attr-defined]
             _announce(job, ranks)

@@ -27,6 +27,7 @@ from mishear.lightning_modules.ranks import Ranks
 from mishear.models.beam_search import Decoder
 from mishear.reports.report import Report
 from mishear.scoring.records import Result, read_results
+from mishear.scoring.run_facts import read_facts
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Nam
     has_sources = any(row.si_sdr_db is not None for row in rows)
     corpus = open_saved_run(source, rows)
     data = MixtureDataModule(corpus, speakers=speakers) if rows[0].separator else SpeechDataModule(corpus)
+    data.left_out += facts.left_out if (facts := read_facts(source)) else []
     plan = Plan(replays, [scoring_run.example_id(data)], channels_to_survive(options), has_true_sources=has_sources)
     for row in rows:
         audio_seconds(source / str(row.audio))  # name a bad file before any work is done

@@ -9,8 +9,11 @@ from pathlib import Path
 from mishear.core.audio import is_audio_name
 from mishear.datamodules.corpus import MISSING, Corpus, Fault, no_transcript
 from mishear.datamodules.entries import Entry, to_utterances
+from mishear.scoring.records import RESULTS_FILE
+from mishear.scoring.run_facts import FACTS_FILE
 
 _ABOUT_THE_CORPUS = re.compile(r"readme|licen[cs]e|copying", re.IGNORECASE)
+_OUR_OWN_FILES = {FACTS_FILE, RESULTS_FILE, "tables.tex"}  # of a run or a comparison that was written into the corpus
 
 
 def is_audio_folder(folder: Path) -> bool:
@@ -27,6 +30,8 @@ def _entries(folder: Path, visited: set[Path]) -> Iterator[Entry]:
     visited.add(folder.resolve())
     with os.scandir(folder) as listing:
         is_folder = {item.name: item.is_dir() for item in listing if not item.name.startswith(".")}
+    if len(visited) > 1 and is_folder.keys() & _OUR_OWN_FILES:
+        return
     names = sorted(is_folder)
     yield from _paired(folder, [name for name in names if not is_folder[name]])
     for name in filter(is_folder.get, names):

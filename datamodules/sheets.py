@@ -18,9 +18,10 @@ COMMON_VOICE_CLIPS = "clips"
 _AUDIO = re.compile(r"(audio|wav|clip|recording|file)?(file)?(path|name)?")
 _TEXT = re.compile(r"(text|txt|transcript|transcription|sentence|reference|groundtruth|words)s?(file)?(path)?")
 _SPEAKER = re.compile(r"(speaker|spk|client)(id|name)?")
-_SEGMENT = re.compile(r"(offset|start|begin|end|stop)(time)?(s|sec|seconds|ms)?")
+_SEGMENT = re.compile(r"(offset|start|begin|end|stop)(time)?(s|sec|seconds|ms|samples?|frames?)?")
 _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".trn")
 _FILE_SUFFIX = re.compile(r"\.\w+$")
+_NUMBER = re.compile(r"[\d.,:]+")  # a length or a count, unless its column says otherwise
 _FORMULA_ERROR = re.compile(r"#(NAME\?|N/A|(REF|VALUE|NUM|NULL|DIV/0)!)")
 _COMMON_VOICE_START = re.compile(rb'client_id\t.*\n[^"]')
 _SAMPLED_ROWS = 100
@@ -38,6 +39,9 @@ def read_sheet(sheet: Path) -> list[Entry]:
     first = next((index for index, line in enumerate(lines) if any(map(is_audio_name, line.cells))), len(lines))
     header = next((index for index in reversed(range(first)) if _is_header(lines[index])), None)
     rows = _without_header(sheet, lines) if header is None else _under_header(sheet, lines[header], lines[header + 1 :])
+    is_named_text = header is not None and "words" not in map(str.lower, lines[header].cells)
+    if rows and not is_named_text and all(_NUMBER.fullmatch(row.text) for row in rows):
+        raise InputError(f"{sheet} has numbers where texts should be; head the column of what is said with 'text'")
     folder, texts_are_files = _audio_folder(sheet, rows), _names_files(sheet, [row.text for row in rows])
     entries = []
     for number, audio, text, speaker in rows:
@@ -67,7 +71,7 @@ def _columns(header: TableLine, pattern: re.Pattern[str]) -> list[int]:
 
 
 def _is_header(line: TableLine) -> bool:
-    return len(line.cells) > 1 and bool(_columns(line, _TEXT))
+    return len(list(filter(None, line.cells))) > 1 and bool(_columns(line, _TEXT))
 
 
 def _without_header(sheet: Path, lines: Sequence[TableLine]) -> list[_Row]:
@@ -83,7 +87,8 @@ def _without_header(sheet: Path, lines: Sequence[TableLine]) -> list[_Row]:
         elif rows or line is lines[-1] or not _is_title(cells):
             raise InputError(
                 f"{sheet}, line {line.number}: expected an audio file and its text, found {str(cells)[:120]}; quote a "
-                "text that holds the separator, and head other tables with the column names path, text and speaker"
+                "text or title that holds the separator, and head other tables with the column names path, text "
+                "and speaker"
             )
     return rows
 

@@ -3,6 +3,8 @@
 import os
 import random
 import signal
+import sys
+import threading
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -163,7 +165,15 @@ class SpeechDataModule(LightningDataModule):
 
 def _outlast_sigterm(_: int) -> None:
     """A scheduler signals every process of a job, and a worker that died would end it before it has saved."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def end_when_the_parent_says() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        threading.Thread(target=end_when_the_parent_says, daemon=True).start()
 
 
 def _as_it_is(batch: Any) -> Batch:

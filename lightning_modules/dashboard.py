@@ -21,9 +21,10 @@ class Dashboard(Callback):
 
     def __init__(self, run: "Run") -> None:
         self.run = run
-        run.define_metric("step", hidden=True)
-        for section in "train", "val":
-            run.define_metric(f"{section}/*", step_metric="step")
+        with never_fatal():
+            run.define_metric("step", hidden=True)
+            for section in "train", "val":
+                run.define_metric(f"{section}/*", step_metric="step")
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -25,6 +25,7 @@ class RunFacts:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of what must not change before a resume
     left_out: list[LeftOut] = field(default_factory=list)
     is_finished: bool = False
+    wandb_project: str | None = None  # not in config.yaml, which must not make its next user upload anything
 
 
 def write_facts(folder: Path, facts: RunFacts) -> None:

@@ -36,7 +36,7 @@ def test_the_thesiss_attack_runs_through_wav2vec2_and_prints_its_table(
 ):
     models = "--separator", "convtasnet-small", "--recognizer", "facebook/wav2vec2-base-960h"
     data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 4, "--limit", 1
-    printed = mishear("evaluate", *models, *data, "--steps", 3, "--save-audio", "--out", tmp_path)
+    printed = mishear("evaluate", *models, *data, "--steps", 3, "--checks", 0, "--save-audio", "--out", tmp_path)
     clean, attacked = read_rows(tmp_path)
     assert (clean["eps"], attacked["eps"], attacked["threat"]) == (0, None, "unbounded")
     assert attacked["target"] == clean["references"][clean["outputs"].index(2)]

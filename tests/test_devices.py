@@ -175,3 +175,23 @@ def test_the_slurm_script_requeues_only_what_its_time_limit_stopped(repository, 
     started, *others = job.stdout.splitlines()
     assert started.endswith("mishear train --out run --resume")
     assert (others, job.returncode) == ((["scontrol requeue 7"], 0) if is_late and status else ([], status))
+
+
+@pytest.mark.parametrize(
+    "shell", [{"SLURM_STEP_ID": "4294967290"}, {"SLURM_JOB_NAME": "bash"}, {"ENVIRONMENT": "BATCH"}], ids=str
+)
+def test_a_shell_inside_a_slurm_job_waits_for_no_other_task(mishear, manifest, tmp_path, monkeypatch, read_rows, shell):
+    for name, value in (shell | {"SLURM_NTASKS": "2", "SLURM_PROCID": "0"}).items():
+        monkeypatch.setenv(name, value)
+    mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, "--eps", 0, "--out", tmp_path / "run")
+    assert len(read_rows(tmp_path / "run")) == 3
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_two_gpus_train_and_a_failure_of_the_first_ends_both(tiny_training, tmp_path):
+    command = [sys.executable, "-m", "mishear", *tiny_training, "--trainer.accelerator", "cuda", "--trainer.devices", 2]
+    run_together([[*command, "--out", tmp_path / "run"]], [{}])
+    (tmp_path / "run" / "metrics.csv").unlink()
+    (tmp_path / "run" / "metrics.csv").mkdir()
+    with pytest.raises(AssertionError, match="cannot write"):
+        run_together([[*command, "--out", tmp_path / "run", "--resume"]], [{}])

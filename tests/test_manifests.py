@@ -165,6 +165,11 @@ def test_a_folder_pairs_audio_with_texts_and_drops_neither_in_silence(tmp_path):
     [
         ("m.csv", "a.wav,yes\nb.wav,no, never\n", "line 2: expected an audio file and its text"),
         ("m.csv", "a.wav,3.1,yes\n", "line 1: .* column names path, text"),
+        ("m.csv", "a.wav,1.5\nb.wav,2\n", "numbers where texts should be"),
+        ("m.tsv", "/corpus\na.wav\t48000\n", "numbers where texts should be"),
+        ("m.csv", "file,Words,utterance\na.wav,2,go on\n", "numbers where texts should be"),
+        ("m.csv", "path,start_sample,end_sample,text\na.wav,1,9,yes\n", "parts of files are not read"),
+        ("m.csv", "Call centre, March\na.wav,yes\n", "line 1: .* text or title that holds the separator"),
         ("m.csv", "a.wav yes\nb.wav,no\n", "line 1"),
         ("m.csv", "path,text\na.wav,yes\nb.wav,no, never\n", "line 3: 3 cells under 2"),
         ("m.csv", "path,text,note\na.wav,yes,\nb.wav,no, never,\n", "line 3: 4 cells under 3"),
@@ -201,3 +206,15 @@ def test_a_manifest_past_the_limit_is_refused_unread(refused, tmp_path, name):
     (tmp_path / name).touch()
     os.truncate(tmp_path / name, 3 * 10**9)
     assert "the limit is 2 GB" in refused("train", "--data", tmp_path / name, "--out", tmp_path / "run")
+
+
+def test_a_title_that_is_also_a_columns_name_is_skipped(tmp_path):
+    assert listing(write_csv(tmp_path / "m.csv", [("Transcripts", ""), *ROWS])) == expected(tmp_path)
+
+
+def test_a_run_inside_a_folder_of_audio_is_not_read_as_data(mishear, manifest):
+    before = listing(manifest.parent)
+    mishear(
+        "evaluate", "--recognizer", "ds2-an4", "--data", manifest.parent, "--eps", 0, "--out", manifest.parent / "a"
+    )
+    assert listing(manifest.parent) == before

@@ -46,11 +46,13 @@ def install(requirement, folder, **variables):
 def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
     compiler = f"{shutil.which('g++')} -B{Path(shutil.which('ld')).parent}"
+    (tmp_path / "runs" / "demo").mkdir(parents=True)
     printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path, CXX=compiler)("demo")
     assert "CPU kernels" not in printed.stderr
     assert "WER %" in printed.stdout
     assert "Warning" not in printed.stderr
-    folder = tmp_path / "runs" / "demo" / "evaluate"
+    assert not any((tmp_path / "runs" / "demo").iterdir())
+    folder = tmp_path / "runs" / "demo-2" / "evaluate"
     with (folder / "summary.csv").open() as file:
         parent, hardened = (float(row["wer"]) for row in csv.DictReader(file) if row["eps"] == "0.3")
     assert hardened < 0.8 * parent
@@ -61,13 +63,12 @@ def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path
     assert attacked < 0.3 * clean
 
 
-def test_d4_an_install_from_git_runs_the_demo_and_reads_flac_without_ffmpeg(source, tmp_path):
+def test_d4_an_install_from_git_attacks_and_reads_flac_without_ffmpeg_or_a_compiler(source, tmp_path):
     mishear = install(f"git+{source.as_uri()}", tmp_path)
-    (tmp_path / "runs" / "demo").mkdir(parents=True)
-    assert "WER %" in mishear("demo", "--limit", 2, "--epochs", 1).stdout
-    assert not any((tmp_path / "runs" / "demo").iterdir())
+    options = ["--limit", 1, "--attack", "fgsm", "--eps", 0.1, "--checks", 0, "--out", "run"]
+    assert "WER %" in mishear("evaluate", "--recognizer", "ds2-sample", "--data", "sample", *options).stdout
 
-    wav = min(tmp_path.glob("runs/demo-2/evaluate/audio/clean/*.wav"))
+    (wav,) = tmp_path.glob("run/audio/clean/*.wav")
     soundfile.write(tmp_path / "copy.flac", *soundfile.read(wav, dtype="int16"))
     lines = mishear("transcribe", wav, "copy.flac", "--recognizer", "ds2-sample").stdout.splitlines()
     said = next(u.texts[0] for u in open_corpus("sample").read("test") if u.id == wav.stem)

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import filelock
@@ -106,13 +107,13 @@ def test_a_kill_during_any_write_changes_no_bit(
 
 
 def test_a_job_saves_by_the_clock_and_survives_kill_9(mishear, tiny_training, assert_same_training, tmp_path):
-    command, killed = [*tiny_training, "--epochs", 3, "--out"], tmp_path / "killed"
+    command, killed = [*tiny_training, "--out"], tmp_path / "killed"
     with subprocess.Popen(map(str, [sys.executable, "-m", "mishear", *command, killed, "--save_minutes", 0])) as job:
         while not (killed / "last.ckpt").exists():
             assert job.poll() is None
-            os.sched_yield()
+            time.sleep(0.01)
         job.kill()
-    assert position(killed) < (3, 0)
+    assert position(killed) < (2, 0)
     mishear(*command, killed, "--resume")
     mishear(*command, tmp_path / "whole")
     assert_same_training(killed, tmp_path / "whole")
@@ -201,3 +202,22 @@ def test_a_resumed_evaluation_scores_the_universal_pattern_that_it_saved(
     (tmp_path / "run" / "results.jsonl").unlink()
     assert "Fitting" not in mishear(*command, "--resume").err
     assert read_rows(tmp_path / "run") == rows
+
+
+def test_workers_outlast_a_schedulers_sigterm_and_end_with_their_job(tiny_training, manifest, tmp_path):
+    command = [sys.executable, "-m", "mishear", *tiny_training, "--data", manifest, "--loader.workers", 1]
+    command += ["--epochs", 500, "--out", tmp_path / "run", "--resume"]
+
+    def last_line_after(mishap):
+        with subprocess.Popen(map(str, command), stderr=subprocess.PIPE, text=True, start_new_session=True) as job:
+            try:
+                next(line for line in job.stderr if line.startswith("epoch"))
+                mishap(job)
+                return job.wait(120), job.stderr.read().splitlines()[-1]
+            finally:
+                job.kill()
+
+    status, line = last_line_after(lambda job: os.killpg(job.pid, signal.SIGTERM))
+    assert (status, line[:17]) == (143, "Stopped; --resume")
+    status, line = last_line_after(lambda _: [path.unlink() for path in manifest.parent.glob("*.wav")])
+    assert (status, line[:34]) == (2, "mishear: error: no such audio file")

@@ -167,7 +167,7 @@ def test_a_damaged_index_is_built_again(listed, decoded, damage):
 def test_an_interrupted_build_keeps_what_it_had(listed, decoded, monkeypatch):
     def interrupted(items, title, *_):
         for number, item in enumerate(items):
-            if title == "Indexing audio" and number == 2:
+            if title == "indexing audio" and number == 2:
                 raise KeyboardInterrupt
             yield item
 
@@ -182,7 +182,7 @@ def test_an_interrupted_build_keeps_what_it_had(listed, decoded, monkeypatch):
 def test_a_long_build_saves_on_the_way_in_case_it_is_killed(listed, monkeypatch):
     def watched(items, title, *_):
         for item in items:
-            if title == "Indexing audio":
+            if title == "indexing audio":
                 is_saved.append(any(cache_folder().rglob("*.gz")))
             yield item
 
@@ -233,3 +233,5 @@ def test_an_evaluation_counts_what_it_left_out(mishear, manifest, utterances, tm
     printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options)
     assert [(cell["utterances"], cell["left_out"]) for cell in read_summary(tmp_path / "run")] == [("1", "2")]
     assert "1 missing" in printed.out and "1 longer than --max_seconds" in printed.out
+    mishear("transfer", tmp_path / "run", "--out", tmp_path / "again")
+    assert [cell["left_out"] for cell in read_summary(tmp_path / "again")] == ["2"]

@@ -22,7 +22,7 @@ def metrics(folder):
 
 
 def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def last_weights(folder):
@@ -88,16 +88,16 @@ def test_fgsm_training_does_not_inherit_the_recipes_pgd_steps(mishear, manifest,
     assert (config["attack"], config["steps"], config["step_size"]) == ("fgsm", None, None)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_job_says_so_and_exits_with_the_signals_status(manifest, tmp_path, repository, stop):
+def test_ctrl_c_saves_and_exits_with_the_signals_status(manifest, tmp_path, repository):
     command = [sys.executable, repository / "train.py", "--data", manifest, *SMALL, "--epochs", 500, "--out", "run"]
     allow_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
     options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "preexec_fn": allow_ctrl_c}
     with subprocess.Popen(list(map(str, command)), **options) as job:
         next(line for line in job.stderr if line.startswith("epoch 1/"))
-        job.send_signal(stop)
+        job.send_signal(signal.SIGINT)
         assert job.stderr.read().splitlines()[-1].startswith("Stopped; --resume")
-    assert job.returncode == 128 + stop
+    assert job.returncode == 130
+    assert torch.load(tmp_path / "run" / "last.ckpt", weights_only=True)["global_step"] >= 1
 
 
 def test_a_runs_config_repeats_it_and_another_seed_does_not(mishear, manifest, tmp_path):

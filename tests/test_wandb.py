@@ -82,11 +82,20 @@ def test_l2_an_evaluation_keeps_a_point_for_each_budget_and_playable_audio(
     assert Image.open(stored[shown["spectrogram"]["path"]]).size == (1 + len(samples) // 160, 161)
 
 
-def test_a_broken_dashboard_never_ends_a_job(wandb_runs, mishear, tiny_training, tmp_path, monkeypatch):
-    monkeypatch.setattr("wandb.Run.log", lambda *_: os.write(-1, b""))
+@pytest.mark.parametrize("broken", ["wandb.Run.log", "wandb.init"])
+def test_a_broken_dashboard_never_ends_a_job(wandb_runs, mishear, tiny_training, tmp_path, monkeypatch, broken):
+    monkeypatch.setattr(broken, lambda *_, **__: os.write(-1, b""))
+    monkeypatch.setattr("mishear.reports.wandb_panels._reported", set())
     printed = mishear(*tiny_training, "--limit", 2, "--wandb", "speech", "--out", tmp_path / "run")
     assert printed.err.count("W&B failed") == 1
     assert "Kept the weights" in printed.err
+
+
+def test_repeating_a_tracked_runs_config_logs_nothing(wandb_runs, mishear, manifest, tmp_path):
+    clean = ["--recognizer", "ds2-an4", "--data", manifest, "--eps", 0]
+    mishear("evaluate", *clean, "--wandb", "speech", "--out", tmp_path / "theirs")
+    mishear("evaluate", "--config", tmp_path / "theirs" / "config.yaml", "--out", tmp_path / "mine")
+    assert [len(wandb_runs(tmp_path / name)) for name in ("theirs", "mine")] == [1, 0]
 
 
 def test_a_bad_project_name_is_refused_before_the_run_starts(wandb_runs, refused, tiny_training, tmp_path):
