@@ -76,7 +76,7 @@ def _start(project: str, folder: Path, facts: RunFacts) -> "Run":
     try:
         if wandb.setup().settings.mode in ("offline", "dryrun", "disabled"):
             return init()
-        if wandb.login(prompt=False, verify=False):
+        if wandb.login(prompt=False, verify=True):
             log.info("W&B: %s", (run := init()).url)
             return run
         cause = "no key was found"

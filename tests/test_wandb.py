@@ -101,3 +101,12 @@ def test_repeating_a_tracked_runs_config_logs_nothing(wandb_runs, mishear, manif
 def test_a_bad_project_name_is_refused_before_the_run_starts(wandb_runs, refused, tiny_training, tmp_path):
     assert "--wandb" in refused(*tiny_training, "--wandb", "team/speech", "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_node_that_cannot_reach_the_server_logs_offline(wandb_runs, mishear, manifest, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", 40 * "a")
+    clean = ["--recognizer", "ds2-an4", "--data", manifest, "--eps", 0]
+    printed = mishear("evaluate", *clean, "--wandb", "speech", "--out", tmp_path / "run")
+    assert "wandb sync" in printed.err and "no key" not in printed.err
+    (run,) = wandb_runs(tmp_path / "run")
+    assert len(curve(run, "eval/ds2-an4/wer", "eps")) == 1
