@@ -3,13 +3,14 @@
 import json
 import math
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
 from mishear.models.catalog import load_recognizer
 from mishear.reports.summary import summarize
 from mishear.scoring.records import read_results
+from mishear.scoring.run_facts import read_facts
 
 
 @pytest.fixture
@@ -42,3 +43,11 @@ def test_an_old_model_loads_and_its_training_resumes(stored, mishear):
     assert load_recognizer(str(stored / "train" / "model.safetensors")).architecture.hidden_size == 2
     progress = mishear("train", "--resume", "--out", stored / "train").err
     assert "epoch 2/2" in progress and "epoch 1/2" not in progress
+
+
+def test_a_state_from_within_an_epoch_resumes(repository, mishear, tmp_path):
+    folder = shutil.copytree(repository / "tests" / "stored" / "v3" / "train", tmp_path / "train")
+    stored = read_facts(folder)
+    progress = mishear("train", "--resume", "--out", folder).err
+    assert "Resuming after 1 epoch(s) and 1 batch(es)" in progress and "epoch 2/2" in progress
+    assert read_facts(folder) == replace(stored, is_finished=True)
