@@ -32,13 +32,14 @@ browser:
 
 install: .venv/installed
 
+# Python compiles what it imports, which is a small part of what pip would.
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --no-compile --editable .
 	touch $@
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --editable '.[dev,bench,beam]'
+	$(BIN)/pip install --no-compile --editable '.[dev,bench,beam]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

@@ -1,4 +1,4 @@
-# The paper's protocol, cut down to under a minute on two CPU cores for ds2-sample on the bundled speech.
+# The paper's protocol, cut down to about a minute on two CPU cores for ds2-sample on the bundled speech.
 eps: 0.3
 steps: 2
 adversary:

@@ -1,0 +1,37 @@
+"""Each guide's own commands, made tiny by flags that are added at the end."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mishear.attacks.recipes import ATTACKS
+from mishear.attacks.threats import THREATS
+from mishear.scoring.run_facts import read_facts
+
+TINY = {
+    "train": "--limit 2 --epochs 1 --steps 1 --adversary.validation_steps 1 --trainer.devices 1",
+    "evaluate": "--limit 1 --steps 1 --checks 0",
+}
+
+
+@pytest.mark.parametrize(("guide", "runs"), [("measure", 3), ("harden", 3), ("chain", 2), ("cluster", 3)])
+def test_a_guides_commands_run(mishear, wandb_runs, repository, tmp_path, monkeypatch, guide, runs):
+    monkeypatch.chdir(tmp_path)
+    text = (repository / "docs" / "guides" / f"{guide}.md").read_text().replace("\\\n", "")
+    for line in re.findall(r"^    (?:mishear|sbatch examples/slurm\.sh) (.*)", text, re.MULTILINE):
+        mishear(*shlex.split(f"{line} {TINY.get(line.split()[0], '')}"))
+    finished = [page.parent for page in Path("runs").glob("*/report.html") if read_facts(page.parent).is_finished]
+    assert len(finished) == runs
+    assert sum(len(wandb_runs(folder)) for folder in finished) == text.count("--wandb")
+
+
+def test_the_guides_new_attack_and_threat_work_together(repository, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "momentum", None)  # so that both are gone afterwards
+    monkeypatch.setitem(THREATS, "low-band", None)
+    blocks = re.findall(r"```python\n(.*?)```", (repository / "docs" / "guides" / "extend.md").read_text(), re.DOTALL)
+    exec("\n".join(blocks), names := {})
+    clean, attacked = names["report"].cells
+    assert (attacked.attack, attacked.threat, attacked.failures) == ("momentum", "low-band", 0)
+    assert attacked.wer > clean.wer + 0.3
