@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from mishear.core.errors import InputError
 
-SCRATCH_SUFFIX = ".partial"  # of what a killed process may leave behind
+SCRATCH_SUFFIX = ".mishear-partial"  # of what a killed process may leave behind
 
 
 def read_text(path: Path) -> str:

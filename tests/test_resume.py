@@ -100,10 +100,10 @@ def test_a_kill_during_any_write_changes_no_bit(
     mishear(*command, tmp_path / "whole")
     with after_calls(monkeypatch, files, "_write_through", writes, kill), pytest.raises(Killed):
         mishear(*command, tmp_path / "killed")
-    (tmp_path / "killed" / ".left.partial").write_text("what a real kill leaves")
+    (tmp_path / "killed" / f".left{files.SCRATCH_SUFFIX}").write_text("what a real kill leaves")
     mishear(*command, tmp_path / "killed", "--resume")
     assert_same_training(tmp_path / "killed", tmp_path / "whole")
-    assert not list(tmp_path.glob("killed/*.partial"))
+    assert not list(tmp_path.glob("killed/*partial"))
 
 
 def test_a_job_saves_by_the_clock_and_survives_kill_9(mishear, tiny_training, assert_same_training, tmp_path):
@@ -133,7 +133,7 @@ def test_a_full_disk_leaves_the_last_good_state(mishear, tiny_training, assert_s
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert printed.err.splitlines()[-1].startswith(f"mishear: error: cannot write {full / 'last.ckpt'}: File too large")
     assert position(full) == (1, 1)
-    assert not list(full.glob("*.partial"))
+    assert not list(full.glob("*partial"))
     mishear(*command, full, "--resume")
     mishear(*command, tmp_path / "whole")
     assert_same_training(full, tmp_path / "whole")
