@@ -130,7 +130,8 @@ class RunKeeper(Checkpoint):
         if not trainer.is_global_zero:
             return
         if self.best_epoch == len(self.history):
-            self.save_model(self.folder / MODEL_FILE)
+            with _training(trainer.lightning_module).validated_weights():
+                self.save_model(self.folder / MODEL_FILE)
         table = io.StringIO()
         writer = csv.DictWriter(table, list(dict.fromkeys(name for row in self.history for name in row)))
         writer.writeheader()
@@ -138,6 +139,10 @@ class RunKeeper(Checkpoint):
         write_file(self.folder / METRICS_FILE, table.getvalue())
 
 
-def _is_complete(module: LightningModule) -> bool:
+def _training(module: LightningModule) -> Training:
     assert isinstance(module, Training)
-    return module.global_step >= module.total_steps
+    return module
+
+
+def _is_complete(module: LightningModule) -> bool:
+    return module.global_step >= _training(module).total_steps

@@ -1,6 +1,7 @@
 """What every kind of training shares."""
 
 import time
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from mishear.lightning_modules.optimizers import build_optimizer
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.tally import Tally
 from mishear.lightning_modules.training_settings import Optimizer
+from mishear.lightning_modules.weight_average import WeightAverage
 
 SCORE = "val_score"  # logged by each validation; the weights with the lowest are kept
 _MOST_SKIPS_IN_A_ROW = 50  # float16 skips up to about 20 steps while it finds its scale
@@ -29,6 +31,7 @@ class Training(LightningModule):
         self.optimizer_settings = optimizer or Optimizer()
         self.most_steps: int | None = None  # Lightning's own max_steps loses its place when a run resumes
         self.step_tally, self.epoch_tally, self.scores = Tally(), Tally(), Tally()
+        self._average = WeightAverage(self.optimizer_settings.average)
         self._skips_in_a_row = 0
         self._sound_statistics: list[Tensor] = []
         self._batch_seconds = self._last_step_end = 0.0
@@ -82,6 +85,20 @@ class Training(LightningModule):
         if not is_sound:
             self.zero_grad(set_to_none=True)
 
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        step = self.global_step + 1
+        super().optimizer_step(*args, **kwargs)
+        self._average.update(self._weights(), step)
+
+    def on_validation_start(self) -> None:
+        self._average.swap(self._weights())
+
+    def on_validation_end(self) -> None:
+        self._average.swap(self._weights())
+
+    def validated_weights(self) -> AbstractContextManager[None]:
+        return self._average.in_place_of(self._weights())
+
     def on_train_epoch_end(self) -> None:
         self.log_shared(self.epoch_tally.values)
 
@@ -97,9 +114,14 @@ class Training(LightningModule):
         if not all(weight.isfinite().all() for weight in self.parameters()):
             raise self._divergence()
         checkpoint["mishear_epoch_tally"] = self.epoch_tally.sums
+        checkpoint["mishear_average"] = self._average.values
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.epoch_tally = Tally(checkpoint.get("mishear_epoch_tally"))
+        self._average.values = checkpoint.get("mishear_average", [])
+
+    def _weights(self) -> list[Tensor]:
+        return [*self.parameters(), *(buffer for buffer in self.buffers() if buffer.is_floating_point())]
 
     def _moving_statistics(self) -> list[Tensor]:
         norms = [module for module in self.modules() if isinstance(module, _BatchNorm) and module.training]

@@ -45,6 +45,7 @@ class Optimizer:
         hold_share: The share of training spent at it.
         weight_decay: Decoupled decay, on weight matrices only.
         dropout: The rate of the model's dropout layers.
+        average: Validate and keep a moving average of the weights, which decays by this each step; 0 for none.
     """
 
     name: Literal["adamw", "muon"] = "adamw"
@@ -53,6 +54,7 @@ class Optimizer:
     hold_share: float = 0.0
     weight_decay: float = 0.05
     dropout: float = 0.0
+    average: float = 0.0
 
     def __post_init__(self) -> None:
         check_number("optimizer.lr", self.lr, above=0, at_most=1)
@@ -60,6 +62,7 @@ class Optimizer:
         check_number("optimizer.hold_share", self.hold_share, at_least=0, below=1 - self.warmup_share)
         check_number("optimizer.weight_decay", self.weight_decay, at_least=0)
         check_number("optimizer.dropout", self.dropout, at_least=0, below=1)
+        check_number("optimizer.average", self.average, at_least=0, below=1)
 
     def lr_factor(self, progress: float) -> float:
         if progress < self.warmup_share:
