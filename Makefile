@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench install browser
+.PHONY: demo test lint bench results install browser
 
 demo: install
 	$(BIN)/mishear demo
@@ -12,6 +12,9 @@ test: lint browser
 
 bench: .venv/dev-installed
 	$(BIN)/python -m mishear.benchmarks $(ARGS)
+
+results: install
+	$(BIN)/python -m mishear.experiments $(ARGS)
 
 # mypy must see the repository's root under the package's name.
 lint: .venv/dev-installed

@@ -1,8 +1,6 @@
 """`make bench`: tables on standard output, progress on standard error."""
 
 import argparse
-import os
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +8,10 @@ from pathlib import Path
 import torch
 
 from mishear.benchmarks import chain, epoch, hardening, index, pgd_step, scaling, strength, targeted
+from mishear.benchmarks.machine import describe_machine, speech_folder
 from mishear.benchmarks.race import Setting
 from mishear.cli.main import configure_messages, silence_irrelevant_advice
+from mishear.core.errors import InputError
 
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,
@@ -39,22 +39,16 @@ def main() -> None:
     parser.add_argument("--precision", choices=("32-true", "bf16-mixed", "16-mixed"), default=precision)
     parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="Where hardening keeps its models.")
     options = parser.parse_args()
-    data = Path(os.environ.get("MISHEAR_TEST_DATA", "../shared")).resolve() / "data"
-    if not (data / "an4").is_dir():
-        parser.error(f"{data} lacks the test speech; set MISHEAR_TEST_DATA (see docs/development.md)")
+    try:
+        data = speech_folder()
+    except InputError as error:
+        parser.error(str(error))
 
     silence_irrelevant_advice()
     configure_messages()
-    print(f"{_hardware(device)}, {torch.get_num_threads()} thread(s), torch {torch.__version__}, {options.precision}")
+    print(f"{describe_machine()}, {options.precision}")
     for part in options.parts:
         _PARTS[part](Setting(data, options.out, device, options.precision, options.rounds))
-
-
-def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return " ".join([*names[:1], torch.backends.cpu.get_cpu_capability()])
 
 
 if __name__ == "__main__":

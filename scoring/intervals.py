@@ -7,7 +7,7 @@ import numpy as np
 _RESAMPLES = 2000
 
 
-def rate_interval(errors: Sequence[int], words: Sequence[int]) -> tuple[float, float] | tuple[None, None]:
+def rate_interval(errors: Sequence[float], words: Sequence[int]) -> tuple[float, float] | tuple[None, None]:
     """For the paired difference of two models, `errors` are each utterance's differences. One utterance has none."""
     if len(errors) < 2:
         return None, None

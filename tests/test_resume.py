@@ -57,7 +57,10 @@ def kill():
     ("options", "stops"),
     [
         ([], [(0, 3), (0, 6), (1, 1), (1, 4), (1, 7)]),
-        (["--trainer.accumulate_grad_batches", 2, "--trainer.max_steps", 7], [(0, 4), (1, 0), (1, 4)]),
+        (
+            ["--trainer.accumulate_grad_batches", 2, "--trainer.max_steps", 7, "--optimizer.average", 0.7],
+            [(0, 4), (1, 0), (1, 4)],
+        ),
         (
             ["--loader.workers", 1, "--trainer.limit_train_batches", 5, "--trainer.precision", "bf16-mixed"],
             [(0, 3), (1, 1), (1, 4)],

@@ -42,6 +42,25 @@ def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_da
     assert ("val_attacked_wer" in rows[-1]) == (recipe != "clean")
 
 
+def test_the_moving_average_is_validated_and_kept_and_does_not_steer(mishear, tiny_training, tmp_path, monkeypatch):
+    command, steps, validated = [*tiny_training, "--limit", 2, "--out"], [], []
+
+    def recorder(seen):
+        return lambda self, *_: seen.append(torch.nn.utils.parameters_to_vector(self.parameters()).detach())
+
+    monkeypatch.setattr(AdversarialTraining, "on_train_batch_end", recorder(steps))
+    monkeypatch.setattr(AdversarialTraining, "on_validation_epoch_start", recorder(validated))
+    mishear(*command, tmp_path / "averaged", "--optimizer.average", 0.6)
+    early = (steps[0] + steps[1]) / 2
+    torch.testing.assert_close(validated, [early, 0.6 * (0.6 * early + 0.4 * steps[2]) + 0.4 * steps[3]])
+    first, second = (row["val_score"] for row in metrics(tmp_path / "averaged"))
+    kept = load_recognizer(str(tmp_path / "averaged" / "model.safetensors"))
+    assert torch.equal(torch.nn.utils.parameters_to_vector(kept.parameters()), validated[second <= first])
+
+    mishear(*command, tmp_path / "plain")
+    torch.testing.assert_close(last_weights(tmp_path / "averaged"), last_weights(tmp_path / "plain"), atol=0, rtol=0)
+
+
 def test_t4_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp_path, monkeypatch, capsys):
     command = ["train", "--data", manifest, "--epochs", 3, "--loader.batch_size", 1, *SMALL, "--out"]
     mishear(*command, tmp_path / "whole")

@@ -1,0 +1,45 @@
+"""`make results`: runs what has not ended yet, and rewrites each part's block of the page."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from mishear.benchmarks.machine import speech_folder
+from mishear.core.errors import InputError
+from mishear.experiments import chain, grid, librispeech, shipped
+from mishear.experiments.page import update
+from mishear.experiments.runs import completed
+
+PARTS = {
+    "robust": shipped.ROBUST,
+    "grid": grid.GRID,
+    "other-attacks": shipped.OTHER_ATTACKS,
+    "defenses": shipped.DEFENSES,
+    "librispeech": librispeech.LIBRISPEECH,
+    "thesis": chain.THESIS,
+    "baseline": chain.BASELINE,
+    "open-questions": chain.OPEN_QUESTIONS,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m mishear.experiments", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--out", type=Path, default=Path("runs/results"), help="Where the runs are kept.")
+    parser.add_argument("--page", type=Path, default=Path("docs/results.md"))
+    options = parser.parse_args(argv)
+    try:
+        data = speech_folder()
+        for name in options.parts:
+            part = PARTS[name]
+            if part.prepare is not None:
+                part.prepare(options.out)
+            outcomes = {run: completed(run, command, options.out, data) for run, command in part.commands.items()}
+            update(options.page, name, part, outcomes)
+            print(f"Wrote {name} in {options.page}.", flush=True)
+    except InputError as error:
+        parser.exit(2, f"error: {error}\n")
+
+
+if __name__ == "__main__":
+    main()
