@@ -72,6 +72,6 @@ def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path], None]]:
     from mishear.models.huggingface.ctc_models import HuggingFaceCtc
 
     if not isinstance(model, HuggingFaceCtc):
-        raise InputError(f"{name} is an encoder-decoder, and only CTC models can be trained")
+        raise InputError(f"{name} cannot be trained: only a DeepSpeech2 or a Hugging Face CTC model can")
     model.prepare_for_training()
     return model, model.save

@@ -1,5 +1,7 @@
 """From what `--recognizer` and `--separator` take to a loaded model."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from mishear import checkpoints
@@ -14,7 +16,7 @@ from mishear.models.separator import Separator
 
 SHIPPED = {path.stem: path for path in sorted(Path(checkpoints.__file__).parent.glob("*.safetensors"))}
 RELEASES_URL = "https://github.com/SeanNaren/deepspeech.pytorch/releases/download"
-RELEASED = {
+_RELEASED = {
     "deepspeech-an4-v2": "v2.0/an4_pretrained_v2.pth",
     "deepspeech-an4-v3": "V3.0/an4_pretrained_v3.ckpt",
     "deepspeech-librispeech-v2": "v2.0/librispeech_pretrained_v2.pth",
@@ -23,28 +25,41 @@ RELEASED = {
     "deepspeech-ted-v3": "V3.0/ted_pretrained_v3.ckpt",
 }
 _SEPARATOR_NAMES = [name for name in SHIPPED if name.startswith("convtasnet")]
-_RECOGNIZER_NAMES = [name for name in [*SHIPPED, *RELEASED] if name not in _SEPARATOR_NAMES]
+
+
+def _recognizer_in(path: Path) -> Recognizer:
+    model = load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)
+    if not isinstance(model, Recognizer):
+        raise InputError(f"{path} is a separator; give it as --separator")
+    return model
+
+
+def _released(file: str) -> Recognizer:
+    return _recognizer_in(fetch_file(f"{RELEASES_URL}/{file}", cache_folder() / "models" / Path(file).name))
+
+
+RECOGNIZERS: dict[str, Callable[[], Recognizer]] = {
+    **{name: partial(_recognizer_in, path) for name, path in SHIPPED.items() if name not in _SEPARATOR_NAMES},
+    **{name: partial(_released, file) for name, file in _RELEASED.items()},
+}
 
 
 def load_recognizer(name: str) -> Recognizer:
-    """A shipped name, a released name, a Hugging Face id or folder, or a file, in eval mode."""
+    """A name in RECOGNIZERS, a Hugging Face id or folder, or a file, in eval mode."""
+    if name in RECOGNIZERS:
+        return RECOGNIZERS[name]().eval()
+    if name in _SEPARATOR_NAMES:
+        raise InputError(f"{name} is a separator; give it as --separator")
     if (source := hugging_face_source(name)) is not None:
         from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
 
         return load_pretrained(source).eval()
-    if name in RELEASED:
-        path = fetch_file(f"{RELEASES_URL}/{RELEASED[name]}", cache_folder() / "models" / Path(RELEASED[name]).name)
-    else:
-        path = _model_file(name, "recognizer", _RECOGNIZER_NAMES)
-    model = load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)
-    if not isinstance(model, Recognizer):
-        raise InputError(f"{name} is a separator; give it as --separator")
-    return model.eval()
+    return _recognizer_in(_model_file(name, "recognizer", RECOGNIZERS)).eval()
 
 
 def hugging_face_source(name: str) -> str | None:
     """The id or the folder, if `name` is one of those or the weights in such a folder."""
-    if name in SHIPPED or name in RELEASED:
+    if name in RECOGNIZERS:
         return None
     path = Path(name).expanduser()
     if path.name == "model.safetensors" and path.is_file() and not is_model_file(path):
@@ -67,7 +82,7 @@ def load_separator(name: str, sample_rate: int | None = None) -> Separator:
     return model.eval()
 
 
-def _model_file(name: str, kind: str, names: list[str]) -> Path:
+def _model_file(name: str, kind: str, names: Iterable[str]) -> Path:
     path = SHIPPED.get(name, Path(name).expanduser())
     if path.is_dir():
         raise InputError(f"{name} is a folder; give a model file, such as {path / 'model.safetensors'}")

@@ -8,6 +8,7 @@ import pytest
 
 from mishear.attacks.recipes import ATTACKS
 from mishear.attacks.threats import THREATS
+from mishear.models.catalog import RECOGNIZERS
 from mishear.scoring.run_facts import read_facts
 
 TINY = {
@@ -27,11 +28,13 @@ def test_a_guides_commands_run(mishear, wandb_runs, repository, tmp_path, monkey
     assert sum(len(wandb_runs(folder)) for folder in finished) == text.count("--wandb")
 
 
-def test_the_guides_new_attack_and_threat_work_together(repository, monkeypatch):
-    monkeypatch.setitem(ATTACKS, "momentum", None)  # so that both are gone afterwards
+def test_the_guides_new_attack_threat_and_recognizer_work_together(repository, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "momentum", None)  # so that they are gone afterwards
     monkeypatch.setitem(THREATS, "low-band", None)
+    monkeypatch.setitem(RECOGNIZERS, "levelled", None)
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs" / "guides" / "extend.md").read_text(), re.DOTALL)
     exec("\n".join(blocks), names := {})
     clean, attacked = names["report"].cells
     assert (attacked.attack, attacked.threat, attacked.failures) == ("momentum", "low-band", 0)
+    assert attacked.recognizer == "levelled"
     assert attacked.wer > clean.wer + 0.3

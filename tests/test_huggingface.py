@@ -224,7 +224,7 @@ def test_m3_a_ctc_model_trains_adversarially_and_loads_with_from_pretrained(
 
 def test_whisper_is_neither_trained_nor_given_a_beam(refused, manifest, tmp_path):
     options = "--recognizer", WHISPER, "--data", manifest, "--out", tmp_path / "run"
-    assert "only CTC models can be trained" in refused("train", *options)
+    assert "only a DeepSpeech2 or a Hugging Face CTC model can" in refused("train", *options)
     assert "for CTC models" in refused("evaluate", *options, "--beam", 5)
 
 
