@@ -4,7 +4,7 @@ import torch
 from robustness.attack_steps import AttackerStep
 from torch import Tensor
 
-from mishear.attacks.threats import RELATIVE_FLOOR
+from mishear.attacks.threats.relative import RELATIVE_FLOOR
 
 
 class RelativeStep(AttackerStep):
