@@ -63,8 +63,9 @@ def test_a_tie_is_no_win_and_more_steps_can_show_more_errors_than_words():
     ]
 
 
-def test_snr_budgets_run_from_quiet_to_loud():
-    results = [row for eps, wrong in ((10, 9), (0, 0), (40, 2)) for row in rows(eps, [wrong] * 2, threat="snr")]
+@pytest.mark.parametrize("threat", ["snr", "snr-low-band"])
+def test_snr_budgets_run_from_quiet_to_loud(threat):
+    results = [row for eps, wrong in ((10, 9), (0, 0), (40, 2)) for row in rows(eps, [wrong] * 2, threat=threat)]
     assert run_checks(results, [], lambda eps: False)[0].holds
     header, line = format_table(summarize(results), lambda eps: False).splitlines()[2:4]
     assert (header.split()[2:], line.split()[1:]) == (["clean", "40", "dB", "10", "dB"], ["0.0", "20.0", "90.0"])

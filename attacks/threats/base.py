@@ -20,7 +20,7 @@ from mishear.scoring.budgets import severity
 class Threat(ABC):
     """The allowed perturbations of one batch. The variable, `delta`, is float32 and zero in the padding."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # "snr-NAME" if eps is an SNR in dB
     default_budgets: ClassVar[tuple[float, ...]] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
     one_budget: ClassVar[float] = 0.1  # for a single recording
     # The budget from which the attacker may replace any input with silence.

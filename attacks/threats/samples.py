@@ -17,7 +17,6 @@ from mishear.core.signals import (
     zero_padding,
 )
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.budgets import SNR_THREAT
 
 _FULL_RANGE = 2.0
 _JUST_INSIDE = 1 - 1e-5  # so that float rounding never puts a projected point outside again
@@ -27,7 +26,7 @@ _HALVINGS = 10
 class Snr(Threat):
     """Anything that leaves an SNR of at least eps dB. An eps of 0 is still the clean condition."""
 
-    name = SNR_THREAT
+    name = "snr"
     default_budgets = (0.0, 60.0, 50.0, 40.0, 30.0, 20.0, 10.0)
     one_budget = 30.0
     holds_silence_from = 1e-4  # what is left of the speech then rounds to zero
