@@ -41,6 +41,7 @@ class Recipe(NamedTuple):
     steps: int
     needs_budget: bool = True  # its step is a share of the budget
     seeks_quietest: bool = False  # so it needs a target, and no budget
+    takes_gradient: bool = True  # as its rule does
     can_train: bool = False
     can_restart: bool = False
     controls: tuple[str, ...] = ("noise", "square", "longer", "silence")  # what its figures are checked against
@@ -127,7 +128,7 @@ ATTACKS = {
     "cw": Recipe(_carlini_wagner, _CW_STEPS, needs_budget=False, seeks_quietest=True),
     "qin": Recipe(_qin, 4000, needs_budget=False, seeks_quietest=True),
     "minimal": Recipe(_minimal, 200, needs_budget=False, seeks_quietest=True),
-    "noise": Recipe(_noise, 1, can_train=True, can_restart=True, controls=()),
-    "square": Recipe(_square, 1000, can_restart=True, controls=("noise", "longer")),
+    "noise": Recipe(_noise, 1, takes_gradient=False, can_train=True, can_restart=True, controls=()),
+    "square": Recipe(_square, 1000, takes_gradient=False, can_restart=True, controls=("noise", "longer")),
     "universal": Recipe(_universal, 200, controls=("noise",)),
 }

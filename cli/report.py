@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from mishear.attacks.threats import THREATS
 from mishear.cli import run_folder
 from mishear.cli.parsing import command_parser, parse
+from mishear.cli.traits import TRAITS
 from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import export_report
 from mishear.reports.run import open_runs
@@ -30,9 +30,5 @@ def run(argv: Sequence[str]) -> None:
     else:
         places = (Path("runs", "report" + f"-{number}" * (number > 1)) for number in count(1))
         folder = next(place for place in places if not place.exists())
-    print(export_report(open_runs(sources, _holds_silence), folder), flush=True)
+    print(export_report(open_runs(sources, TRAITS), folder), flush=True)
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)
-
-
-def _holds_silence(threat: str, eps: float) -> bool:
-    return threat in THREATS and THREATS[threat].holds_silence(eps)

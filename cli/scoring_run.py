@@ -8,9 +8,9 @@ import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
-from mishear.attacks.threats import THREATS
 from mishear.cli import run_folder, tracking
 from mishear.cli.stopping import stoppable
+from mishear.cli.traits import TRAITS
 from mishear.core.progress import Meter
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import Loader, Shard
@@ -53,7 +53,7 @@ def score(
             return None
         gather_results(folder)
         run_folder.mark_finished(folder, facts)
-        report = write_report(folder, THREATS[work[0][1].attacks[0].description.threat].holds_silence)
+        report = write_report(folder, TRAITS)
         if dashboard:
             with never_fatal():
                 log_evaluation(dashboard, report.cells, report.results, folder)

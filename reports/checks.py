@@ -55,12 +55,15 @@ class _Harm(NamedTuple):
 
 
 def run_checks(
-    results: Sequence[Result], controls: Sequence[Result], holds_silence: Callable[[float], bool]
+    results: Sequence[Result],
+    controls: Sequence[Result],
+    holds_silence: Callable[[float], bool],
+    takes_gradient: Callable[[str], bool] = lambda attack: True,
 ) -> list[Check]:
     checks = []
     for model in dict.fromkeys(row.model for row in results if row.eps):
         own, own_controls = ([row for row in rows if row.model == model] for rows in (results, controls))
-        findings = [_gradients(own)]
+        findings = [_gradients(own, takes_gradient(own[0].attack))]
         if own[0].objective != "separation":
             scored, rivals = ([row for row in rows if row.failure is None] for rows in (own, own_controls))
             silent = [row for row in scored + rivals if holds_silence(row.eps) and row.control in (None, "silence")]
@@ -123,9 +126,9 @@ def _silence(rows: Sequence[Result]) -> Finding:
     return claim, least.done >= _DESTROYED * least.possible, f"{least} at {label}"
 
 
-def _gradients(rows: Sequence[Result]) -> Finding:
+def _gradients(rows: Sequence[Result], takes_any: bool) -> Finding:
     claim, attacked = "No gradient was zero, non-finite or masked", [row for row in rows if row.eps]
-    if attacked[0].attack in ("noise", "square"):
+    if not takes_any:
         return claim, None, "this attack takes none"
     if not (attacked := [row for row in attacked if row.failure is None or row.gradient_fault]):
         return claim, None, "no attack could run"

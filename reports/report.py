@@ -1,6 +1,6 @@
 """Everything that derives from a run's rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from mishear.reports.exports import write_tables
 from mishear.reports.figures import FIGURES_FOLDER, draw_figures
 from mishear.reports.history import history_table, keep_history
 from mishear.reports.page import write_page
-from mishear.reports.run import Run, open_run
+from mishear.reports.run import Run, Traits, open_run
 from mishear.reports.summary import write_summary
 from mishear.reports.table import aligned, format_table
 from mishear.scoring.records import Result
@@ -34,9 +34,9 @@ class Report:
         return "\n\n".join(filter(None, [self.table, format_checks(self.checks)]))
 
 
-def write_report(folder: Path, holds_silence: Callable[[float], bool]) -> Report:
+def write_report(folder: Path, traits: Traits) -> Report:
     """At the end of the user's own evaluation. Only here are the models' names followed as paths."""
-    run = open_run(folder, lambda _, eps: holds_silence(eps))
+    run = open_run(folder, traits)
     for model in run.model_names:
         keep_history(model, folder)
     comparison = Comparison.of([run])
@@ -45,7 +45,7 @@ def write_report(folder: Path, holds_silence: Callable[[float], bool]) -> Report
 
 
 def write_training_page(folder: Path) -> None:
-    _write_derived(Comparison.of([open_run(folder, lambda *_: False)]), folder, with_pdf=False)
+    _write_derived(Comparison.of([open_run(folder, Traits())]), folder, with_pdf=False)
 
 
 def export_report(runs: Sequence[Run], folder: Path) -> Report:

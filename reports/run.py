@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,8 +21,14 @@ from mishear.reports.wording import counted, shortened
 from mishear.scoring.records import CONTROLS_FILE, RESULTS_FILE, Result, read_results
 from mishear.scoring.run_facts import FACTS_FILE, RunFacts, read_facts
 
-HoldsSilence = Callable[[str, float], bool]  # of a threat's name and a budget
 _CONFIG_FILE = "config.yaml"
+
+
+class Traits(NamedTuple):
+    """What the names in a row stand for. The caller tells it, since reports do not import attacks."""
+
+    holds_silence: Callable[[str, float], bool] = lambda threat, eps: False
+    takes_gradient: Callable[[str], bool] = lambda attack: True
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Run:
     history: History  # empty unless it is a training run
     facts: RunFacts | None
     settings: dict[str, Any]  # with dotted keys
-    threat_holds_silence: HoldsSilence
+    traits: Traits
 
     @property
     def name(self) -> str:
@@ -49,11 +55,11 @@ class Run:
         return self.settings.get("data") in ("sample", ["sample"])
 
     def holds_silence(self, eps: float) -> bool:
-        return self.threat_holds_silence(self.results[0].threat, eps)
+        return self.traits.holds_silence(self.results[0].threat, eps)
 
     @cached_property
     def checks(self) -> list[Check]:
-        checks = run_checks(self.results, self.controls, self.holds_silence)
+        checks = run_checks(self.results, self.controls, self.holds_silence, self.traits.takes_gradient)
         return [check._replace(model=in_run(self.label, check.model)) for check in checks]
 
     @cached_property
@@ -112,7 +118,7 @@ class Run:
         return next((twin.hypotheses for twin in clean if twin.id == row.id), None)
 
 
-def open_run(folder: Path, holds_silence: HoldsSilence, label: str | None = None) -> Run:
+def open_run(folder: Path, traits: Traits, label: str | None = None) -> Run:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the --out of an earlier run")
     if not any(holds_file(folder, name) for name in (RESULTS_FILE, METRICS_FILE, FACTS_FILE)):
@@ -120,20 +126,20 @@ def open_run(folder: Path, holds_silence: HoldsSilence, label: str | None = None
     results, controls = _rows(folder, RESULTS_FILE), _rows(folder, CONTROLS_FILE)
     history = read_history(folder / METRICS_FILE) if holds_file(folder, METRICS_FILE) else []
     facts = read_facts(folder) if holds_file(folder, FACTS_FILE) else None
-    return Run(folder, label, results, controls, history, facts, _settings(folder), holds_silence)
+    return Run(folder, label, results, controls, history, facts, _settings(folder), traits)
 
 
-def open_runs(folders: Sequence[Path], holds_silence: HoldsSilence) -> list[Run]:
+def open_runs(folders: Sequence[Path], traits: Traits) -> list[Run]:
     """Each of several is labelled by as much of the end of its path as tells it from the others."""
     if len(folders) == 1:
-        return [open_run(folders[0], holds_silence)]
+        return [open_run(folders[0], traits)]
     paths, runs = [folder.resolve().parts for folder in folders], []
     for folder, parts in zip(folders, paths, strict=True):
         if paths.count(parts) > 1:
             raise InputError(f"{folder} is given twice")
         ends = (parts[-depth:] for depth in range(1, len(parts) + 1))
         end = next(end for end in ends if sum(other[-len(end) :] == end for other in paths) == 1)
-        runs.append(open_run(folder, holds_silence, Path(*end).as_posix()))
+        runs.append(open_run(folder, traits, Path(*end).as_posix()))
     return runs
 
 

@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 import soundfile
 
+from mishear.attacks.recipes import ATTACKS
+from mishear.cli.traits import TRAITS
 from mishear.core.errors import InputError
 from mishear.reports.comparison import Comparison, Group
 from mishear.reports.examples import Edit, word_edits
 from mishear.reports.finding import findings
 from mishear.reports.page import write_page
 from mishear.reports.report import write_report, write_training_page
-from mishear.reports.run import Run, open_run
+from mishear.reports.run import Run, Traits, open_run
 from mishear.reports.summary import summarize
 from mishear.reports.utterances import utterance_data
 from mishear.scoring.run_facts import LeftOut, RunFacts, write_facts
@@ -26,7 +28,7 @@ CLEAN, ATTACKED = rows(0, [0, 1, 0, 1]), rows(0.1, [4, 6, 5, 5])
 
 
 def opened(folder):
-    return Comparison.of([open_run(folder, lambda threat, eps: eps >= 1)])
+    return Comparison.of([open_run(folder, Traits(lambda threat, eps: eps >= 1))])
 
 
 def write_page_alone(folder):
@@ -70,9 +72,16 @@ def test_the_finding_says_what_limits_it(tmp_path, results, words):
 def test_what_was_left_out_is_counted_everywhere(tmp_path, read_summary):
     left_out = [LeftOut("a", "too long"), LeftOut("b", "unreadable"), LeftOut("c", "unreadable")]
     write_facts(make_run(tmp_path, ATTACKED), RunFacts("evaluate", "id", left_out=left_out, is_finished=True))
-    assert "3 utterances left out: 2 unreadable, 1 too long." in str(write_report(tmp_path, lambda eps: False))
+    assert "3 utterances left out: 2 unreadable, 1 too long." in str(write_report(tmp_path, Traits()))
     assert read_summary(tmp_path)[0]["left_out"] == "3"
     assert findings_of(tmp_path)[0].endswith("; but 3 utterances were left out.")
+
+
+@pytest.mark.parametrize(("attack", "verdict"), [("pgd", True), ("noise", None), ("mine", None), ("unknown", True)])
+def test_an_attack_without_a_gradient_cannot_pass_the_gradient_check(tmp_path, monkeypatch, attack, verdict):
+    monkeypatch.setitem(ATTACKS, "mine", ATTACKS["square"])
+    check = open_run(make_run(tmp_path, rows(0.1, [5], attack=attack)), TRAITS).checks[-1]
+    assert (check.claim, check.holds) == ("No gradient was zero, non-finite or masked", verdict)
 
 
 def test_word_differences_are_those_that_wer_counts():
@@ -100,7 +109,7 @@ def test_a_chain_without_a_clean_condition_still_has_its_streams_before(tmp_path
     for seed, name in enumerate(paths := ["clean.wav", "attacked.wav", *paths]):
         write_noise(tmp_path, name, seed=seed)
     chain = {"separator": "s", "references": ["A", "B"], "hypotheses": ["A", "A"], "stream_audio": paths[3::2]}
-    write_report(make_run(tmp_path, rows(0.1, [0], clean_audio=paths[0], audio=paths[1], **chain)), lambda eps: False)
+    write_report(make_run(tmp_path, rows(0.1, [0], clean_audio=paths[0], audio=paths[1], **chain)), Traits())
     for samples, name in zip(embedded_audio(page_of(tmp_path)), paths, strict=True):
         assert np.array_equal(samples, soundfile.read(tmp_path / name, dtype="int16")[0])
     assert (tmp_path / "figures" / "waveforms.png").exists()
@@ -113,7 +122,7 @@ def test_audio_outside_the_folder_is_neither_embedded_nor_drawn(tmp_path):
     (folder / "up").symlink_to(tmp_path)
     names = [str(private), "../private.wav", "link.wav", "up/private.wav", "damaged.wav", "missing.wav", "nul\0.wav"]
     make_run(folder, *(rows(0.1, [5], str(n), audio=name, clean_audio=name) for n, name in enumerate(names)))
-    write_report(folder, lambda eps: False)
+    write_report(folder, Traits())
     assert embedded_audio(page_of(folder)) == []
     assert page_of(folder).count("Its audio is not in the run") == len(names)
     assert [path.name for path in (folder / "figures").iterdir()] == ["error_rates.png"]
@@ -124,7 +133,7 @@ def test_a_link_that_leaves_the_folder_is_refused(tmp_path, name):
     (tmp_path / "private").mkdir()
     (make_run(tmp_path / "sent", ATTACKED) / name).symlink_to(tmp_path / "private")
     with pytest.raises(InputError, match="is a link that leaves"):
-        write_report(tmp_path / "sent", lambda eps: False)
+        write_report(tmp_path / "sent", Traits())
     assert not any((tmp_path / "private").iterdir())
 
 
@@ -137,7 +146,7 @@ def test_an_evaluation_keeps_its_models_history_and_a_later_report_never_looks_f
 
     folder = make_run(tmp_path / "evaluate", rows(0.1, [1, 2], str(model)))
     assert 'id="training"' not in write_page_alone(folder)
-    write_report(folder, lambda eps: False)
+    write_report(folder, Traits())
     (training / "metrics.csv").unlink()
     assert 'id="training"' in write_page_alone(folder)
 
@@ -148,7 +157,7 @@ def test_3000_utterances_of_three_models_at_seven_budgets_stay_under_20_mb(tmp_p
     texts = {"references": ["<" * 10], "hypotheses": [">" * 40]}  # six bytes a character, and quick to score
     patterns = [rows(eps, [0], model, snr_db=31.4, **audio, **texts)[0] for model in "abc" for eps in budgets]
     results = [replace(row, id=f"1089-134686-{number:04}") for row in patterns for number in range(3000)]
-    run = replace(open_run(make_run(tmp_path, patterns), lambda *_: False), results=results)
+    run = replace(open_run(make_run(tmp_path, patterns), Traits()), results=results)
     # Rates take no more room for more rows, only time.
     monkeypatch.setattr(Run, "checks", [])
     write_page(Comparison([run], [Group([run], summarize(patterns))]), {}, tmp_path)

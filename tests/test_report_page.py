@@ -14,6 +14,7 @@ from selenium.webdriver.support.select import Select
 
 from mishear.cli.main import main
 from mishear.reports.report import write_report
+from mishear.reports.run import Traits
 from mishear.tests.made_runs import MARKUP, METRICS, make_run, rows, write_noise
 
 FLAGS = (
@@ -79,7 +80,7 @@ def runs(tmp_path_factory):
             own = rows(eps, range(11) if eps else [0] * 11, model)
             make_run(folder, [replace(own[0], **odd, **audio), *own[1:]])
     (folder / "config.yaml").write_text(yaml.safe_dump({"data": MARKUP, MARKUP: 1}))
-    write_report(folder, lambda eps: False)
+    write_report(folder, Traits())
     (root / "train").mkdir()
     (root / "train" / "metrics.csv").write_text(METRICS)
     chain = ["--separator", "convtasnet-small", "--recognizer", "ds2-sample", "--data", "sample", "--limit", "1"]
