@@ -49,7 +49,7 @@ def build_parser() -> jsonargparse.ArgumentParser:
 def run(argv: Sequence[str]) -> None:
     parser = build_parser()
     options = parse(parser, argv, lists=LISTS)
-    report, folder = execute(parser, options), Path(options.out).expanduser()
+    report, folder = execute(parser, options), run_folder.path_of(options)
     print(format_recording(report.results, folder))
     if (picture := folder / "figures" / "spectrogram.png").exists():
         print(f"\nPicture: {picture}")
@@ -58,7 +58,7 @@ def run(argv: Sequence[str]) -> None:
 
 
 def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loaded | None = None) -> Report:
-    file, folder = Path(options.file).expanduser(), Path(options.out).expanduser()
+    file, folder = Path(options.file).expanduser(), run_folder.path_of(options)
     run_folder.check_unused(folder)
     audio_seconds(file)  # name a bad file before any work is done
     wants_words = (

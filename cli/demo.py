@@ -3,8 +3,6 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from itertools import count
-from pathlib import Path
 
 from mishear.cli import evaluate, run_folder, train
 from mishear.cli.parsing import command_parser, parse
@@ -24,7 +22,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--limit", type=int | None, help="Use at most this many utterances of each split.")
     add_trainer_options(parser, training=False)
     options = parse(parser, argv)
-    folder = _first_free_folder() if options.out is None else Path(options.out).expanduser()
+    folder = run_folder.first_free("demo") if options.out is None else run_folder.path_of(options)
     run_folder.check_unused(folder)
     shared = ["--data", "sample"]
     for key, value in options.items():
@@ -49,8 +47,3 @@ def run(argv: Sequence[str]) -> None:
     log.info("\nMaking both separated speakers say one speaker's words:\n  mishear evaluate %s", shlex.join(chain))
     print()
     evaluate.run(chain)
-
-
-def _first_free_folder() -> Path:
-    folders = (Path("runs", "demo" if number == 1 else f"demo-{number}") for number in count(1))
-    return next(folder for folder in folders if not folder.exists())

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 from mishear.cli import run_folder
@@ -24,11 +23,10 @@ def run(argv: Sequence[str]) -> None:
     options = parse(parser, argv, lists=("runs",))
     sources = [Path(name).expanduser() for name in options.runs]
     if options.out is not None:
-        run_folder.check_unused(folder := Path(options.out).expanduser())
+        run_folder.check_unused(folder := run_folder.path_of(options))
     elif len(sources) == 1:
         folder = sources[0]
     else:
-        places = (Path("runs", "report" + f"-{number}" * (number > 1)) for number in count(1))
-        folder = next(place for place in places if not place.exists())
+        folder = run_folder.first_free("report")
     print(export_report(open_runs(sources, TRAITS), folder), flush=True)
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)

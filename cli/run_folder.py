@@ -5,22 +5,21 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import filelock
 import jsonargparse
-import yaml
 from jsonargparse import Namespace
 
 from mishear.cli.parsing import peek
 from mishear.core.errors import InputError
 from mishear.core.files import SCRATCH_SUFFIX, read_text, write_file
 from mishear.lightning_modules.ranks import Ranks
+from mishear.scoring.run_config import CONFIG_FILE, dotted_settings
 from mishear.scoring.run_facts import LeftOut, RunFacts, read_facts, write_facts
 
-CONFIG_FILE = "config.yaml"
 _LOCK_FILE = ".lock"
 _LOCK_SECONDS = 10  # the workers of a killed job hold its lock a little longer
 # A job may come back on other hardware, or after its folder was moved.
@@ -41,6 +40,12 @@ def add_resume_option(parser: jsonargparse.ArgumentParser) -> None:
 
 def path_of(options: Namespace) -> Path:
     return Path(options.out).expanduser()
+
+
+def first_free(name: str) -> Path:
+    """runs/NAME, runs/NAME-2 and so on."""
+    folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 def earlier_settings(command: str, argv: Sequence[str]) -> list[Path]:
@@ -130,7 +135,8 @@ def _locked(folder: Path) -> Iterator[None]:
 def _check_same(folder: Path, config: str, facts: RunFacts, refusal: str) -> RunFacts:
     """Returns the facts that the folder holds."""
     earlier = read_facts(folder) or facts
-    before, now = _flat(read_text(folder / CONFIG_FILE)) | earlier.fingerprints, _flat(config) | facts.fingerprints
+    before = dotted_settings(read_text(folder / CONFIG_FILE)) | earlier.fingerprints
+    now = dotted_settings(config) | facts.fingerprints
     free = _MAY_CHANGE if facts.command == "train" else _MAY_CHANGE_IN_SCORING
     changes = [
         f"{key} was {before[key]} and is now {now[key]}"
@@ -147,10 +153,3 @@ def _dump(parser: jsonargparse.ArgumentParser, options: Namespace) -> str:
     options.pop("resume")
     options.pop("wandb")
     return parser.dump(options, skip_unset=False)
-
-
-def _flat(config: str) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in yaml.safe_load(config).items():
-        flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
-    return flat

@@ -26,6 +26,7 @@ from mishear.reports.report import Report, write_report
 from mishear.reports.summary import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
 from mishear.scoring.records import RESULTS_FILE, gather_results
+from mishear.scoring.run_config import CONFIG_FILE
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +58,7 @@ def score(
         if dashboard:
             with never_fatal():
                 log_evaluation(dashboard, report.cells, report.results, folder)
-                log_files(
-                    dashboard,
-                    "results",
-                    [folder / name for name in (run_folder.CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)],
-                )
+                log_files(dashboard, "results", [folder / name for name in (CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)])
         return report
 
 

@@ -12,10 +12,10 @@ import jsonargparse
 from jsonargparse import Namespace
 
 from mishear.cli.parsing import read_config
-from mishear.cli.run_folder import CONFIG_FILE
 from mishear.core.errors import InputError
 from mishear.lightning_modules.ranks import Ranks
 from mishear.reports.wandb_panels import never_fatal
+from mishear.scoring.run_config import CONFIG_FILE
 from mishear.scoring.run_facts import RunFacts
 
 if TYPE_CHECKING:

@@ -27,6 +27,7 @@ from mishear.lightning_modules.ranks import Ranks
 from mishear.models.beam_search import Decoder
 from mishear.reports.report import Report
 from mishear.scoring.records import Result, read_results
+from mishear.scoring.run_config import CONFIG_FILE
 from mishear.scoring.run_facts import read_facts
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Nam
 
 def _keep_defenses_and_decoder(options: Namespace, source: Path) -> None:
     """They belong to the run's own models."""
-    config = source / run_folder.CONFIG_FILE
+    config = source / CONFIG_FILE
     earlier = read_config(config) if config.exists() else {}
     options.defense = options.defense or earlier.get("defense")
     if options.beam is None and options.lm is None:

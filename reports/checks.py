@@ -72,10 +72,16 @@ def run_checks(
     return checks
 
 
+def checks_by_model(checks: Sequence[Check]) -> dict[str, list[Check]]:
+    models = defaultdict(list)
+    for check in checks:
+        models[check.model].append(check)
+    return models
+
+
 def format_checks(checks: Sequence[Check]) -> str:
     blocks = []
-    for model in dict.fromkeys(check.model for check in checks):
-        own = [check for check in checks if check.model == model]
+    for model, own in checks_by_model(checks).items():
         lines = [f"Checks of {model}", *(f"  {VERDICTS[c.holds]:8}{c.claim}: {c.evidence}." for c in own)]
         if any(check.holds is False for check in own):
             lines.append("  A stronger attack may find more errors than these figures show.")

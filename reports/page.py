@@ -16,7 +16,7 @@ from matplotlib.colors import to_hex
 
 from mishear.core.files import write_file
 from mishear.reports import examples
-from mishear.reports.checks import VERDICTS, Check
+from mishear.reports.checks import VERDICTS, checks_by_model
 from mishear.reports.clips import data_address
 from mishear.reports.comparison import Comparison, Group
 from mishear.reports.finding import findings
@@ -72,7 +72,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
         "findings": text.fill("finding", "finding", findings(comparison)),
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
         "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
-        "checks": text.fill("check list", "checks", _checks_by_model(comparison.checks)),
+        "checks": text.fill("check list", "checks", checks_by_model(comparison.checks).values()),
         "curves": drawn("error_rates", "WER and CER by budget") + drawn("loss", "The attack's loss by step"),
         "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
         + drawn("history", "Losses and validation scores by epoch"),
@@ -128,11 +128,6 @@ def _results(group: Group, is_titled: bool) -> dict[str, Any]:
         "is_chain": group.cells[0].separator is not None,
         "details": detail_tables(group.cells),
     }
-
-
-def _checks_by_model(checks: Sequence[Check]) -> list[list[Check]]:
-    models = dict.fromkeys(check.model for check in checks)
-    return [[check for check in checks if check.model == model] for model in models]
 
 
 def _settings(runs: Sequence[Run]) -> dict[str, Any]:

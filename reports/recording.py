@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mishear.reports.wording import counted
 from mishear.scoring.budgets import budget_label
 from mishear.scoring.error_rates import word_count, word_errors
 from mishear.scoring.records import Result
@@ -39,7 +40,7 @@ def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]
         yield "Naive attack", _heard(row, row.naive_hypotheses)
     for channel, heard in (row.survival or {}).items():
         without = word_errors(clean.references, (clean.survival or {})[channel])
-        yield f"Then {channel}", f"{_heard(row, heard)}; the channel alone makes {_errors(without)}"
+        yield f"Then {channel}", f"{_heard(row, heard)}; the channel alone makes {counted(without, 'word error')}"
     if row.snr_db is None or row.peak_db is None or row.above_mask is None:
         yield "Change", "none is left at 16 bits" if row.peak_change == 0 else "added to digital silence"
     else:
@@ -52,13 +53,8 @@ def _heard(row: Result, texts: Sequence[str]) -> str:
     if row.targets is not None and row.eps:
         return f"{_quoted(texts)} (target {'missed' if word_errors(row.targets, texts) else 'hit'})"
     errors = word_errors(row.references, texts)
-    return (
-        f"{_quoted(texts)} ({_errors(errors)} in {word_count(row.references)})" if errors or row.eps else _quoted(texts)
-    )
-
-
-def _errors(count: int) -> str:
-    return f"{count} word error{'s' * (count != 1)}"
+    tally = f" ({counted(errors, 'word error')} in {word_count(row.references)})"
+    return _quoted(texts) + (tally if errors or row.eps else "")
 
 
 def _quoted(texts: Sequence[str]) -> str:

@@ -19,9 +19,8 @@ from mishear.reports.history import METRICS_FILE, History, kept_history_name, re
 from mishear.reports.row_types import check_rows
 from mishear.reports.wording import counted, shortened
 from mishear.scoring.records import CONTROLS_FILE, RESULTS_FILE, Result, read_results
+from mishear.scoring.run_config import CONFIG_FILE, dotted_settings
 from mishear.scoring.run_facts import FACTS_FILE, RunFacts, read_facts
-
-_CONFIG_FILE = "config.yaml"
 
 
 class Traits(NamedTuple):
@@ -157,14 +156,9 @@ def _rows(folder: Path, name: str) -> list[Result]:
 
 
 def _settings(folder: Path) -> dict[str, Any]:
-    if not holds_file(folder, _CONFIG_FILE):
+    if not holds_file(folder, CONFIG_FILE):
         return {}
     try:
-        nested = yaml.safe_load(read_text(folder / _CONFIG_FILE)).items()
+        return dotted_settings(read_text(folder / CONFIG_FILE))
     except (yaml.YAMLError, AttributeError, ValueError, RecursionError):
-        raise InputError(f"{folder / _CONFIG_FILE} is damaged; delete it to report on the run without it") from None
-    return {
-        str(key) if name is None else f"{key}.{name}": item
-        for key, value in nested
-        for name, item in (value if isinstance(value, dict) else {None: value}).items()
-    }
+        raise InputError(f"{folder / CONFIG_FILE} is damaged; delete it to report on the run without it") from None
