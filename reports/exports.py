@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mishear.core.files import write_file
+from mishear.reports.captions import describe, notes, reading_hints
 from mishear.reports.comparison import Comparison
 from mishear.reports.finding import findings
 from mishear.reports.history import history_table
-from mishear.reports.table import Table, describe, detail_tables, main_table, notes, reading_hints
+from mishear.reports.table import Table, detail_tables, main_table
 
 MARKDOWN_FILE, LATEX_FILE = "tables.md", "tables.tex"
 _MARKDOWN_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.")

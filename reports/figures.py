@@ -13,14 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mishear.core.files import safe_name, write_file
+from mishear.reports.captions import describe
 from mishear.reports.cell import Cell, by_model, in_budget_order
 from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure, waveform_figure
 from mishear.reports.clips import clean_streams, has_audio
 from mishear.reports.comparison import Comparison
-from mishear.reports.history import history_figure
+from mishear.reports.history_figure import history_figure
 from mishear.reports.panels import DYNAMIC_RANGE_DB, add_legend, draw_spectrogram, magnitudes, quoted
 from mishear.reports.run import Run
-from mishear.reports.table import describe
 from mishear.reports.wording import shortened
 from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.records import Result

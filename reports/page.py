@@ -16,13 +16,14 @@ from matplotlib.colors import to_hex
 
 from mishear.core.files import write_file
 from mishear.reports import examples
+from mishear.reports.captions import describe, notes, reading_hints
 from mishear.reports.checks import VERDICTS, checks_by_model
 from mishear.reports.clips import data_address
 from mishear.reports.comparison import Comparison, Group
 from mishear.reports.finding import findings
 from mishear.reports.history import history_table
 from mishear.reports.run import Run, setting_text
-from mishear.reports.table import describe, detail_tables, main_table, notes, reading_hints
+from mishear.reports.table import detail_tables, main_table
 from mishear.reports.utterances import utterance_data
 from mishear.reports.wording import counted, listed, shortened
 

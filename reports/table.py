@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from mishear.reports.cell import Cell, by_model, in_budget_order, in_run
-from mishear.reports.wording import counted
+from mishear.reports.captions import describe, notes, reading_hints
+from mishear.reports.cell import Cell, by_model, in_budget_order
 
 Grid = list[list[str]]
 Measures = dict[str, Callable[[Cell], str]]
@@ -13,7 +13,6 @@ _DISTORTION: Measures = {
     "Mean peak dB": lambda cell: _number(cell.peak_db, 1),
     "Power above masking threshold %": lambda cell: _percent(cell.above_mask),
 }
-_GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
 
 
 class Table(NamedTuple):
@@ -43,31 +42,6 @@ def detail_tables(cells: Sequence[Cell]) -> list[Table]:
     if cells[0].separator is not None:
         return _chain_tables(cells)
     return [Table(header[0], [["Model", *header[1:]], *rows]) for header, *rows in _recognizer_grids(cells)]
-
-
-def reading_hints(cells: Sequence[Cell]) -> list[str]:
-    has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
-    return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
-
-
-def describe(cells: Sequence[Cell]) -> str:
-    """A line for each run."""
-    runs = dict.fromkeys(cell.run for cell in cells)
-    return "\n".join(in_run(run, _describe_run([cell for cell in cells if cell.run == run])) for run in runs)
-
-
-def _describe_run(cells: Sequence[Cell]) -> str:
-    first, attacked = cells[0], [cell for cell in cells if cell.eps]
-    amount = counted(max(cell.utterances for cell in cells), "mixture" if first.separator else "utterance")
-    system = [f"defences {first.defenses}"] * bool(first.defenses) + [str(first.decoder)] * bool(first.decoder)
-    if not attacked:
-        return ", ".join(["No attack", *system, amount])
-    goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
-    steps = f"{first.restarts} x " * (first.restarts > 1) + counted(first.steps, "step")
-    if first.attack in ("pgd", "fgsm") and first.step_size is not None:
-        steps += f" of {first.step_size:.3g} eps"
-    channels = [f"through {first.through}"] * bool(first.through)
-    return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount])
 
 
 def _recognizer_grids(cells: Sequence[Cell]) -> list[Grid]:
@@ -201,35 +175,3 @@ def _percent(rate: float | None) -> str:
 
 def _number(value: float | None, decimals: int) -> str:
     return "-" if value is None else f"{value:z.{decimals}f}"
-
-
-def notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> list[str]:
-    notes = []
-    most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
-    for cell in cells:
-        place, total = f"{cell.model} at {cell.budget}", cell.utterances
-        if total < most[cell.run]:
-            notes.append(f"{place}: only {total} of {most[cell.run]} utterances have been scored.")
-        if cell.failures:
-            notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
-        if cell.unchanged:
-            notes.append(f"{place}: {cell.unchanged} of {total} utterances were best left unchanged, and have no SNR.")
-        if cell.lost_in_rounding:
-            notes.append(
-                f"{place}: 16-bit rounding erased the change in {cell.lost_in_rounding} of {total} utterances."
-            )
-    for run in most:
-        if run != cells[0].run and not any(c.run == run and c.compared_with == cells[0].model for c in cells):
-            notes.append(
-                f"{run} has no paired difference from {cells[0].model}: that needs the same utterances at a budget."
-            )
-    if cells[0].separator is not None and any(cell.eps for cell in cells):
-        notes.append(
-            "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
-        )
-    if silent := [cell for cell in in_budget_order(cells) if holds_silence(cell.eps)]:
-        notes.append(
-            f"From {silent[0].budget} on the attacker may erase the speech, so no model is robust there: "
-            "a WER far below 100% means a weak attack."
-        )
-    return notes
