@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mishear.cli import attack as attack_command
 from mishear.cli import evaluate as evaluate_command
-from mishear.cli.main import quiet_libraries
+from mishear.cli.messages import quiet_libraries
 from mishear.cli.parsing import parse_keywords
 from mishear.cli.trainer import build_trainer
 from mishear.core.audio import encode_wav, read_audio
