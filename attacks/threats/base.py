@@ -7,12 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mishear.core.signals import (
-    Signal,
-    Waveforms,
-    row_peaks,
-    zero_padding,
-)
+from mishear.core.signals import Signal, Waveforms, row_peaks, zero_padding
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.budgets import severity
 

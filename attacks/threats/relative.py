@@ -7,11 +7,7 @@ from torch import Tensor
 
 from mishear.attacks.threats.base import Box
 from mishear.core.errors import InputError
-from mishear.core.signals import (
-    Signal,
-    Spectrograms,
-    Waveforms,
-)
+from mishear.core.signals import Signal, Spectrograms, Waveforms
 from mishear.core.stft import Stft
 from mishear.models.pipeline import Pipeline
 

@@ -8,14 +8,7 @@ from torch import Tensor
 
 from mishear.attacks.threats.base import Box, Threat
 from mishear.core.audio import as_16_bit
-from mishear.core.signals import (
-    Waveforms,
-    choose_rows,
-    per_utterance,
-    row_norms,
-    with_norms,
-    zero_padding,
-)
+from mishear.core.signals import Waveforms, choose_rows, per_utterance, row_norms, with_norms, zero_padding
 from mishear.models.pipeline import Pipeline
 
 _FULL_RANGE = 2.0
