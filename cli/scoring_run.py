@@ -8,9 +8,9 @@ import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
-from mishear.attacks.threats import THREATS
 from mishear.cli import run_folder, tracking
 from mishear.cli.stopping import stoppable
+from mishear.cli.traits import TRAITS
 from mishear.core.progress import Meter
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import Loader, Shard
@@ -26,6 +26,7 @@ from mishear.reports.report import Report, write_report
 from mishear.reports.summary import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
 from mishear.scoring.records import RESULTS_FILE, gather_results
+from mishear.scoring.run_config import CONFIG_FILE
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +54,11 @@ def score(
             return None
         gather_results(folder)
         run_folder.mark_finished(folder, facts)
-        report = write_report(folder, THREATS[work[0][1].attacks[0].description.threat].holds_silence)
+        report = write_report(folder, TRAITS)
         if dashboard:
             with never_fatal():
                 log_evaluation(dashboard, report.cells, report.results, folder)
-                log_files(
-                    dashboard,
-                    "results",
-                    [folder / name for name in (run_folder.CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)],
-                )
+                log_files(dashboard, "results", [folder / name for name in (CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)])
         return report
 
 
