@@ -45,7 +45,8 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
 def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     check_network_unchanged("recognizer", options, argv)
     takes_one_step = choose("attack", options.attack or "pgd", ATTACKS).steps == 1
-    if takes_one_step and options.steps == read_config(RECIPE)["steps"]:
+    is_typed = any(flag.partition("=")[0] == "--steps" for flag in argv)
+    if takes_one_step and not is_typed and options.steps == read_config(RECIPE)["steps"]:
         options.steps = None  # the recipe's steps are for an attack that takes several
     model, save = _trainable(options)
     module = AdversarialTraining(

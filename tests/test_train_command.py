@@ -101,7 +101,10 @@ def test_the_final_weights_are_validated_wherever_the_run_ends(mishear, manifest
     assert "val_score" in metrics(tmp_path / "run")[-1]
 
 
-def test_fgsm_training_does_not_inherit_the_recipes_pgd_steps(mishear, manifest, tmp_path):
+def test_fgsm_training_does_not_inherit_the_recipes_pgd_steps(mishear, refused, manifest, tmp_path):
+    assert "takes one step" in refused(
+        "train", "--data", manifest, "--attack", "fgsm", "--steps", 3, "--out", tmp_path / "run"
+    )
     mishear("train", "--data", manifest, "--attack", "fgsm", "--epochs", 1, "--out", tmp_path / "run")
     config = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())
     assert (config["attack"], config["steps"], config["step_size"]) == ("fgsm", None, None)
