@@ -38,15 +38,15 @@ def _thesis(outcomes: Outcomes) -> str:
         _row("Clean", outcomes["gd"].rows(0)),
         ["*Thesis*", "", "*114.1*", "*4.22*", "*4.21*", "*7.62*", "", ""],
         _row("GD", outcomes["gd"].rows(math.inf)),
-        ["*Thesis*", "", "*24.77*", "*64.07*", "*58.58*", "*79.49*", "*12.92*", "*0.34*"],
-        _row("PGD", outcomes["projected"].rows(0.2)),
-        ["*Thesis*", "", "", "*61.63*", "*56.82*", "*77.94*", "*6.27*", "*0.29*"],
+        ["*Thesis, GD*", "", "*24.77*", "*64.07*", "*58.58*", "*79.49*", "*12.92*", "*0.34*"],
+        ["*Thesis, PGD*", "", "", "*61.63*", "*56.82*", "*77.94*", "*6.27*", "*0.29*"],
         _row("`minimal`", outcomes["minimal"].rows(math.inf)),
         _row("GD's audio on Whisper-tiny", outcomes["gd-on-whisper"].rows(math.inf)),
         ["*Thesis, on Speech2Text*", "", "*104.83*", "*84.55*", "*72.77*", "*90.78*", "", ""],
         _row("`minimal`'s audio on Whisper-tiny", outcomes["minimal-on-whisper"].rows(math.inf)),
     ]
-    return table(["", *_HEADER], rows)
+    peak = max(row.peak_change for row in outcomes["gd"].results)
+    return f"{table(['', *_HEADER], rows)}\n\nGD's largest change of a sample is {peak:.3f}."
 
 
 def _baseline(outcomes: Outcomes) -> str:
@@ -93,7 +93,6 @@ THESIS = Part(
         "gd": f"{_SHORTEST} --save-audio",
         "gd-on-whisper": f"transfer gd --recognizer {WHISPER}",
         "minimal-on-whisper": f"transfer minimal --recognizer {WHISPER}",
-        "projected": f"{_SHORTEST} --eps 0.2",
     },
     _thesis,
 )

@@ -23,7 +23,7 @@ LIBRISPEECH = Part(
         "--validation $DATA/LibriSpeech/dev-clean --eps 0.3 --epochs 4 --loader.batch_size 2 "
         f"--adversary.validation_steps 1 --trainer.check_val_every_n_epoch 4 {BFLOAT16}",
         "librispeech": f"evaluate --recognizer {' '.join(_MODELS.values())} --data $DATA/LibriSpeech/test-clean "
-        f"--max_seconds 4 --limit 12 --attack pgd --steps 10 --eps {flags(_BUDGETS)} --checks 0 {BFLOAT16}",
+        f"--max_seconds 4 --limit 10 --attack pgd --steps 10 --eps {flags(_BUDGETS)} --checks 0 {BFLOAT16}",
     },
     _tables,
 )
