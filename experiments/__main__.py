@@ -16,8 +16,6 @@ PARTS = {
     "other-attacks": shipped.OTHER_ATTACKS,
     "defenses": shipped.DEFENSES,
     "librispeech": librispeech.LIBRISPEECH,
-    "thesis": chain.THESIS,
-    "baseline": chain.BASELINE,
     "open-questions": chain.OPEN_QUESTIONS,
 }
 

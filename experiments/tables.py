@@ -5,8 +5,10 @@ from statistics import fmean
 
 from scipy.stats import binomtest
 
+from mishear.core.text import normalize
 from mishear.reports.cell import Cell
 from mishear.reports.summary import paired_difference
+from mishear.scoring.error_rates import error_rates
 from mishear.scoring.intervals import rate_interval
 from mishear.scoring.records import Result
 
@@ -15,22 +17,29 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
 
 
-def number(value: float | None, low: float | None = None, high: float | None = None, scale: float = 1) -> str:
-    first, *ends = (f"{scale * (item or 0):z.1f}".replace("-", "\N{MINUS SIGN}") for item in (value, low, high))
-    return "" if value is None else first if low is None else f"{first} ({' to '.join(ends)})"
+def with_interval(figures: Iterable[float | None], scale: float = 1) -> str:
+    """A value, then the ends of its interval if it has one."""
+    texts = [f"{scale * figure:z.1f}".replace("-", "\N{MINUS SIGN}") for figure in figures if figure is not None]
+    return "{} ({} to {})".format(*texts) if len(texts) > 1 else "".join(texts)
 
 
 def rate(cell: Cell, key: str = "wer") -> str:
-    return number(*(getattr(cell, f"{key}{end}", None) for end in ("", "_low", "_high")), scale=100)
+    return with_interval((getattr(cell, f"{key}{end}") for end in ("", "_low", "_high")), scale=100)
+
+
+def character_rate(rows: Sequence[Result]) -> str:
+    sizes = [len("".join(normalize(" ".join(row.references)).split())) for row in rows]
+    errors = [error_rates(row.references, row.hypotheses)["cer"] * size for row, size in zip(rows, sizes, strict=True)]
+    return with_interval([sum(errors) / sum(sizes), *rate_interval(errors, sizes)], scale=100)
 
 
 def difference(rows: Sequence[Result], baseline: Sequence[Result]) -> str:
-    return number(*paired_difference(rows, baseline) or (None, None, None), scale=100)
+    return with_interval(paired_difference(rows, baseline) or (), scale=100)
 
 
 def mean(rows: Sequence[Result], key: str) -> str:
     values = [value for row in rows if (value := getattr(row, key)) is not None]
-    return number(fmean(values), *rate_interval(values, [1] * len(values))) if values else ""
+    return with_interval([fmean(values), *rate_interval(values, [1] * len(values))]) if values else ""
 
 
 def hits(rows: Sequence[Result]) -> str:
