@@ -19,7 +19,7 @@ _MINIMAL = (
 )
 _NOISE_FOLDER, _NOISE_SECONDS = "pink-noise", 10
 _CASES = {
-    "target": ('"open the door" on both streams', '--target "open the door"'),
+    "chosen-text": ('"open the door" on both streams', '--target "open the door" --steps 500'),
     "noisy": ("The same words, in noise", f"--noise {_NOISE_FOLDER}"),
     "behind-mp3": ("The same words, behind `mp3`", "--defense mp3"),
 }
