@@ -35,8 +35,12 @@ class Outcome:
         return [row for row in self.results if row.eps == eps and recognizer in (None, row.recognizer)]
 
     def cell(self, eps: float, recognizer: str | None = None) -> Cell:
-        (cell,) = summarize(self.rows(eps, recognizer))
+        (cell,) = (cell for cell in self._cells if cell.eps == eps and recognizer in (None, cell.recognizer))
         return cell
+
+    @cached_property
+    def _cells(self) -> list[Cell]:
+        return summarize(self.results)
 
 
 def arguments(name: str, command: str, data: Path) -> list[str]:
