@@ -18,6 +18,7 @@ Split = Literal["train", "validation", "test"]
 _HELD_OUT_SHARE = 0.07
 _MOST_HELD_OUT = 500
 _FEWEST_SPEAKERS_TO_HOLD_ONE_OUT = 10
+_MAIN_SPEAKER_SHARE = 0.2  # a speaker with more of the utterances always trains
 _DURATION_SLACK = 0.25  # seconds; manifests round them, and MP3 decoders differ
 
 MISSING, SEGMENT = "missing", "listed as part of a file"
@@ -148,6 +149,8 @@ def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple
     for group in sorted(sizes, key=derive_seed)[:-1]:
         if count >= wanted and len({voices[held] for held in chosen}) >= fewest_speakers:
             break
+        if by_speaker and sizes[group] > _MAIN_SPEAKER_SHARE * len(utterances):
+            continue
         chosen.add(group)
         count += sizes[group]
     pairs = list(zip(utterances, groups, strict=True))

@@ -10,6 +10,7 @@ from mishear.core.errors import InputError
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.corpus import Corpus, Utterance
 from mishear.datamodules.sample.reader import FOLDER
 from mishear.datamodules.speech import SpeechDataModule
 
@@ -25,6 +26,14 @@ def test_an4_holds_out_whole_speakers_and_keeps_the_test_set_whole(an4):
     assert sum(len(u.texts[0].split()) for u in train + validation) == 5442
     assert sum(len(u.texts[0].split()) for u in test) == 773
     assert {u.id: u.texts for u in test}["an407-fcaw-b"] == ("ERASE C Q Q F SEVEN",)
+
+
+@pytest.mark.parametrize(("main_sizes", "held_out"), [([890], [70]), ([950, 950], [90, 100])])
+def test_a_main_speaker_is_never_held_out(tmp_path, main_sizes, held_out):
+    for naming in range(12):  # the order of the speakers follows their names
+        speakers = [f"{naming}-{who}" for who, size in enumerate([10] * 10 + main_sizes) for _ in range(size)]
+        corpus = Corpus.unsplit("c", [Utterance(str(n), tmp_path, ("A",), who) for n, who in enumerate(speakers)].copy)
+        assert len(corpus.read("validation")) in held_out
 
 
 def test_librispeech_reads_a_root_or_one_split(test_data):
