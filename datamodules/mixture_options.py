@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mishear.core.audio import is_audio_name
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.entries import listed_path
 from mishear.datamodules.mixing import Noise
 
-_NOISE_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aiff"}
 _WHAM_SPLITS = ("tr", "cv", "tt")
 
 
@@ -43,6 +43,6 @@ class MixtureOptions:
     @cached_property
     def _noise_files(self) -> list[Path]:
         found = Path(str(self.noise)).expanduser().rglob("[!.]*")
-        if files := sorted(path for path in found if path.suffix.lower() in _NOISE_SUFFIXES):
+        if files := sorted(path for path in found if is_audio_name(path.name)):
             return files
-        raise InputError(f"{self.noise} holds no noise: no file there ends in {', '.join(sorted(_NOISE_SUFFIXES))}")
+        raise InputError(f"{self.noise} holds no noise: no file there is named like audio, such as .wav or .mp3")

@@ -137,10 +137,10 @@ def test_wham_noise_is_the_recipes_first_channel_repeated_with_a_crossfade(read,
     assert torch.equal(noisy.sources, clean.sources)
 
 
-@pytest.mark.parametrize("from_recipe", [True, False])
-def test_any_folder_of_noise_is_added_at_the_asked_snr(read, rows, table, libri2mix, tmp_path, from_recipe):
+@pytest.mark.parametrize(("from_recipe", "name"), [(True, "bus.FLAC"), (False, "bus.caf")])
+def test_any_folder_of_noise_is_added_at_the_asked_snr(read, rows, table, libri2mix, tmp_path, from_recipe, name):
     (tmp_path / "noise" / "street").mkdir(parents=True)
-    soundfile.write(tmp_path / "noise" / "street" / "bus.FLAC", np.random.default_rng(0).normal(0, 0.2, 9000), 44100)
+    soundfile.write(tmp_path / "noise" / "street" / name, np.random.default_rng(0).normal(0, 0.2, 9000), 44100)
     data = table(rows) if from_recipe else libri2mix
     noisy = read(data, noise=str(tmp_path / "noise"), noise_snr=5.0)[FIRST].mixture.render()
     assert snr_db(noisy.sources.sum(dim=0), noisy.audio) == pytest.approx(5.0, abs=0.02)
