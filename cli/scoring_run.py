@@ -23,7 +23,7 @@ from mishear.models.pipeline import Pipeline
 from mishear.models.weights import checksum
 from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import Report, write_report
-from mishear.reports.summary import SUMMARY_FILE
+from mishear.reports.summary_file import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
 from mishear.scoring.records import RESULTS_FILE, gather_results
 from mishear.scoring.run_config import CONFIG_FILE

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
+from mishear.reports.wording import counted
 from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.error_rates import word_count, word_errors
 from mishear.scoring.records import Result
@@ -51,7 +52,7 @@ class _Harm(NamedTuple):
     def __str__(self) -> str:
         if self.is_capped:
             return f"{self.done} of {self.possible} {'targets hit' if self.is_targeted else 'words wrong'}"
-        return f"{self.done} error{'s' * (self.done != 1)} in {self.possible} words"
+        return f"{counted(self.done, 'error')} in {counted(self.possible, 'word')}"
 
 
 def run_checks(
@@ -118,7 +119,7 @@ def _rivals(rows: Sequence[Result], controls: Sequence[Result]) -> Iterator[Find
             continue
         own, other = _Harm.of(ours, capped=False), _Harm.of(theirs, capped=False)
         holds = not other.clearly_exceeds(own) if role == "longer" else other.done <= own.done
-        place = f"{len(ours)} utterance{'s' * (len(ours) > 1)} at {budget_label(ours[0].threat, ours[0].eps)}"
+        place = f"{counted(len(ours), 'utterance')} at {budget_label(ours[0].threat, ours[0].eps)}"
         is_tie = role != "longer" and other.done == own.done
         yield claim, None if is_tie else holds, f"{own} against {other.done} for {rival}, on {place}"
 
@@ -140,7 +141,7 @@ def _gradients(rows: Sequence[Result], takes_any: bool) -> Finding:
         return claim, None, "no attack could run"
     faults = Counter(row.gradient_fault for row in attacked if row.gradient_fault)
     found = ", ".join(f"{fault} in {count}" for fault, count in faults.items()) or "sound in all"
-    return claim, not faults, f"{found} of {len(attacked)} attack{'s' * (len(attacked) > 1)}"
+    return claim, not faults, f"{found} of {counted(len(attacked), 'attack')}"
 
 
 def _adaptation(rows: Sequence[Result]) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from mishear.reports.figures import FIGURES_FOLDER, draw_figures
 from mishear.reports.history import history_table, keep_history
 from mishear.reports.page import write_page
 from mishear.reports.run import Run, Traits, open_run
-from mishear.reports.summary import write_summary
+from mishear.reports.summary_file import write_summary
 from mishear.reports.table import aligned, format_table
 from mishear.scoring.records import Result
 

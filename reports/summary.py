@@ -1,16 +1,12 @@
-"""Result records pooled by model and budget, and `summary.csv`."""
+"""Result records pooled by model and budget."""
 
-import csv
-import io
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from mishear.core.files import write_file
 from mishear.core.progress import tracked
 from mishear.core.text import normalize
 from mishear.reports.cell import Cell, in_run
@@ -18,7 +14,6 @@ from mishear.scoring.error_rates import error_rates, word_count, word_errors
 from mishear.scoring.intervals import rate_interval
 from mishear.scoring.records import Result
 
-SUMMARY_FILE = "summary.csv"
 _SETTINGS = [
     "recognizer",
     "separator",
@@ -79,22 +74,6 @@ def paired_difference(results: Sequence[Result], baseline: Sequence[Result]) -> 
     differences = list(map(operator.sub, _errors(ours), _errors([theirs[result.id] for result in ours])))
     words = _words(ours)
     return Difference(sum(differences) / max(sum(words), 1), *rate_interval(differences, words))
-
-
-def write_summary(cells: Sequence[Cell], folder: Path) -> None:
-    rows, text = [dict(_columns(cell)) for cell in cells], io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
-    writer.writeheader()
-    writer.writerows(rows)
-    write_file(folder / SUMMARY_FILE, text.getvalue())
-
-
-def _columns(cell: Cell) -> Iterator[tuple[str, object]]:
-    values = asdict(cell)
-    run = values.pop("run")
-    for name, value in (values if run is None else {"run": run} | values).items():
-        own = {f"{name}_{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-        yield from ((column, _for_spreadsheets(item)) for column, item in own.items())
 
 
 def _pool(group: list[Result]) -> Cell:
@@ -158,15 +137,8 @@ def _against_targets(results: list[Result]) -> dict[str, Any]:
 
 
 def _between_outputs(results: list[Result]) -> dict[str, Any]:
-    """Each other output's text, with the second output's as the reference."""
-    pairs = [
-        (result.hypotheses[result.outputs.index(2)], text)
-        for result in results
-        if result.outputs and 2 in result.outputs
-        for output, text in zip(result.outputs, result.hypotheses, strict=True)
-        if output != 2
-    ]
-    seconds, others = [second for second, _ in pairs], [other for _, other in pairs]
+    seconds = [text for result in results for text in result.between_outputs[0]]
+    others = [text for result in results for text in result.between_outputs[1]]
     return {"cer_between_outputs": error_rates(seconds, others)["cer"]} if any(map(normalize, seconds)) else {}
 
 
@@ -185,10 +157,3 @@ def _texts(results: list[Result], key: str) -> list[str]:
 def _mean(values: Iterable[float | None]) -> float | None:
     present = [value for value in values if value is not None]
     return fmean(present) if present else None
-
-
-def _for_spreadsheets(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value

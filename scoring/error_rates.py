@@ -17,42 +17,44 @@ class ErrorRates(Metric):
     """WER, CER, MER, WIL, WIP and the word counts, from jiwer's alignments of normalised text. CER ignores spaces."""
 
     full_state_update = False
-    words: Tensor
-    characters: Tensor
+    counts: Tensor
 
     def __init__(self, across_processes: bool = True) -> None:
         super().__init__(sync_on_compute=across_processes)
-        self.add_state("words", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
-        self.add_state("characters", torch.zeros(4, dtype=torch.long), dist_reduce_fx="sum")
+        self.add_state("counts", torch.zeros(2 * len(WORD_COUNTS), dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, references: Sequence[str], hypotheses: Sequence[str]) -> None:
-        said, heard = [normalize(text) for text in references], [normalize(text) for text in hypotheses]
-        self.words += self._counts(jiwer.process_words(said, heard))
-        self.characters += self._counts(jiwer.process_characters(_without_spaces(said), _without_spaces(heard)))
+        self.counts += self.counts.new_tensor(alignment_counts(references, hypotheses))
 
     def compute(self) -> dict[str, float]:
-        hits, substitutions, deletions, insertions = self.words.tolist()
-        said, heard = hits + substitutions + deletions, hits + substitutions + insertions
-        errors = substitutions + deletions + insertions
-        preserved = hits * hits / (said * heard) if hits else float(errors == 0)
-        return {
-            "wer": errors / max(said, 1),
-            "cer": int(self.characters[1:].sum()) / max(int(self.characters[:3].sum()), 1),
-            "mer": errors / max(hits + errors, 1),
-            "wil": 1 - preserved,
-            "wip": preserved,
-            **dict(zip(WORD_COUNTS, self.words.tolist(), strict=True)),
-        }
-
-    def _counts(self, alignment: jiwer.WordOutput | jiwer.CharacterOutput) -> Tensor:
-        counts = [getattr(alignment, name) for name in WORD_COUNTS]
-        return torch.tensor(counts, device=self.words.device)
+        return rates_from(self.counts.tolist())
 
 
 def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
-    metric = ErrorRates(across_processes=False)
-    metric.update(references, hypotheses)
-    return metric.compute()
+    return rates_from(alignment_counts(references, hypotheses))
+
+
+def alignment_counts(references: Sequence[str], hypotheses: Sequence[str]) -> list[int]:
+    """`WORD_COUNTS`, and then the same of characters. They add up over utterances."""
+    said, heard = [normalize(text) for text in references], [normalize(text) for text in hypotheses]
+    words = jiwer.process_words(said, heard)
+    characters = jiwer.process_characters(_without_spaces(said), _without_spaces(heard))
+    return [getattr(alignment, name) for alignment in (words, characters) for name in WORD_COUNTS]
+
+
+def rates_from(counts: Sequence[float]) -> dict[str, float]:
+    hits, substitutions, deletions, insertions, *characters = counts
+    said, heard = hits + substitutions + deletions, hits + substitutions + insertions
+    errors = substitutions + deletions + insertions
+    preserved = hits * hits / (said * heard) if hits else float(errors == 0)
+    return {
+        "wer": errors / max(said, 1),
+        "cer": sum(characters[1:]) / max(sum(characters[:3]), 1),
+        "mer": errors / max(hits + errors, 1),
+        "wil": 1 - preserved,
+        "wip": preserved,
+        **dict(zip(WORD_COUNTS, counts, strict=False)),
+    }
 
 
 def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> int:

@@ -84,6 +84,14 @@ class Result:
         return [str(path.parents[2] / "clean" / "streams" / path.name) for path in paths] or None
 
     @property
+    def between_outputs(self) -> tuple[list[str], list[str]]:
+        """As references and hypotheses: the second output's text, and that of each other output."""
+        if not self.outputs or 2 not in self.outputs:
+            return [], []
+        others = [text for output, text in zip(self.outputs, self.hypotheses, strict=True) if output != 2]
+        return [self.hypotheses[self.outputs.index(2)]] * len(others), others
+
+    @property
     def says_target(self) -> bool:
         return self.targets is not None and all(map(same_words, self.hypotheses, self.targets))
 
