@@ -75,7 +75,8 @@ def _through_asteroid(path: Path, kind: str, arguments: dict[str, Any], weights:
     try:
         import asteroid.models
     except ImportError as error:
-        raise InputError(f"the {kind} in {path} needs Asteroid ({error}); pip install 'mishear[asteroid]'") from None
+        advice = "in mishear's folder, run pip install '.[asteroid]'"
+        raise InputError(f"the {kind} in {path} needs Asteroid ({error}); {advice}") from None
     model = asteroid.models.get(kind)(**arguments)
     check_weights(path, weights, model.state_dict())
     model.load_state_dict(weights)

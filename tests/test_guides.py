@@ -28,6 +28,12 @@ def test_a_guides_commands_run(mishear, wandb_runs, repository, tmp_path, monkey
     assert sum(len(wandb_runs(folder)) for folder in finished) == text.count("--wandb")
 
 
+def test_the_readme_and_the_guides_can_be_followed_in_one_folder(repository):
+    pages = [repository / "README.md", *repository.glob("docs/guides/*.md")]
+    folders = [folder for page in pages for folder in set(re.findall(r"--out (runs/\S+)", page.read_text()))]
+    assert len(folders) == len(set(folders)) > 10
+
+
 def test_the_guides_new_attack_threat_and_recognizer_work_together(repository, monkeypatch):
     monkeypatch.setitem(ATTACKS, "momentum", None)  # so that they are gone afterwards
     monkeypatch.setitem(THREATS, "low-band", None)

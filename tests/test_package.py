@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -84,3 +85,9 @@ def test_help_does_not_import_torch():
 
 def test_evaluate_py_is_the_evaluate_command(repository):
     assert "mishear evaluate" in run(sys.executable, repository / "evaluate.py", "--help").stdout
+
+
+def test_the_citation_and_the_changelog_name_this_version(repository):
+    (version,) = re.findall(r"^version = (.*)", (repository / "setup.cfg").read_text(), re.MULTILINE)
+    assert f"\nversion: {version}\n" in (repository / "CITATION.cff").read_text()
+    assert (repository / "CHANGELOG.md").read_text().startswith(f"# Changelog\n\n## {version}\n")
