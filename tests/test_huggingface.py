@@ -95,6 +95,10 @@ def test_m2_features_match_the_extractors(model, clip, samples):
     )
 
 
+def test_a_second_load_has_the_same_weights_so_that_an_evaluation_can_resume(name, model):
+    torch.testing.assert_close(load_recognizer(name).state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
 def test_m2_an_attack_reaches_the_waveform_and_raises_the_loss(model, clip, dev, make_batch):
     pipeline, batch = Pipeline(model), make_batch([clip], dev[0].texts)
     example = AttackSettings("fgsm").build(pipeline, 0.003)(pipeline, batch)

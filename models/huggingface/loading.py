@@ -20,8 +20,9 @@ from mishear.models.recognizer import Recognizer
 from mishear.models.tuned.matmul import tune_linear_layers
 
 _ENCODER_DECODERS: dict[str, Any] = {"whisper": Whisper, "speech_to_text": Speech2Text}
+_MASK_VECTOR = "masked_spec_embed"
 # Used in training only, or computed on load.
-_MAY_BE_MISSING = ("masked_spec_embed", "embed_positions.weights")
+_MAY_BE_MISSING = (_MASK_VECTOR, "embed_positions.weights")
 
 
 def load_pretrained(name: str) -> Recognizer:
@@ -41,6 +42,9 @@ def load_pretrained(name: str) -> Recognizer:
         )
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_MAY_BE_MISSING)):
             raise InputError(f"it lacks the weight {missing[0]}; give a model that was fine-tuned for recognition")
+        for key in report["missing_keys"]:
+            if key.endswith(_MASK_VECTOR):  # drawn anew at each load, it would make a resume see another model
+                torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         return adapter(model, extractor, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
