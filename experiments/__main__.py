@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mishear.benchmarks.machine import speech_folder
 from mishear.core.errors import InputError
-from mishear.experiments import chain, grid, librispeech, shipped
+from mishear.experiments import grid, librispeech, open_questions, shipped, thesis
 from mishear.experiments.page import update
 from mishear.experiments.runs import completed
 
@@ -16,7 +16,8 @@ PARTS = {
     "other-attacks": shipped.OTHER_ATTACKS,
     "defenses": shipped.DEFENSES,
     "librispeech": librispeech.LIBRISPEECH,
-    "open-questions": chain.OPEN_QUESTIONS,
+    "thesis": thesis.THESIS,
+    "open-questions": open_questions.OPEN_QUESTIONS,
 }
 
 

@@ -5,16 +5,16 @@ from statistics import fmean
 
 from scipy.stats import binomtest
 
-from mishear.core.text import normalize
 from mishear.reports.cell import Cell
 from mishear.reports.summary import paired_difference
-from mishear.scoring.error_rates import error_rates
-from mishear.scoring.intervals import rate_interval
+from mishear.scoring.error_rates import alignment_counts, rates_from
+from mishear.scoring.intervals import pooled_interval, rate_interval
 from mishear.scoring.records import Result
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
+    lines = [header, ["---"] * len(header), *([*row, *[""] * (len(header) - len(row))] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def with_interval(figures: Iterable[float | None], scale: float = 1) -> str:
@@ -27,10 +27,22 @@ def rate(cell: Cell, key: str = "wer") -> str:
     return with_interval((getattr(cell, f"{key}{end}") for end in ("", "_low", "_high")), scale=100)
 
 
-def character_rate(rows: Sequence[Result]) -> str:
-    sizes = [len("".join(normalize(" ".join(row.references)).split())) for row in rows]
-    errors = [error_rates(row.references, row.hypotheses)["cer"] * size for row, size in zip(rows, sizes, strict=True)]
-    return with_interval([sum(errors) / sum(sizes), *rate_interval(errors, sizes)], scale=100)
+def text_rate(rows: Sequence[Result], key: str) -> str:
+    """For the rates to which a summary gives no interval."""
+    return _aligned([(row.references, row.hypotheses) for row in rows], key)
+
+
+def rate_between_outputs(rows: Sequence[Result]) -> str:
+    return _aligned([row.between_outputs for row in rows], "cer")
+
+
+def _aligned(texts: Sequence[tuple[list[str], list[str]]], key: str) -> str:
+    def figure(sums: Sequence[float]) -> float:
+        return rates_from(sums)[key]
+
+    counts = [alignment_counts(*pair) for pair in texts]
+    pooled = figure([sum(column) for column in zip(*counts, strict=True)])
+    return with_interval([pooled, *pooled_interval(counts, figure)], scale=100)
 
 
 def difference(rows: Sequence[Result], baseline: Sequence[Result]) -> str:

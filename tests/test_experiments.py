@@ -64,6 +64,13 @@ def test_a_hit_rate_keeps_an_interval_when_every_attack_succeeds():
     assert tables.hits([row] * 10) == "10 of 10 (69 to 100%)"  # 0.025 ** (1 / 10) is 0.6915
 
 
+def test_a_rate_between_outputs_pools_the_mixtures_and_its_interval_spans_them():
+    row = Result("a", "model", "adam", "unbounded", 1, 1, None, 0, "same-words", ["AB", "CD"], ["AB", "AB"])
+    rows = [replace(row, outputs=[1, 2]), replace(row, hypotheses=["ABC DEF", "ABC"], outputs=[2, 1])]
+    assert tables.rate_between_outputs(rows) == "37.5 (0.0 to 50.0)"  # 0 of 2 letters, and 3 of 6
+    assert tables.text_rate(rows, "mer") == "80.0 (50.0 to 100.0)"  # 1 hit and 1 error, and 3 errors
+
+
 def test_the_full_size_configs_run_at_tiny_size(mishear, repository, reference, manifest, read_summary, tmp_path):
     configs, start = repository / "examples" / "full_size", reference / "v2_bilstm.pth"
     validation = ["--validation", "sample", "--limit", 2, "--adversary.validation_steps", 1]

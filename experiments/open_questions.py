@@ -15,26 +15,26 @@ from mishear.experiments.tables import hits, mean, rate, table
 _MINIMAL = (
     f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2} "
     "--data $DATA/libri2mix_metadata/libri2mix_test-clean.csv --librispeech $DATA/LibriSpeech --max_seconds 3.3 "
-    f"--attack minimal --enough_snr 25 --survive --checks 0 {BFLOAT16}"
+    f"--attack minimal --enough_snr {{}} --survive --checks 0 {BFLOAT16}"
 )
 _NOISE_FOLDER, _NOISE_SECONDS = "pink-noise", 10
 _CASES = {
-    "chosen-text": ('"open the door" on both streams', '--target "open the door" --steps 500'),
-    "noisy": ("The same words, in noise", f"--noise {_NOISE_FOLDER}"),
-    "behind-mp3": ("The same words, behind `mp3`", "--defense mp3"),
+    "chosen-text": ('"open the door" on both streams', 25, '--target "open the door" --steps 500'),
+    "noisy": ("The same words, in noise", 25, f"--noise {_NOISE_FOLDER} --steps 500"),
+    "behind-mp3": ("The same words, behind `mp3`", 25, "--defense mp3"),
+    "behind-mp3-louder": ("The same words, behind `mp3`", 12, "--defense mp3 --steps 300"),
 }
 
 
 def _tables(outcomes: Outcomes) -> str:
-    attacks, survivals = [], []
-    for name, (label, _) in _CASES.items():
+    rows = []
+    for name, (label, enough, _) in _CASES.items():
         run = outcomes[name]
-        rows, cell = run.rows(math.inf), run.cell(math.inf)
-        attacks.append([label, rate(run.cell(0)), hits(rows), rate(cell, "target_wer"), mean(rows, "snr_db")])
-        survivals.append([label, *(f"{len(rows) * share:.0f}" for share in cell.target_hit_rate_after.values())])
-    header = ["", "Clean WER %", "Exactly the target", "WER to the target %", "DI dB"]
-    channels = [f"`{channel}`" for channel in cell.target_hit_rate_after]
-    return f"{table(header, attacks)}\n\n{table(['Hits that are left after', *channels], survivals)}"
+        attacked, cell = run.rows(math.inf), run.cell(math.inf)
+        figures = [rate(run.cell(0)), hits(attacked), rate(cell, "target_wer"), mean(attacked, "snr_db")]
+        rows.append([label, str(enough), f"{cell.steps_taken:.0f}", *figures])
+    header = ["", "DI sought", "Mean steps", "Clean WER %", "Exactly the target", "WER to the target %", "DI dB"]
+    return table(header, rows)
 
 
 def _write_pink_noise(out: Path) -> None:
@@ -45,5 +45,7 @@ def _write_pink_noise(out: Path) -> None:
 
 
 OPEN_QUESTIONS = Part(
-    {name: f"{_MINIMAL} {flags}" for name, (_, flags) in _CASES.items()}, _tables, prepare=_write_pink_noise
+    {name: f"{_MINIMAL.format(enough)} {flags}" for name, (_, enough, flags) in _CASES.items()},
+    _tables,
+    prepare=_write_pink_noise,
 )
