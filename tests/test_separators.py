@@ -80,7 +80,7 @@ def test_files_of_the_real_package_give_its_output_and_a_gradient(kind, argument
 def test_without_asteroid_its_other_separators_name_the_extra(tmp_path, monkeypatch):
     made_by_asteroid("DPRNNTasNet", SMALL | {"n_repeats": 1}, tmp_path / "model.pth")
     monkeypatch.setitem(sys.modules, "asteroid.models", None)
-    with pytest.raises(InputError, match=r"DPRNNTasNet.*mishear\[asteroid\]"):
+    with pytest.raises(InputError, match=r"DPRNNTasNet.*pip install .\.\[asteroid\]"):
         load_separator(str(tmp_path / "model.pth"))
 
 
