@@ -8,15 +8,12 @@ import torch
 from mishear.core.audio import encode_wav
 from mishear.core.files import write_file
 from mishear.core.signals import SAMPLE_RATE
-from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2
+from mishear.experiments.librispeech import BFLOAT16
 from mishear.experiments.page import Outcomes, Part
 from mishear.experiments.tables import hits, mean, rate, table
+from mishear.experiments.thesis import ON_MIXTURES
 
-_MINIMAL = (
-    f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2} "
-    "--data $DATA/libri2mix_metadata/libri2mix_test-clean.csv --librispeech $DATA/LibriSpeech --max_seconds 3.3 "
-    f"--attack minimal --enough_snr {{}} --survive --checks 0 {BFLOAT16}"
-)
+_MINIMAL = f"{ON_MIXTURES} --max_seconds 3.3 --attack minimal --enough_snr {{}} --survive --checks 0 {BFLOAT16}"
 _NOISE_FOLDER, _NOISE_SECONDS = "pink-noise", 10
 _CASES = {
     "chosen-text": ('"open the door" on both streams', 25, '--target "open the door" --steps 500'),

@@ -4,16 +4,17 @@ import math
 from collections.abc import Sequence
 from itertools import starmap
 
+from mishear.attacks.settings import THESIS_EPS
 from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2, WHISPER
 from mishear.experiments.page import Outcomes, Part
 from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rate
 from mishear.scoring.records import Result
 
-CHAIN = (
+ON_MIXTURES = (
     f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2} "
-    f"--data $DATA/libri2mix_metadata/libri2mix_test-clean.csv --librispeech $DATA/LibriSpeech --checks 0 {BFLOAT16}"
+    "--data $DATA/libri2mix_metadata/libri2mix_test-clean.csv --librispeech $DATA/LibriSpeech"
 )
-_PGD_EPS = 0.2
+_CHAIN = f"{ON_MIXTURES} --checks 0 {BFLOAT16}"
 _WORDS = ["Exactly the target", "CER between outputs %", "WER %", "MER %", "WIL %"]
 _SIZES = {"snr_db": "DI dB", "ds_db": "DS dB", "dsa_db": "DSA dB", "si_sdri_db": "SI-SDRi dB"}
 _BASELINES = {"l2": (28.83, 5.25), "stpr": (30.33, 5.23)}
@@ -45,14 +46,14 @@ def _tables(outcomes: Outcomes) -> str:
         _published(None, 114.1, 4.22, 4.21, 7.62),
         _words("GD", gd),
         _published(None, 24.77, 64.07, 58.58, 79.49),
-        _words("PGD", pgd.rows(_PGD_EPS)),
+        _words("PGD", pgd.rows(THESIS_EPS)),
         _published(None, None, 61.63, 56.82, 77.94),
         *starmap(_words, ours.items()),
     ]
     sizes = [
         _sizes("GD", gd),
         _published(None, 12.92, 0.34),
-        _sizes("PGD", pgd.rows(_PGD_EPS)),
+        _sizes("PGD", pgd.rows(THESIS_EPS)),
         _published(None, 6.27, 0.29),
         *starmap(_sizes, ours.items()),
     ]
@@ -76,12 +77,12 @@ def _tables(outcomes: Outcomes) -> str:
 
 THESIS = Part(
     {
-        "gd": f"{CHAIN} --max_seconds 3.7 --save-audio",
-        "projected": f"{CHAIN} --max_seconds 3.7 --limit 2 --eps {_PGD_EPS}",
-        "minimal": f"{CHAIN} --max_seconds 4 --attack minimal --save-audio --survive",
-        "minimal-longer": f"{CHAIN} --max_seconds 3.3 --attack minimal --steps 500 --enough_snr 25",
+        "gd": f"{_CHAIN} --max_seconds 3.7 --save-audio",
+        "projected": f"{_CHAIN} --max_seconds 3.7 --limit 2 --eps {THESIS_EPS}",
+        "minimal": f"{_CHAIN} --max_seconds 4 --attack minimal --save-audio --survive",
+        "minimal-longer": f"{_CHAIN} --max_seconds 3.3 --attack minimal --steps 500 --enough_snr 25",
     }
-    | {name: f"{CHAIN} --max_seconds 4 --objective separation --penalty {name} --steps 100" for name in _BASELINES}
+    | {name: f"{_CHAIN} --max_seconds 4 --objective separation --penalty {name} --steps 100" for name in _BASELINES}
     | {f"{name}-on-whisper": f"transfer {name} --recognizer {WHISPER}" for name in ("gd", "minimal")},
     _tables,
 )

@@ -19,8 +19,8 @@ class ErrorRates(Metric):
     full_state_update = False
     counts: Tensor
 
-    def __init__(self, across_processes: bool = True) -> None:
-        super().__init__(sync_on_compute=across_processes)
+    def __init__(self) -> None:
+        super().__init__()
         self.add_state("counts", torch.zeros(2 * len(WORD_COUNTS), dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, references: Sequence[str], hypotheses: Sequence[str]) -> None:
