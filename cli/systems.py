@@ -21,6 +21,7 @@ Loaded = Mapping[str, Recognizer]  # models that a Python caller holds, by the n
 def add_pipeline_options(parser: jsonargparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--defense", type=str, nargs="+", help=f"NAME or NAME:SETTING, applied in order: {', '.join(DEFENSES)}.")
+    add("--language", type=str | None, help="A code such as de, for decoding, the loss and the text rule.")
     add("--beam", type=int | None, help="Decode a CTC model with a beam of this width; 50 with --lm, else greedy.")
     add("--lm", type=str | None, help="A word n-gram model in ARPA format, for the beam.")
     add("--lm_weight", "--lm-weight", type=float, default=Decoder.lm_weight, help="The weight of its log-probability.")

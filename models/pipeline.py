@@ -17,6 +17,7 @@ from mishear.models.modes import frozen
 from mishear.models.recognizer import Assessment, Recognizer
 from mishear.models.separator import Separator
 from mishear.scoring.separation import best_order
+from mishear.scoring.text_rules import BASIC, TextRule
 
 T = TypeVar("T")
 
@@ -28,12 +29,17 @@ class Pipeline(nn.Module):
     """
 
     def __init__(
-        self, recognizer: Recognizer, separator: Separator | None = None, defenses: Sequence[Transform] = ()
+        self,
+        recognizer: Recognizer,
+        separator: Separator | None = None,
+        defenses: Sequence[Transform] = (),
+        text_rule: TextRule = BASIC,
     ) -> None:
         super().__init__()
         self.recognizer = recognizer
         self.separator = separator
         self.defenses = tuple(defenses)
+        self.text_rule = text_rule  # by which attacks and scores count errors
 
     @property
     def streams(self) -> int:
@@ -53,16 +59,16 @@ class Pipeline(nn.Module):
         return any(defense.is_random for defense in self.defenses)
 
     def undefended(self) -> "Pipeline":
-        return Pipeline(self.recognizer, self.separator)
+        return self._defended_by(())
 
     def behind(self, channel: Transform) -> "Pipeline":
-        return Pipeline(self.recognizer, self.separator, [channel, *self.defenses])
+        return self._defended_by([channel, *self.defenses])
 
     def redrawn(self, *salt: object) -> "Pipeline":
         """The same, with independent random draws."""
         if not self.is_random:
             return self
-        return Pipeline(self.recognizer, self.separator, [defense.redrawn(*salt) for defense in self.defenses])
+        return self._defended_by([defense.redrawn(*salt) for defense in self.defenses])
 
     def loss(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Tensor:
         """One loss per utterance, summed over its streams."""
@@ -100,6 +106,9 @@ class Pipeline(nn.Module):
             order = torch.arange(self.streams) if sources is None else best_order(streams, sources[row, :, : len(clip)])
             separated.append((streams[order], order))
         return separated
+
+    def _defended_by(self, defenses: Sequence[Transform]) -> "Pipeline":
+        return Pipeline(self.recognizer, self.separator, defenses, self.text_rule)
 
     def _streams(self, signal: Signal, sources: Tensor | None) -> Signal:
         if not isinstance(signal, Waveforms):

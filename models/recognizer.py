@@ -26,6 +26,8 @@ class Recognizer(nn.Module, ABC):
     # False for a model that runs clips one at a time, because padding would change its output.
     gains_from_batches = True
     name: str | None = None  # in results; the class's name if unset
+    writes_prose = False  # with digits, abbreviations and punctuation, where others spell out what was said
+    language: str | None = None  # the code of the language that it is set to, if any
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:

@@ -16,6 +16,8 @@ _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50
 class Whisper(EncoderDecoder):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
+    writes_prose = True
+
     def encode(self, text: str, samples: int) -> list[list[int]]:
         words, end = _as_a_sentence(text).split(), self.tokenizer.eos_token_id
         if samples <= self._window:
