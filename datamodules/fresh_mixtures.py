@@ -78,6 +78,8 @@ class FreshMixtures(Dataset[Batch]):
         if len(by_voice) < speakers:
             raise InputError(f"a mixture needs {speakers} speakers, and the training data has {len(by_voice)}")
         self.voices = list(by_voice.values())
+        # With equal shares a speaker's only clip is learned by heart; with shares by size, rare voices are drowned.
+        self.shares = [len(paths) ** 0.5 for paths in self.voices]
         self.speakers = speakers
         self.mixing = mixing
         self.seed = seed
@@ -92,12 +94,16 @@ class FreshMixtures(Dataset[Batch]):
         return Batch(ids, sources.sum(dim=1), torch.full((size,), self.length), [()] * size, sources)
 
     def _sources(self, rng: random.Random) -> Tensor:
-        voices = rng.sample(self.voices, self.speakers)
-        sources = torch.stack([self._excerpt(self._clip(rng.choice(paths)), rng) for paths in voices])
+        sources = torch.stack([self._excerpt(self._clip(rng.choice(paths)), rng) for paths in self._voices(rng)])
         if rng.random() < self.mixing.partial_share:
             silent = rng.randint(1, int((1 - _SHORTEST_SHARE) * self.length))
             sources[0].narrow(0, rng.choice([0, self.length - silent]), silent).zero_()
         return sources
+
+    def _voices(self, rng: random.Random) -> list[list[Path]]:
+        """Different ones, each by its share: the first to arrive in a race of exponential waiting times."""
+        first = sorted(range(len(self.voices)), key=lambda voice: rng.expovariate(self.shares[voice]))
+        return [self.voices[voice] for voice in first[: self.speakers]]
 
     def _excerpt(self, clip: Tensor, rng: random.Random) -> Tensor:
         """A random stretch at a random speed, colour and level. One FFT does both the speed and the colour."""
