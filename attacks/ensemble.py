@@ -13,7 +13,6 @@ from mishear.attacks.loop import NON_FINITE, Attack, attacking
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
-from mishear.models.modes import full_precision
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.error_rates import character_errors, word_count, word_errors
 
@@ -113,10 +112,9 @@ class _Record:
         threat, targets, chosen = self.example.threat, self.example.targets, self.batch.select(rows)
         audio = Waveforms(as_16_bit(threat.to_audio(delta).samples[rows]), chosen.lengths)
         signal = threat.render(delta)
-        with full_precision(delta.device):
-            outcomes = [path.transcribe(audio, chosen.sources) for path in self.paths]
-            if not isinstance(signal, Waveforms) and targets is None:
-                outcomes.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
+        outcomes = [path.transcribe(audio, chosen.sources) for path in self.paths]
+        if not isinstance(signal, Waveforms) and targets is None:
+            outcomes.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
         count, sign, wanted = (word_errors, 1, self.batch.texts) if targets is None else (character_errors, -1, targets)
         return [
             sign * sum(count(wanted[row], heard) for heard in readings) / len(readings)

@@ -1,22 +1,20 @@
 """The gain of a perturbation and its gradient, averaged over what may happen to the audio."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 import torch
 from torch import Tensor
 
+from mishear.attacks.loss_scale import LossScale
 from mishear.attacks.objectives import Gain, Objective
 from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit, straight_through
 from mishear.core.batch import Batch
-from mishear.core.signals import Waveforms, choose_rows, row_peaks, select_rows
+from mishear.core.signals import Waveforms, select_rows
 from mishear.defenses.transform import Transform
 from mishear.models.pipeline import Pipeline
-
-# Small gradients vanish in float16 unless the loss is scaled up. An utterance that overflows gets the next scale.
-_FLOAT16_SCALES = (2.0**12, 2.0**6, 1.0, 2.0**-6)
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Probe:
     aimed: Batch
     threat: Threat
     sees_16_bits: bool = False
+    loss_scale: LossScale = field(default_factory=LossScale)
 
     def gain(self, delta: Tensor, rows: list[int]) -> Gain:
         return _mean([self._gain(pipeline, delta, rows) for pipeline in self.pipelines])
@@ -55,24 +54,12 @@ class Probe:
         return _mean(gains), gradients[0] if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
 
     def _differentiate(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
-        def at_scale(scale: float) -> tuple[Gain, Tensor]:
-            with torch.enable_grad():
-                variable = delta.detach().requires_grad_()
-                gain = self._gain(pipeline, variable, rows)
-                if not gain.values.requires_grad:  # the model cuts its own graph
-                    return gain, torch.zeros_like(delta)
-                seeds = torch.full_like(gain.values, scale)
-                (gradient,) = torch.autograd.grad(gain.values, variable, seeds, materialize_grads=True)
-            return gain._replace(values=gain.values.detach()), gradient / scale
-
-        if not _may_use_float16(delta.device.type):
-            return at_scale(1.0)
-        gain, gradient = at_scale(_FLOAT16_SCALES[0])
-        for scale in _FLOAT16_SCALES[1:]:
-            if (finite := row_peaks(gradient).isfinite()).all():
-                break
-            gradient = choose_rows(finite, gradient, at_scale(scale)[1])
-        return gain, gradient
+        with torch.enable_grad():
+            variable = delta.detach().requires_grad_()
+            gain = self._gain(pipeline, variable, rows)
+        if not gain.values.requires_grad:  # the model cuts its own graph
+            return gain, torch.zeros_like(delta)
+        return gain._replace(values=gain.values.detach()), self.loss_scale.gradient(gain.values, variable)
 
     def _gain(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> Gain:
         signal, size = self.threat.render(delta), len(self.aimed.ids)
@@ -98,8 +85,3 @@ def _mean(gains: Sequence[Gain]) -> Gain:
         [all(hopes) for hopes in zip(*(gain.promising or () for gain in gains), strict=True)],
         torch.stack(errors).mean(dim=0) if errors else None,
     )
-
-
-def _may_use_float16(device: str) -> bool:
-    # Autocast can run cuDNN's RNNs in float16 even when it is asked for bfloat16.
-    return torch.is_autocast_enabled(device) and (device == "cuda" or torch.get_autocast_dtype(device) == torch.float16)

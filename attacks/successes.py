@@ -14,7 +14,6 @@ from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.signals import choose_rows
 from mishear.core.text import same_words
-from mishear.models.modes import full_precision
 from mishear.models.pipeline import Pipeline
 
 
@@ -77,7 +76,6 @@ class Successes:
 
     def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
         candidates = self.aimed._replace(audio=audio).select(rows)
-        with full_precision(audio.device):
-            heard = path.transcribe(candidates.waveforms, candidates.sources)
+        heard = path.transcribe(candidates.waveforms, candidates.sources)
         outcomes = zip(rows, heard, candidates.texts, strict=True)
         return [row for row, texts, targets in outcomes if all(map(same_words, texts, targets))]

@@ -20,12 +20,10 @@ def run(argv: Sequence[str]) -> None:
     options = parse(parser, argv)
     for file in options.files:
         audio_seconds(Path(file))  # name a bad file before any work is done
-    trainer = build_trainer(options.trainer, attacks=False)
-    device = trainer.strategy.root_device
+    device = build_trainer(options.trainer, attacks=False).strategy.root_device
     (system,) = load_systems(options, [options.recognizer], one_separator(options))
     pipeline = system.pipeline.to(device)
     for file in options.files:
-        with trainer.precision_plugin.forward_context():
-            (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
+        (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
         for text in texts:
             print(f"{file}\t{text}", flush=True)

@@ -85,6 +85,10 @@ class Training(LightningModule):
         if not is_sound:
             self.zero_grad(set_to_none=True)
 
+    def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> None:
+        if not self._skips_in_a_row:  # a skipped step has no gradients, and clipping by value would raise
+            super().configure_gradient_clipping(optimizer, *args, **kwargs)
+
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         step = self.global_step + 1
         super().optimizer_step(*args, **kwargs)

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch import nn
+from torch import backends, nn
+
+# These may round float32 to fewer bits. cuDNN does by default (TF32), and the others where a program asks for speed.
+_FLOAT32_KERNELS: dict[str, list[Any]] = {
+    "cuda": [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn],
+    "cpu": [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn],
+}
 
 
 @contextmanager
@@ -32,6 +39,16 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
             weight.requires_grad_(True)
 
 
-def full_precision(device: torch.device) -> torch.autocast:
-    """Float32, for fine signal work and for whatever is reported, which the saved file must give again."""
-    return torch.autocast(device.type, enabled=False)
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """True float32, for fine signal work and for whatever is reported, which the saved file must give again."""
+    kernels = _FLOAT32_KERNELS.get(device.type, ())
+    before = [kernel.fp32_precision for kernel in kernels]
+    try:
+        for kernel in kernels:
+            kernel.fp32_precision = "ieee"
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for kernel, precision in zip(kernels, before, strict=True):
+            kernel.fp32_precision = precision

@@ -13,7 +13,7 @@ from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.core.stft import Stft
 from mishear.defenses.transform import Transform
 from mishear.defenses.voting import vote
-from mishear.models.modes import frozen
+from mishear.models.modes import frozen, full_precision
 from mishear.models.recognizer import Assessment, Recognizer
 from mishear.models.separator import Separator
 from mishear.scoring.separation import best_order
@@ -86,8 +86,9 @@ class Pipeline(nn.Module):
         return values.view(-1, self.streams).sum(dim=1), None if heard is None else self._grouped(heard)
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
+        """In float32 whatever the caller's precision, so that every transcript is that of the model itself."""
         votes = max((defense.votes for defense in self.defenses), default=1)
-        with torch.no_grad(), frozen(self, signal.lengths.device):
+        with torch.no_grad(), frozen(self, signal.lengths.device), full_precision(signal.lengths.device):
             if votes > 1 and self.separator is not None and sources is None:  # outputs may swap from draw to draw
                 assert isinstance(signal, Waveforms)
                 sources = pad_streams([streams for streams, _ in self.separate(signal)])

@@ -1,6 +1,7 @@
 """wav2vec2, HuBERT, WavLM and the other CTC models that spell in characters."""
 
 import copy
+import shutil
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,6 +65,8 @@ class HuggingFaceCtc(CtcRecognizer):
                 raise OSError(str(error)) from None
             for part in self._config_to_save, self.front_end.extractor, self.tokenizer:
                 part.save_pretrained(scratch)
+            # safetensors makes its file private, where the others follow the user's umask.
+            shutil.copymode(Path(scratch, "config.json"), Path(scratch, "model.safetensors"))
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.with_name(file.name))
 
