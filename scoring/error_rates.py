@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import jiwer
 import torch
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import LCSseq, Levenshtein
 from torch import Tensor
 from torchmetrics import Metric
 
-from mishear.core.text import normalize
+from mishear.scoring.text_rules import BASIC, TextRule
 
 WORD_COUNTS = ("hits", "substitutions", "deletions", "insertions")
 
@@ -19,24 +19,26 @@ class ErrorRates(Metric):
     full_state_update = False
     counts: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, rule: TextRule = BASIC) -> None:
         super().__init__()
+        self.rule = rule
         self.add_state("counts", torch.zeros(2 * len(WORD_COUNTS), dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, references: Sequence[str], hypotheses: Sequence[str]) -> None:
-        self.counts += self.counts.new_tensor(alignment_counts(references, hypotheses))
+        self.counts += self.counts.new_tensor(alignment_counts(references, hypotheses, self.rule))
 
     def compute(self) -> dict[str, float]:
         return rates_from(self.counts.tolist())
 
 
-def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
-    return rates_from(alignment_counts(references, hypotheses))
+def error_rates(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> dict[str, float]:
+    """Return what `ErrorRates` computes, for one set of texts."""
+    return rates_from(alignment_counts(references, hypotheses, rule))
 
 
-def alignment_counts(references: Sequence[str], hypotheses: Sequence[str]) -> list[int]:
+def alignment_counts(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> list[int]:
     """`WORD_COUNTS`, and then the same of characters. They add up over utterances."""
-    said, heard = [normalize(text) for text in references], [normalize(text) for text in hypotheses]
+    said, heard = list(map(rule, references)), list(map(rule, hypotheses))
     words = jiwer.process_words(said, heard)
     characters = jiwer.process_characters(_without_spaces(said), _without_spaces(heard))
     return [getattr(alignment, name) for alignment in (words, characters) for name in WORD_COUNTS]
@@ -57,19 +59,27 @@ def rates_from(counts: Sequence[float]) -> dict[str, float]:
     }
 
 
-def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> int:
-    """Of one utterance's streams. It is the count that `ErrorRates` gives, fast enough for each step of an attack."""
+def word_errors(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> int:
+    """Count substitutions, deletions and insertions of `rule.words`, fast enough for each step of an attack."""
     pairs = zip(references, hypotheses, strict=True)
-    return sum(Levenshtein.distance(normalize(said).split(), normalize(heard).split()) for said, heard in pairs)
+    return sum(Levenshtein.distance(rule.words(said), rule.words(heard)) for said, heard in pairs)
 
 
-def character_errors(references: Sequence[str], hypotheses: Sequence[str]) -> int:
-    """Spaces count, so it is zero only for the same words."""
-    return sum(map(Levenshtein.distance, map(normalize, references), map(normalize, hypotheses)))
+def words_lost(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> int:
+    """Count the reference words outside the longest common subsequence. Inserted words cannot raise it."""
+    pairs = zip(references, hypotheses, strict=True)
+    kept = sum(LCSseq.similarity(rule.words(said), rule.words(heard)) for said, heard in pairs)
+    return word_count(references, rule) - kept
 
 
-def word_count(texts: Sequence[str]) -> int:
-    return sum(len(normalize(text).split()) for text in texts)
+def character_errors(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> int:
+    """Count the edits of characters. Spaces count, so it is zero only for the same words."""
+    return sum(map(Levenshtein.distance, map(rule, references), map(rule, hypotheses)))
+
+
+def word_count(texts: Sequence[str], rule: TextRule = BASIC) -> int:
+    """Count the words that `word_errors` and `words_lost` compare."""
+    return sum(len(rule.words(text)) for text in texts)
 
 
 def _without_spaces(texts: list[str]) -> list[str]:
