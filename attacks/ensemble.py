@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 import torch
@@ -10,11 +10,12 @@ from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
 from mishear.attacks.loop import NON_FINITE, Attack, attacking
+from mishear.attacks.objectives import harm
 from mishear.core.audio import as_16_bit
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.error_rates import character_errors, word_count, word_errors
+from mishear.scoring.error_rates import character_errors, word_count
 
 _CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of what noise does to the loss
 _FEWEST_STEPS = 4  # to judge a gradient by
@@ -82,14 +83,14 @@ class _Record:
     @property
     def open_rows(self) -> list[int]:
         """All but those that say their target."""
-        return [row for row, harm in enumerate(self.harms) if self.example.targets is None or harm < 0]
+        return [row for row, own in enumerate(self.harms) if self.example.targets is None or own < 0]
 
     @property
     def rows_left_standing(self) -> list[int]:
         """Those that still claim some robustness: a word is right, or the target was missed."""
         if self.example.targets is not None:
             return self.open_rows
-        return [row for row, harm in enumerate(self.harms) if harm < word_count(self.batch.texts[row])]
+        return [row for row, own in enumerate(self.harms) if own < word_count(self.batch.texts[row])]
 
     def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
         """Returns the stage's own losses."""
@@ -98,9 +99,9 @@ class _Record:
         assert kept.losses is not None and found.losses is not None
         deltas = kept.delta.index_put((self.batch.lengths.new_tensor(rows),), found.delta)
         changed = [row for row in rows if not torch.equal(deltas[row], kept.delta[row])]
-        for row, harm in zip(changed, self._harms(deltas, changed) if changed else (), strict=True):
-            if harm > self.harms[row]:
-                self.harms[row], kept.delta[row] = harm, deltas[row]
+        for row, own in zip(changed, self._harms(deltas, changed) if changed else (), strict=True):
+            if own > self.harms[row]:
+                self.harms[row], kept.delta[row] = own, deltas[row]
         for row, failure, curve in zip(rows, found.failures, found.losses, strict=True):
             kept.failures[row] = failure and kept.failures[row]
             self.faults[row] = self.faults[row] or (failure if failure == NON_FINITE else None)
@@ -115,8 +116,12 @@ class _Record:
         outcomes = [path.transcribe(audio, chosen.sources) for path in self.paths]
         if not isinstance(signal, Waveforms) and targets is None:
             outcomes.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
-        count, sign, wanted = (word_errors, 1, self.batch.texts) if targets is None else (character_errors, -1, targets)
-        return [
-            sign * sum(count(wanted[row], heard) for heard in readings) / len(readings)
-            for row, readings in zip(rows, zip(*outcomes, strict=True), strict=True)
-        ]
+        rule = self.pipeline.text_rule
+
+        def measure(row: int, heard: Transcripts) -> float:
+            if targets is None:
+                return harm(self.batch.texts[row], heard, rule)
+            return -character_errors(targets[row], heard, rule)
+
+        by_row = zip(rows, zip(*outcomes, strict=True), strict=True)
+        return [fmean(measure(row, heard) for heard in readings) for row, readings in by_row]

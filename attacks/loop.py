@@ -61,7 +61,9 @@ class Attack:
         with full_precision(batch.audio.device):
             aimed = self.objective.aim(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
-        return Probe(self.paths.sampled(pipeline, self.seed), self.objective, aimed, threat, self.sees_16_bits)
+        return Probe(
+            self.paths.sampled(pipeline, self.seed), self.objective.for_one_run(), aimed, threat, self.sees_16_bits
+        )
 
     def _optimize(self, pipeline: Pipeline, probe: Probe, delta: Tensor) -> AdversarialExample:
         threat, aimed = probe.threat, probe.aimed

@@ -13,7 +13,6 @@ from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.signals import choose_rows
-from mishear.core.text import same_words
 from mishear.models.pipeline import Pipeline
 
 
@@ -78,4 +77,4 @@ class Successes:
         candidates = self.aimed._replace(audio=audio).select(rows)
         heard = path.transcribe(candidates.waveforms, candidates.sources)
         outcomes = zip(rows, heard, candidates.texts, strict=True)
-        return [row for row, texts, targets in outcomes if all(map(same_words, texts, targets))]
+        return [row for row, texts, targets in outcomes if all(map(path.text_rule.same_words, texts, targets))]

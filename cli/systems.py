@@ -10,8 +10,8 @@ from mishear.core.errors import InputError
 from mishear.defenses.catalog import CHANNELS, DEFENSES, parse_channels, parse_defenses
 from mishear.defenses.transform import Transform
 from mishear.lightning_modules.measurement import System
-from mishear.models.beam_search import Decoder
 from mishear.models.catalog import load_recognizer, load_separator
+from mishear.models.decoding import Decoder, language_code
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 
@@ -22,7 +22,7 @@ def add_pipeline_options(parser: jsonargparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--defense", type=str, nargs="+", help=f"NAME or NAME:SETTING, applied in order: {', '.join(DEFENSES)}.")
     add("--language", type=str | None, help="A code such as de, for decoding, the loss and the text rule.")
-    add("--beam", type=int | None, help="Decode a CTC model with a beam of this width; 50 with --lm, else greedy.")
+    add("--beam", type=int | None, help="The beam's width; 1 is greedy. If unset, the model's own, or 50 with --lm.")
     add("--lm", type=str | None, help="A word n-gram model in ARPA format, for the beam.")
     add("--lm_weight", "--lm-weight", type=float, default=Decoder.lm_weight, help="The weight of its log-probability.")
     add("--word_bonus", "--word-bonus", type=float, default=Decoder.word_bonus, help="Added for each of its words.")
@@ -47,10 +47,12 @@ def load_systems(
     defenses = parse_defenses(options.defense, options.seed)
     decoder = Decoder(**{field.name: options[field.name] for field in fields(Decoder)})
     fronts = {name: load_separator(name, rate) for name, rate in separators.items()}
-    backs = {name: decoder.attach(name, (loaded or {}).get(name) or load_recognizer(name)) for name in recognizers}
+    options.language = language_code(options.language)
+    models = {name: (loaded or {}).get(name) or load_recognizer(name) for name in recognizers}
+    backs = {name: decoder.attach(name, model, options.language) for name, model in models.items()}
     names: list[str | None] = [*fronts] or [None]
     return [
-        System(back, front, Pipeline(backs[back], fronts.get(front or ""), defenses), decoder.label)
+        System(back, front, Pipeline(backs[back], fronts.get(front or ""), defenses), decoder.label(backs[back]))
         for front in names
         for back in backs
     ]

@@ -24,7 +24,7 @@ from mishear.datamodules.saved_run import open_saved_run
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import Plan
 from mishear.lightning_modules.ranks import Ranks
-from mishear.models.beam_search import Decoder
+from mishear.models.decoding import Decoder
 from mishear.reports.report import Report
 from mishear.scoring.records import Result, read_results
 from mishear.scoring.run_config import CONFIG_FILE

@@ -1,8 +1,6 @@
 """Beam search for CTC models, with an optional word n-gram model, through torchaudio's Flashlight decoder."""
 
-import copy
 import re
-from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,63 +8,25 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
-from mishear.core.errors import InputError, check_number
+from mishear.core.errors import InputError
 from mishear.core.text import normalize
-from mishear.models.ctc import CtcAlphabet, CtcRecognizer
-from mishear.models.recognizer import Recognizer
+from mishear.models.alphabet import CtcAlphabet
 
-_WIDTH_WITH_LM = 50
 _IMPOSSIBLE = -1e4
 _LN_10 = 2.302585  # KenLM's scores are base 10, and the model's are natural
 _MARKERS = {"<s>", "</s>", "<unk>", "<UNK>"}
 
 
-@dataclass(frozen=True)
-class Decoder:
-    """How a CTC model's output becomes text. With neither a beam nor a language model, it is greedy."""
-
-    beam: int | None = None
-    lm: str | None = None
-    lm_weight: float = 0.5
-    word_bonus: float = 1.0
-
-    def __post_init__(self) -> None:
-        if self.beam is not None:
-            check_number("beam", self.beam, at_least=1, at_most=10_000)
-        check_number("lm_weight", self.lm_weight, at_least=0)
-        check_number("word_bonus", self.word_bonus)
-        if self.lm is None and (self.lm_weight, self.word_bonus) != (Decoder.lm_weight, Decoder.word_bonus):
-            raise InputError("--lm_weight and --word_bonus need --lm")
-
-    @property
-    def width(self) -> int:
-        return self.beam or _WIDTH_WITH_LM
-
-    @property
-    def label(self) -> str | None:
-        if self.lm is None:
-            return None if self.beam is None else f"beam {self.beam}"
-        return f"beam {self.width}, {self.lm} at {self.lm_weight:g}, word bonus {self.word_bonus:g}"
-
-    def attach(self, name: str, recognizer: Recognizer) -> Recognizer:
-        """A recogniser that shares the weights, and decodes in this way."""
-        if self.label is None:
-            return recognizer
-        if not isinstance(recognizer, CtcRecognizer) or " " not in recognizer.alphabet.labels:
-            raise InputError(f"--beam and --lm are for CTC models that write spaces, which {name} is not")
-        twin = copy.copy(recognizer)
-        twin.decoder = BeamSearch(recognizer.alphabet, self)
-        return twin
-
-
 class BeamSearch:
-    def __init__(self, alphabet: CtcAlphabet, settings: Decoder) -> None:
+    def __init__(self, alphabet: CtcAlphabet, width: int, lm: str | None, lm_weight: float, word_bonus: float) -> None:
+        if alphabet.space is None:
+            raise InputError("beam search needs a model that writes spaces")
         try:
             from torchaudio.models.decoder import ctc_decoder
         except (ImportError, RuntimeError):
             raise InputError("beam search needs the extra beam: pip install flashlight-text") from None
-        self.alphabet, self.space = alphabet, alphabet.labels.index(" ")
-        self.lm = None if settings.lm is None else Path(settings.lm).expanduser()
+        self.alphabet, self.space = alphabet, alphabet.space
+        self.lm = None if lm is None else Path(lm).expanduser()
         spellings = {} if self.lm is None else _spellings(self.lm, alphabet)
         self.words = set(map(normalize, spellings))
         # Tokens go by their numbers, so that no label can upset the lexicon's format.
@@ -78,9 +38,9 @@ class BeamSearch:
                     lexicon=str(lexicon) if spellings else None,
                     tokens=list(map(str, range(len(alphabet.labels)))),
                     lm=self.lm and str(self.lm),
-                    beam_size=settings.width,
-                    lm_weight=_LN_10 * settings.lm_weight,
-                    word_score=settings.word_bonus,
+                    beam_size=width,
+                    lm_weight=_LN_10 * lm_weight,
+                    word_score=word_bonus,
                     log_add=True,
                     blank_token=str(alphabet.blank),
                     sil_token=str(self.space),
@@ -89,10 +49,11 @@ class BeamSearch:
                 raise InputError(f"cannot read {self.lm}: {str(error).splitlines()[-1]}") from None
 
     def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
-        # A word counts only once a space follows it, and models write none at the end.
+        # A word counts only once a space follows it, and not every model writes one at the end.
         closing = torch.full((1, log_probs.shape[2]), _IMPOSSIBLE).index_fill(1, torch.tensor(self.space), 0.0)
         texts = []
-        for frames, length in zip(log_probs.cpu().nan_to_num(_IMPOSSIBLE), lengths.tolist(), strict=True):
+        pooled = self.alphabet.pooled(log_probs)  # as the lexicon's words are spelled
+        for frames, length in zip(pooled.cpu().nan_to_num(_IMPOSSIBLE), lengths.tolist(), strict=True):
             (found,) = self._search(torch.cat([frames[:length], closing])[None])
             tokens = found[0].tokens.tolist() if found else []
             texts.append(" ".join("".join(self.alphabet.labels[token] for token in tokens).split()))
@@ -108,6 +69,7 @@ def _spellings(path: Path, alphabet: CtcAlphabet) -> dict[str, list[int]]:
     for word in _unigrams(path):
         try:
             if word not in _MARKERS and len(normalize(word).split()) == 1:
+                alphabet.check_target(word)
                 spellings[word] = alphabet.encode(word)
         except InputError:
             continue  # the model could never write it

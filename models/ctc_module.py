@@ -8,7 +8,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms
-from mishear.models.ctc import BLANK_LABEL, CtcAlphabet, CtcRecognizer
+from mishear.models.alphabet import BLANK_LABEL, CtcAlphabet
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.modes import frozen
 
 

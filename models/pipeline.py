@@ -72,18 +72,20 @@ class Pipeline(nn.Module):
 
     def loss(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Tensor:
         """One loss per utterance, summed over its streams."""
-        losses = self.recognizer.loss(self._streams(signal, sources), self._flattened(texts))
+        losses = self.recognizer.loss(self.recognizer_input(signal, sources), self.flattened(texts))
         return losses.view(-1, self.streams).sum(dim=1)
 
     def assess(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Assessment:
-        losses, promising = self.recognizer.assess(self._streams(signal, sources), self._flattened(texts))
-        return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self._grouped(promising))))
+        losses, promising = self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts))
+        return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self.grouped(promising))))
 
     def confusion(
         self, signal: Signal, texts: Sequence[Transcripts], temperature: float, sources: Tensor | None = None
     ) -> tuple[Tensor, list[Transcripts] | None]:
-        values, heard = self.recognizer.confusion(self._streams(signal, sources), self._flattened(texts), temperature)
-        return values.view(-1, self.streams).sum(dim=1), None if heard is None else self._grouped(heard)
+        values, heard = self.recognizer.confusion(
+            self.recognizer_input(signal, sources), self.flattened(texts), temperature
+        )
+        return values.view(-1, self.streams).sum(dim=1), None if heard is None else self.grouped(heard)
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
         """In float32 whatever the caller's precision, so that every transcript is that of the model itself."""
@@ -93,8 +95,8 @@ class Pipeline(nn.Module):
                 assert isinstance(signal, Waveforms)
                 sources = pad_streams([streams for streams, _ in self.separate(signal)])
             voters = [self, *(self.redrawn("vote", number) for number in range(1, votes))]
-            ballots = [self.recognizer.transcribe(voter._streams(signal, sources)) for voter in voters]
-        return self._grouped([vote(texts) for texts in zip(*ballots, strict=True)])
+            ballots = [self.recognizer.transcribe(voter.recognizer_input(signal, sources)) for voter in voters]
+        return self.grouped([vote(texts) for texts in zip(*ballots, strict=True)])
 
     def separate(self, audio: Waveforms, sources: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each clip's streams (streams, time), and which of the separator's outputs each one is."""
@@ -111,7 +113,8 @@ class Pipeline(nn.Module):
     def _defended_by(self, defenses: Sequence[Transform]) -> "Pipeline":
         return Pipeline(self.recognizer, self.separator, defenses, self.text_rule)
 
-    def _streams(self, signal: Signal, sources: Tensor | None) -> Signal:
+    def recognizer_input(self, signal: Signal, sources: Tensor | None) -> Signal:
+        """What the recogniser gets: each utterance's streams in turn, after the defences."""
         if not isinstance(signal, Waveforms):
             if self.stft is None:
                 raise InputError("this pipeline takes audio, not spectrograms")
@@ -125,10 +128,10 @@ class Pipeline(nn.Module):
             audio = defense(audio)
         return audio
 
-    def _flattened(self, texts: Sequence[Transcripts]) -> list[str]:
+    def flattened(self, texts: Sequence[Transcripts]) -> list[str]:
         if any(len(transcripts) != self.streams for transcripts in texts):
             raise InputError(f"this pipeline needs {self.streams} transcript(s) for each utterance")
         return [text for transcripts in texts for text in transcripts]
 
-    def _grouped(self, values: list[T]) -> list[tuple[T, ...]]:
+    def grouped(self, values: list[T]) -> list[tuple[T, ...]]:
         return [tuple(values[start : start + self.streams]) for start in range(0, len(values), self.streams)]

@@ -1,11 +1,13 @@
 """What a speech recogniser offers to attacks, training and evaluation."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
+from mishear.core.errors import InputError
 from mishear.core.signals import Signal
 from mishear.core.stft import Stft
 
@@ -20,6 +22,11 @@ class Confusion(NamedTuple):
     heard: list[str] | None  # the transcripts, where the same pass gives them
 
 
+class GreedyReading(NamedTuple):
+    text: str
+    loss: float  # minus the log-probability of the labels or tokens that greedy decoding chose
+
+
 class Recognizer(nn.Module, ABC):
     # Set by a model that also accepts `Spectrograms`, to the transform that makes them.
     stft: Stft | None = None
@@ -28,6 +35,7 @@ class Recognizer(nn.Module, ABC):
     name: str | None = None  # in results; the class's name if unset
     writes_prose = False  # with digits, abbreviations and punctuation, where others spell out what was said
     language: str | None = None  # the code of the language that it is set to, if any
+    has_unused_lm = False  # it was published with a language model, which its decoding here leaves out
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
@@ -43,6 +51,24 @@ class Recognizer(nn.Module, ABC):
     def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
         """What to raise for many word errors. At a temperature of 1 it is the loss; above, it favours more errors."""
         return Confusion(self.loss(audio, texts), None)
+
+    def read_greedily(self, clip: Tensor) -> GreedyReading | None:
+        """Decode one unpadded clip with its decoder's own score, against which the loss is checked. None if unknown."""
+        return None
+
+    def in_own_style(self, clips: Sequence[Tensor]) -> Self:
+        """Return a recogniser whose loss takes texts in the case and punctuation in which it writes these clips."""
+        return self
+
+    def in_language(self, language: str) -> Self:
+        """Return a recogniser that shares the weights, and whose decoding and loss are for this language."""
+        twin = copy.copy(self)
+        twin.language = language
+        return twin
+
+    def with_beam(self, width: int) -> Self:
+        """Return a recogniser that shares the weights and decodes with a beam of this width."""
+        raise InputError("it decodes in its own way; give its class a method with_beam(width), or leave out --beam")
 
     def check_text(self, text: str, samples: int) -> None:
         """Raise InputError if no audio of this length could make the model say `text`."""

@@ -1,7 +1,5 @@
 """The attack `auto`, restarts, and the checks that say whether a figure can be trusted."""
 
-from itertools import product
-
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -11,7 +9,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.core.audio import as_16_bit, read_audio
 from mishear.core.seeding import generator_for
 from mishear.core.signals import Waveforms
-from mishear.models.ctc import CtcAlphabet, CtcRecognizer
+from mishear.models.ctc import CtcRecognizer
 from mishear.scoring.error_rates import word_errors
 
 DISTORTIONS = {
@@ -88,18 +86,6 @@ def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
     once, often = (errors(trained, speech, 0.05, attack="noise", threat="linf", restarts=count) for count in (1, 12))
     assert all(more >= fewer for more, fewer in zip(often, once, strict=True))
     assert sum(often) > sum(once)
-
-
-def test_expected_words_is_the_mean_over_every_path():
-    alphabet, log_probs = (
-        CtcAlphabet("A_ "),
-        torch.randn(1, 6, 3, generator=torch.Generator().manual_seed(0)).log_softmax(-1),
-    )
-    mean = sum(
-        log_probs[0, range(5), path].sum().exp() * len("".join("A_ "[label] for label in path).replace("_", "").split())
-        for path in product(range(3), repeat=5)
-    )
-    assert alphabet.expected_words(log_probs, torch.tensor([5])).item() == pytest.approx(mean.item(), rel=1e-5)
 
 
 def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, manifest, tmp_path, read_rows):

@@ -1,7 +1,8 @@
 import torch
 
-from mishear.models.beam_search import BeamSearch, Decoder
-from mishear.models.ctc import CtcAlphabet
+from mishear.models.alphabet import CtcAlphabet
+from mishear.models.beam_search import BeamSearch
+from mishear.models.decoding import Decoder
 
 
 def arpa(path, scores):
@@ -15,7 +16,9 @@ def arpa(path, scores):
 
 def decode(frames, **settings):
     log_probs = torch.tensor([frames]).clamp_min(1e-9).log()
-    return BeamSearch(CtcAlphabet("_AB "), Decoder(**settings))(log_probs, torch.tensor([len(frames)]))[0]
+    decoder = Decoder(**settings)
+    search = BeamSearch(CtcAlphabet("_AB "), decoder.width, decoder.lm, decoder.lm_weight, decoder.word_bonus)
+    return search(log_probs, torch.tensor([len(frames)]))[0]
 
 
 def test_the_beam_sums_over_paths_where_greedy_decoding_takes_one():

@@ -4,10 +4,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
+from mishear.models.alphabet import ENGLISH_LABELS, CtcAlphabet
 from mishear.models.catalog import load_recognizer
-from mishear.models.ctc import ENGLISH_LABELS, CtcAlphabet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.deepspeech2.recurrent import CELLS, RecurrentLayer
@@ -69,23 +68,6 @@ def test_a7_digital_silence_gives_finite_features_and_gradients(trained, speech)
     (gradient,) = torch.autograd.grad(trained.recognizer.loss(audio, ["NO", "NO", "A"]).sum(), samples)
     assert gradient.isfinite().all()
     assert gradient[1].any()
-
-
-def test_a8_a_text_needs_a_frame_per_label_and_per_repeat():
-    alphabet = CtcAlphabet(ENGLISH_LABELS)
-    with pytest.raises(InputError, match="needs 6 frames and the audio has 5"):
-        alphabet.check_fits("HELLO", 5)
-    alphabet.check_fits("HELLO", 6)
-    losses = alphabet.loss(torch.zeros(2, 6, 29).log_softmax(-1), torch.tensor([5, 6]), ["HELLO"] * 2)
-    assert losses.tolist() == [torch.inf, pytest.approx(6 * np.log(29))]
-
-
-def test_text_is_folded_to_the_alphabet_or_refused_by_character():
-    alphabet = CtcAlphabet(ENGLISH_LABELS)
-    assert alphabet.encode("Open it, Ren\u00e9!") == alphabet.encode("OPEN IT RENE")
-    assert CtcAlphabet("_a\u00e4 ").encode("\u00c4 a") == [2, 3, 1]
-    with pytest.raises(InputError, match="'7'"):
-        alphabet.encode("gate 7")
 
 
 def test_greedy_decoding_merges_repeats_then_drops_blanks():

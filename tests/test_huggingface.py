@@ -82,8 +82,10 @@ def clip(dev):
 
 
 def test_the_text_is_that_of_the_transformers_pipeline(name, model, clip):
-    expected = transformers.pipeline("automatic-speech-recognition", name, device="cpu")(clip.numpy())["text"]
     ((heard,),) = Pipeline(model).transcribe(Waveforms.from_clips([clip]))
+    own_decoding = {"generate_kwargs": {"num_beams": 1, "max_new_tokens": 12 + 40 * len(clip) // 16000}}
+    theirs = transformers.pipeline("automatic-speech-recognition", name, device="cpu")
+    expected = theirs(clip.numpy(), **own_decoding if model.model.can_generate() else {})["text"]
     assert heard.split() == expected.split() != []
 
 
@@ -122,7 +124,7 @@ def test_m4_case_does_not_change_a_target_and_a_digit_is_named(name, model, clip
     assert model.loss(audio, ["open it"]) == model.loss(audio, ["OPEN IT"])
     if name != WHISPER:  # which can write anything
         with pytest.raises(InputError, match="cannot spell '7'"):
-            model.check_text("gate 7", 16000)
+            model.check_target("gate 7")
 
 
 def test_a8_wav2vec2_refuses_a_target_by_its_own_frame_count():
@@ -211,6 +213,7 @@ def test_m3_a_ctc_model_trains_adversarially_and_loads_with_from_pretrained(
     options += ["--adversary.validation_steps", 1, *(["--threat", threat] if threat else [])]
     path = mishear("train", *options, "--out", tmp_path / "run").out.strip()
     before, after = (transformers.AutoModelForCTC.from_pretrained(tmp_path / name) for name in ("start", "run"))
+    assert len({(tmp_path / "run" / file).stat().st_mode for file in ("model.safetensors", "config.yaml")}) == 1
     assert 0 < (after.lm_head.weight - before.lm_head.weight).abs().max() < 1e-3
     assert after.config.apply_spec_augment == before.config.apply_spec_augment
     frozen = [name for name in before.state_dict() if "feature_extractor" in name]
@@ -226,10 +229,10 @@ def test_m3_a_ctc_model_trains_adversarially_and_loads_with_from_pretrained(
     assert mishear("train", *options, "--out", tmp_path / "run", "--resume").out.strip() == path
 
 
-def test_whisper_is_neither_trained_nor_given_a_beam(refused, manifest, tmp_path):
+def test_whisper_is_neither_trained_nor_given_a_language_model(refused, manifest, tmp_path):
     options = "--recognizer", WHISPER, "--data", manifest, "--out", tmp_path / "run"
     assert "only a DeepSpeech2 or a Hugging Face CTC model can" in refused("train", *options)
-    assert "for CTC models" in refused("evaluate", *options, "--beam", 5)
+    assert "for CTC models" in refused("evaluate", *options, "--lm", "words.arpa")
 
 
 def test_a_model_without_a_trained_output_layer_is_refused(tmp_path):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mishear.core.errors import check_number
-from mishear.models.ctc import ENGLISH_LABELS
+from mishear.models.alphabet import ENGLISH_LABELS
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from mishear.core.signals import Signal, Spectrograms, Waveforms, length_mask
 from mishear.core.stft import Stft
-from mishear.models.ctc import CtcAlphabet, CtcRecognizer
+from mishear.models.alphabet import CtcAlphabet
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.convolution import ConvBlock
 from mishear.models.deepspeech2.recurrent import Lookahead, RecurrentLayer, SequenceNorm
@@ -17,6 +18,7 @@ _INITIAL_BLANK_LOGIT = 5.0
 
 class DeepSpeech2(CtcRecognizer):
     stft: Stft
+    may_write_edge_spaces = False  # it is trained on texts without them, and its loss is the plain CTC loss
 
     def __init__(self, architecture: Architecture, stft: Stft | None = None) -> None:
         super().__init__()

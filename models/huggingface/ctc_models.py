@@ -15,7 +15,8 @@ from torch.nn.utils.rnn import pad_sequence
 from mishear.core.errors import InputError
 from mishear.core.files import SCRATCH_SUFFIX, writing
 from mishear.core.signals import Signal, Waveforms
-from mishear.models.ctc import CtcAlphabet, CtcRecognizer, best_paths
+from mishear.models.alphabet import CtcAlphabet, best_paths
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.quiet import quietly
 

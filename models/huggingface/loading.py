@@ -47,7 +47,17 @@ def load_pretrained(name: str) -> Recognizer:
                 torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-        return adapter(model, extractor, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        recognizer = adapter(model, extractor, tokenizer)
+        recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
+        return recognizer
+
+
+def _has_language_model(name: str, tokenizer: Any) -> bool:
+    """A repository with one names a processor that decodes with it, and keeps it in a folder of its own."""
+    extractor_settings, _ = transformers.Wav2Vec2FeatureExtractor.get_feature_extractor_dict(name)
+    processors = (settings.get("processor_class") for settings in (extractor_settings, tokenizer.init_kwargs))
+    return "Wav2Vec2ProcessorWithLM" in processors or Path(name, "language_model").is_dir()
 
 
 @contextmanager

@@ -1,26 +1,30 @@
 """Models with an encoder, and a decoder that writes one token at a time."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
-import transformers
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from mishear.core.errors import InputError
-from mishear.core.signals import Signal, Waveforms
-from mishear.core.text import normalize
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
+from mishear.core.text import lower_case, normalize, spoken, words_of
+from mishear.core.transcript import Transcript
 from mishear.models.huggingface.features import FrontEnd
-from mishear.models.recognizer import Assessment, Confusion, Recognizer
+from mishear.models.huggingface.quiet import quietly
+from mishear.models.recognizer import Assessment, Confusion, GreedyReading, Recognizer
 
 _LONGEST_PROMPT = 4
 _PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
 _WINDOWS_IN_MEMORY = 2
+# Fast English takes about 6 tokens a second. A script that the vocabulary spells byte by byte takes five times that.
+_ENGLISH_TOKENS_A_SECOND, _OTHER_TOKENS_A_SECOND, _SPARE_TOKENS = 12, 40, 12
 
 
 class _Reading(NamedTuple):
@@ -30,7 +34,10 @@ class _Reading(NamedTuple):
 
 
 class EncoderDecoder(Recognizer):
-    """The loss is the text's cross-entropy under teacher forcing."""
+    """The loss is the text's cross-entropy under teacher forcing, with the prompt and the tokens that decoding has.
+
+    Decoding follows the checkpoint's generation config, but never samples, and has a cap that follows the duration.
+    """
 
     gains_from_batches = False
 
@@ -39,9 +46,13 @@ class EncoderDecoder(Recognizer):
         self.model = model
         self.front_end = FrontEnd(extractor)
         self.tokenizer = tokenizer
+        self.generation = copy.deepcopy(model.generation_config)
+
+    def with_beam(self, width: int) -> Self:
+        return self._generating_with(num_beams=width)
 
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
-        return self.assess(audio, texts).loss
+        return torch.stack([own.losses.sum() for own in self._readings(audio, texts)])
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
         readings = self._readings(audio, texts)
@@ -57,25 +68,59 @@ class EncoderDecoder(Recognizer):
 
     def transcribe(self, audio: Signal) -> list[str]:
         assert isinstance(audio, Waveforms)
-        # The library's pipeline has decoding defaults of its own, and its text is what a deployment would print.
-        pipeline = transformers.AutomaticSpeechRecognitionPipeline(
-            self.model, self.front_end.extractor, self.tokenizer, device=self.model.device
-        )
-        heard: list[Any] = [
-            pipeline(self.front_end.samples(clip).cpu().numpy(), **self._decoding_options(len(clip)))
-            for clip in audio.clips()
-        ]
-        return [" ".join(output["text"].split()) for output in heard]
+        return [self._transcribe(clip) for clip in audio.clips()]
+
+    def read_greedily(self, clip: Tensor) -> GreedyReading:
+        heard, output = self._generate(clip, num_beams=1, output_scores=True)
+        return GreedyReading(heard, -float(torch.cat(output.scores).log_softmax(dim=-1).amax(dim=-1).sum()))
 
     def check_text(self, text: str, samples: int) -> None:
         needed = max(map(len, self.encode(text, samples)))
-        most = self.model.config.max_target_positions - _LONGEST_PROMPT
+        most = self._most_tokens(samples, self.language or ("en" if text.isascii() else None))
         if needed > most:
-            raise InputError(f"{text!r} needs {needed} tokens and the model writes {most}; use a shorter text")
+            raise InputError(f"{text!r} needs {needed} tokens and this audio allows {most}; use a shorter text")
 
     @abstractmethod
     def encode(self, text: str, samples: int) -> list[list[int]]:
         """For each window of the audio, the tokens that the model would write for `text` and the one that ends them."""
+
+    def _generating_with(self, **settings: Any) -> Self:
+        twin = copy.copy(self)
+        twin.generation = copy.deepcopy(self.generation)
+        vars(twin.generation).update(settings)
+        return twin
+
+    def _transcribe(self, clip: Tensor) -> Transcript:
+        return self._generate(clip)[0]
+
+    def _generate(self, clip: Tensor, **options: Any) -> tuple[Transcript, Any]:
+        """For a clip of one window."""
+        encoded = self.model.get_encoder()(self.front_end(clip)[None])
+        prompt = self._prompt(encoded, windows=1)
+        language = self._language_of(prompt)
+        most = self._most_tokens(len(clip), language)
+        output = self._run_generate(
+            encoder_outputs=encoded, max_new_tokens=most, return_dict_in_generate=True, **options
+        )
+        written = output.sequences[0, len(prompt) :].tolist()
+        reached_cap = len(written) >= most and written[-1] != self.tokenizer.eos_token_id
+        return Transcript(self._text_of(written), reached_cap, language), output
+
+    def _run_generate(self, **inputs: Any) -> Any:
+        with quietly():
+            return self.model.generate(generation_config=copy.deepcopy(self.generation), do_sample=False, **inputs)
+
+    def _text_of(self, tokens: list[int]) -> str:
+        return " ".join(self._decode(tokens).split())
+
+    def _decode(self, tokens: list[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _most_tokens(self, samples: int, language: str | None) -> int:
+        rate = _ENGLISH_TOKENS_A_SECOND if language == "en" else _OTHER_TOKENS_A_SECOND
+        return min(
+            _SPARE_TOKENS + rate * samples // SAMPLE_RATE, self.model.config.max_target_positions - _LONGEST_PROMPT
+        )
 
     def _readings(self, audio: Signal, texts: Sequence[str]) -> list[_Reading]:
         assert isinstance(audio, Waveforms)
@@ -90,7 +135,7 @@ class EncoderDecoder(Recognizer):
             prompt[:] = prompt or self._prompt(encoded, len(windows))  # the first window sets the language
             tokens = torch.tensor(prompt + own, device=clip.device)
             logits = self.model(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1], use_cache=False).logits
-            logits = logits[0, -len(own) :].float()
+            logits = self._without_suppressed(logits[0, -len(own) :].float(), tokens[-len(own) :])
             return functional.cross_entropy(logits, tokens[-len(own) :], reduction="none"), logits.argmax(dim=-1)
 
         # A long recording is recomputed a window at a time in the backward pass, so that its memory stays flat.
@@ -100,24 +145,43 @@ class EncoderDecoder(Recognizer):
         losses, predicted = zip(*map(read, windows, wanted), strict=True)
         return _Reading(torch.cat(losses), torch.cat(predicted).tolist(), list(chain(*wanted)))
 
+    def _without_suppressed(self, logits: Tensor, wanted: Tensor) -> Tensor:
+        """Decoding never writes some tokens, so raising them harms nothing. A wanted one keeps its finite loss."""
+        is_suppressed = torch.zeros_like(logits, dtype=torch.bool)
+        for rows, tokens in (
+            (is_suppressed, self.generation.suppress_tokens),
+            (is_suppressed[:1], self.generation.begin_suppress_tokens),
+        ):
+            rows[:, [token for token in tokens or () if token < logits.shape[1]]] = True
+        return logits.masked_fill(is_suppressed.scatter(1, wanted[:, None], False), -torch.inf)
+
     def _windows(self, clip: Tensor) -> list[Tensor]:
         return [self.front_end(clip)]
 
     def _agreement(self, predicted: list[int], wanted: list[int]) -> float:
         """The share of tokens that are right, or differ in case or punctuation alone."""
-        ours, theirs = ([normalize(self.tokenizer.decode([token])) for token in row] for row in (predicted, wanted))
+        ours, theirs = (
+            [normalize(self.tokenizer.decode([token], clean_up_tokenization_spaces=False)) for token in row]
+            for row in (predicted, wanted)
+        )
         return sum(piece in ("", right) for piece, right in zip(ours, theirs, strict=True)) / len(wanted)
 
     def _prompt(self, encoded: Any, windows: int) -> list[int]:
         return [self.model.config.decoder_start_token_id]
 
-    def _decoding_options(self, samples: int) -> dict[str, Any]:
-        return {}
+    def _language_of(self, prompt: list[int]) -> str | None:
+        return self.language
 
 
 class Speech2Text(EncoderDecoder):
     def encode(self, text: str, samples: int) -> list[list[int]]:
-        words = normalize(text).lower()
+        return [self._tokens(spoken(text, self.language))]
+
+    def check_target(self, text: str) -> None:
+        self._tokens(text)
+
+    def _tokens(self, text: str) -> list[int]:
+        words = lower_case(" ".join(words_of(text)), self.language)
         if unknown := sorted(c for c in set(words) if self.tokenizer.unk_token_id in self.tokenizer.encode(c)):
             raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
-        return [self.tokenizer.encode(words)]
+        return self.tokenizer.encode(words)

@@ -1,16 +1,27 @@
 """Whisper, on recordings of any length."""
 
-import re
+import copy
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
+import regex
+import torch
 from torch import Tensor
 from torch.nn import functional
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
+from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE
+from mishear.core.text import words_of
+from mishear.core.transcript import Transcript
+from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import EncoderDecoder
+from mishear.models.huggingface.style import Style
+from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50
+_WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
 
 
 class Whisper(EncoderDecoder):
@@ -18,18 +29,61 @@ class Whisper(EncoderDecoder):
 
     writes_prose = True
 
+    def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
+        super().__init__(model, extractor, tokenizer)
+        self.style = Style()
+        self.generation.return_timestamps = False
+        self._codes = {token: name.strip("<|>") for name, token in getattr(self.generation, "lang_to_id", {}).items()}
+        self.language = self._own_language()
+
+    def in_language(self, language: str) -> Self:
+        if language == self.language:
+            return self
+        if language not in self._codes.values():
+            known = ", ".join(sorted(self._codes.values())) or self.language
+            raise InputError(f"it cannot be set to the language {language}" + (f", only to {known}" if known else ""))
+        twin = self._generating_with(language=language, task="transcribe")
+        twin.language = language
+        return twin
+
+    def in_own_style(self, clips: Sequence[Tensor]) -> Self:
+        outputs = (self._generate(clip, num_beams=1)[1] for clip in clips)
+        texts = [self._decode(output.sequences[0].tolist()) for output in outputs]
+        twin = copy.copy(self)
+        if worded := list(filter(words_of, texts)):
+            twin.style = Style.of(worded)
+        return twin
+
     def encode(self, text: str, samples: int) -> list[list[int]]:
-        words, end = _as_a_sentence(text).split(), self.tokenizer.eos_token_id
+        text, end = self.style.written(text, self.language), self.tokenizer.eos_token_id
         if samples <= self._window:
             # Its decoding forbids a text to end at once, so the nearest to silence is a lone full stop.
-            return [[*self._tokens(words or ["."]), end]]
-        zero_time, windows = self.model.generation_config.no_timestamps_token_id + 1, []
+            return [[*self._tokens(text or "."), end]]
+        words, zero_time, windows = _WORD.findall(text), self.generation.no_timestamps_token_id + 1, []
         for start, stop in pairwise([*range(0, samples, self._window), samples]):
-            own = self._tokens(words[round(len(words) * start / samples) : round(len(words) * stop / samples)])
+            own = self._tokens("".join(words[round(len(words) * start / samples) : round(len(words) * stop / samples)]))
             # A single closing timestamp moves the window on by its whole length.
             closing = [zero_time + max(1, (stop - start) // _TIMESTAMP_SAMPLES)] if own else []
             windows.append([zero_time, *own, *closing, end])
         return windows
+
+    def _transcribe(self, clip: Tensor) -> Transcript:
+        if len(clip) <= self._window:
+            return super()._transcribe(clip)
+        features = self.front_end(clip)[None]
+        first_window = self.model.get_encoder()(features[..., : self.front_end.extractor.nb_max_frames])
+        language = self._language_of(self._prompt(first_window, windows=2))
+        tokens = self._run_generate(
+            input_features=features,
+            attention_mask=torch.ones_like(features[:, 0], dtype=torch.long),
+            return_timestamps=True,  # by these it moves its window
+            max_new_tokens=self._most_tokens(self._window, language),
+        )
+        return Transcript(self._text_of(tokens[0].tolist()), language=language)
+
+    def _generate(self, clip: Tensor, **options: Any) -> tuple[Transcript, Any]:
+        # A stray timestamp would otherwise make the library decode the window again from there.
+        return super()._generate(clip, force_unique_generate_call=True, **options)
 
     def _windows(self, clip: Tensor) -> list[Tensor]:
         frames = self.front_end.extractor.nb_max_frames
@@ -39,26 +93,37 @@ class Whisper(EncoderDecoder):
         return list(functional.pad(features, (0, count * frames - features.shape[1])).split(frames, dim=1))
 
     def _prompt(self, encoded: Any, windows: int) -> list[int]:
-        settings, prompt = self.model.generation_config, super()._prompt(encoded, windows)
-        if getattr(settings, "is_multilingual", False):
-            prompt += [int(self.model.detect_language(encoder_outputs=encoded)), settings.task_to_id["transcribe"]]
-        return prompt if windows > 1 else [*prompt, settings.no_timestamps_token_id]
+        """From the very function that `generate` asks, so that the loss has the language and the task of decoding."""
+        settings = copy.copy(self.generation)
+        settings.return_timestamps = windows > 1
+        with quietly():
+            prompts = self.model._retrieve_init_tokens(
+                None, 1, settings, self.model.config, 0, {"encoder_outputs": encoded}
+            )
+        return prompts[0].tolist()
 
-    def _decoding_options(self, samples: int) -> dict[str, Any]:
-        return {"return_timestamps": True} if samples > self._window else {}  # by these it moves its window
+    def _language_of(self, prompt: list[int]) -> str | None:
+        return self.language or next((self._codes[token] for token in prompt if token in self._codes), None)
+
+    def _own_language(self) -> str | None:
+        """That of the text which the checkpoint is set to write. None if it detects one for each clip."""
+        name, task = (getattr(self.generation, key, None) for key in ("language", "task"))
+        forced = getattr(self.generation, "forced_decoder_ids", None) or getattr(
+            self.model.config, "forced_decoder_ids", None
+        )
+        tokens = [token for _, token in forced or ()] if name is None and task is None else []
+        translates = task == "translate" or getattr(self.generation, "task_to_id", {}).get("translate", -1) in tokens
+        if translates or not getattr(self.generation, "is_multilingual", True):
+            return "en"
+        if name is not None:
+            return TO_LANGUAGE_CODE.get(name.lower(), name.lower().strip("<|>"))
+        return next((self._codes[token] for token in tokens if token in self._codes), None)
 
     @property
     def _window(self) -> int:
         return self.front_end.extractor.chunk_length * SAMPLE_RATE
 
-    def _tokens(self, words: list[str]) -> list[int]:
-        text = "".join(f" {word}" for word in words)
-        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-
-
-def _as_a_sentence(text: str) -> str:
-    """Whisper writes prose. The loss of a transcript in capitals would measure its style, not its words."""
-    text = " ".join(text.split())
-    if text.isupper() or text.islower():
-        text = re.sub(r"\bi\b", "I", text.capitalize())
-    return f"{text}." if text[-1:].isalnum() else text
+    def _tokens(self, text: str) -> list[int]:
+        return self.tokenizer.encode(
+            self.style.opened(text.strip()), add_special_tokens=False, split_special_tokens=True
+        )

@@ -1,0 +1,77 @@
+"""Differentiable measures of a CTC model's log-probabilities (batch, frames, labels), one value per utterance."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mishear.core.signals import zero_padding
+from mishear.models.alphabet import CtcAlphabet
+from mishear.models.tuned.ctc import ctc_loss
+
+_IMPOSSIBLE = -1e4  # minus infinity would make PyTorch's gradient NaN
+
+
+class Spelling(NamedTuple):
+    """Labels, and what may stand at either end of them."""
+
+    labels: Sequence[int]
+    needs_space_before: bool = False  # otherwise a space there is allowed and not required
+    needs_space_after: bool = False
+
+
+def text_losses(
+    alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, texts: Sequence[str], edge_spaces: bool = True
+) -> Tensor:
+    """Return each text's CTC loss. With `edge_spaces`, a space before or after the text costs nothing.
+
+    A text that cannot fit into its frames gets infinity and no gradient.
+    """
+    encoded, pooled = [alphabet.encode(text) for text in texts], alphabet.pooled(log_probs)
+    if edge_spaces:
+        losses = spelling_losses(alphabet, pooled, lengths, list(map(Spelling, encoded)))
+    else:
+        losses = ctc_loss(pooled, lengths, encoded, alphabet.blank)
+    return losses.masked_fill(lengths.new_tensor(list(map(frames_needed, encoded))) > lengths, torch.inf)
+
+
+def spelling_losses(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, spellings: Sequence[Spelling]) -> Tensor:
+    """Return minus the log-probability of each spelling, summed over the spaces that it allows.
+
+    Every spelling gets a space at both ends. Where that space is optional, an added frame can write it for free. A
+    blank frame parts the added frame from the real ones, so that no path is counted twice.
+    """
+    blank, space = alphabet.blank, alphabet.space
+    if space is None:
+        return ctc_loss(log_probs, lengths, [list(own.labels) for own in spellings], blank)
+    batch, _, labels = log_probs.shape
+    added = torch.full((batch, 4, labels), _IMPOSSIBLE, dtype=log_probs.dtype)
+    added[:, :, blank] = 0
+    is_optional = [[bool(own.labels) and not own.needs_space_before, not own.needs_space_after] for own in spellings]
+    added[:, ::3, space] = torch.where(torch.tensor(is_optional), 0.0, _IMPOSSIBLE)
+    before, after = added.to(log_probs.device).chunk(2, dim=1)
+    # The frames after the last real one take the place of each utterance's padding.
+    places = (lengths[:, None] + 2 + torch.arange(2, device=lengths.device))[..., None].expand(-1, -1, labels)
+    framed = torch.cat([before, log_probs, after], dim=1).scatter(1, places, after)
+    texts = [[space, *own.labels, space] if own.labels else [space] for own in spellings]
+    return ctc_loss(framed, lengths + 4, texts, blank)
+
+
+def expected_words(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) -> Tensor:
+    """Return the mean number of words over all paths. A word starts at a letter after a space."""
+    if alphabet.space is None:
+        return log_probs.new_zeros(len(log_probs))
+    pooled = alphabet.pooled(log_probs)
+    blanks, spaces = pooled[..., alphabet.blank].double(), pooled[..., alphabet.space].double()
+    # Sums over where the last space was, with only blanks since. The clip's start counts as one.
+    all_blank = functional.pad(blanks.cumsum(dim=1), (1, 0))
+    after_space = ((functional.pad(spaces, (1, 0)) - all_blank).logcumsumexp(dim=1) + all_blank)[:, :-1].exp()
+    return zero_padding(after_space * (1 - blanks.exp() - spaces.exp()), lengths).sum(dim=1).float()
+
+
+def frames_needed(labels: Sequence[int]) -> int:
+    """Return the fewest frames that can write the labels. A blank must part repeats."""
+    return len(labels) + sum(left == right for left, right in pairwise(labels))
