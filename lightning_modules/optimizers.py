@@ -1,6 +1,7 @@
 """The optimisers of the weights."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -46,37 +47,54 @@ class Muon(torch.optim.Optimizer):
         with torch.no_grad():
             for group in self.param_groups:
                 direction = partial(_muon_direction, dtype=self.dtype) if group["orthogonal"] else _adam_direction
-                for weight in group["params"]:
-                    if weight.grad is not None:
-                        weight.mul_(1 - group["lr"] * group["weight_decay"])
-                        weight.sub_(direction(weight.grad, self.state[weight]), alpha=group["lr"])
+                for weights in self._alike([weight for weight in group["params"] if weight.grad is not None]):
+                    gradients, states = [weight.grad for weight in weights], [self.state[weight] for weight in weights]
+                    torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                    torch._foreach_sub_(weights, direction(gradients, states), alpha=group["lr"])
         return loss
 
+    def _alike(self, weights: list[Tensor]) -> Iterable[list[Tensor]]:
+        """A GPU updates weights of one shape together, since launching their kernels takes longer than running them."""
+        sets = defaultdict(list)
+        for weight in weights:
+            sets[id(weight) if weight.is_cpu else (weight.shape, self.state[weight].get("step"))].append(weight)
+        return sets.values()
 
-def _muon_direction(gradient: Tensor, state: dict[str, Any], dtype: torch.dtype) -> Tensor:
-    if not state:
-        state["mean"] = torch.zeros_like(gradient)
-    momentum = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
-    matrix = gradient.lerp(momentum, _MOMENTUM).flatten(1).to(dtype)
-    return (_ADAM_UPDATE_RMS * max(matrix.shape) ** 0.5 * _orthogonalize(matrix)).reshape(gradient.shape)
+
+def _muon_direction(gradients: list[Any], states: list[dict[str, Any]], dtype: torch.dtype) -> list[Tensor]:
+    for gradient, state in zip(gradients, states, strict=True):
+        if not state:
+            state["mean"] = torch.zeros_like(gradient)
+    momenta = [state["mean"] for state in states]
+    torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+    matrices = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2).to(dtype)
+    directions = _ADAM_UPDATE_RMS * max(matrices.shape[1:]) ** 0.5 * _orthogonalize(matrices.squeeze(0))
+    return list(directions.reshape(-1, *gradients[0].shape).float())
 
 
-def _adam_direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    if not state:
-        state.update(step=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-    step = state["step"] = state["step"] + 1
-    mean = state["mean"].lerp_(gradient, 1 - _ADAM_BETAS[0])
-    square = state["square"].lerp_(gradient.square(), 1 - _ADAM_BETAS[1])
-    return mean / (1 - _ADAM_BETAS[0] ** step) / ((square / (1 - _ADAM_BETAS[1] ** step)).sqrt() + 1e-8)
+def _adam_direction(gradients: list[Any], states: list[dict[str, Any]]) -> list[Tensor]:
+    for gradient, state in zip(gradients, states, strict=True):
+        if not state:
+            state.update(step=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+        state["step"] += 1
+    step, means, squares = states[0]["step"], [state["mean"] for state in states], [state["square"] for state in states]
+    torch._foreach_lerp_(means, gradients, 1 - _ADAM_BETAS[0])
+    torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - _ADAM_BETAS[1])
+    mean, square = torch.stack(means), torch.stack(squares)
+    return list(mean / (1 - _ADAM_BETAS[0] ** step) / ((square / (1 - _ADAM_BETAS[1] ** step)).sqrt() + 1e-8))
 
 
 def _orthogonalize(matrix: Tensor) -> Tensor:
-    """Bring the singular values close to 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalize(matrix.T).T
+    """Bring the singular values of a matrix, or of each of a stack, close to 1."""
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return _orthogonalize(matrix.mT).mT
     first, cubic, quintic = _NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-7)
+    matrix = matrix / (matrix.norm(dim=(-2, -1), keepdim=True) + 1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = linear(matrix, matrix)
-        matrix = first * matrix + linear(cubic * gram + quintic * linear(gram, gram), matrix.T)
+        gram = _times_transposed(matrix, matrix)
+        matrix = first * matrix + _times_transposed(cubic * gram + quintic * _times_transposed(gram, gram), matrix.mT)
     return matrix
+
+
+def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    return linear(left, right) if left.dim() == 2 else left @ right.mT
