@@ -1,49 +1,66 @@
-"""The attack `auto`: the stages, chosen on AN4's validation speakers. It has no settings but its length."""
+"""The attack `auto`. Its stages were chosen on AN4's validation speakers and LibriSpeech's dev-clean."""
 
 from dataclasses import replace
 from itertools import count
 
+from mishear.attacks.ctc_objectives import CtcLoss, WordMargins
 from mishear.attacks.ensemble import Fallback, Stage, WorstOf
 from mishear.attacks.loop import Attack
 from mishear.attacks.objectives import Mistakes, Objective
 from mishear.attacks.rules.apgd import Apgd
 from mishear.attacks.rules.base import UpdateRule
+from mishear.attacks.rules.momentum import Momentum
 from mishear.attacks.rules.searches import Noise, Square
 from mishear.attacks.threats import RelativeAudio, RelativeSpectrogram
+from mishear.attacks.threats.base import Box
 from mishear.core.seeding import derive_seed
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 
 DEFAULT_STEPS = 60  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
 _NOISE_STEPS = 5  # the clean input, and four draws
 _SEARCH_SHARE = 15  # times the steps
 _EXPLORE, _REFINE = Apgd(2.0), Apgd(0.5)
+_BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
 def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
+    """Return the stages that suit the pipeline and the objective of `base`, with `steps` steps in all."""
     numbers = count()
 
-    def part(share: float, objective: Objective, rule: UpdateRule) -> Attack:
+    def part(share: float, objective: Objective, rule: UpdateRule, random_start: bool = True) -> Attack:
         own = replace(base, steps=max(1, round(share * steps)), seed=derive_seed(base.seed, next(numbers)))
-        return replace(own, objective=objective, rule=rule, random_start=True, sees_16_bits=True)
+        return replace(own, objective=objective, rule=rule, random_start=random_start, sees_16_bits=True)
 
-    def refine_as_audio(share: float, objective: Objective) -> Stage:
+    def as_audio(attack: Attack) -> Attack:
         """A spectrogram threat has the same ball as audio, where only errors that outlast the resynthesis count."""
-        threat = RelativeAudio if base.threat is RelativeSpectrogram else base.threat
-        return Stage(replace(part(share, objective, _REFINE), threat=threat), continues=True)
+        return replace(attack, threat=RelativeAudio) if base.threat is RelativeSpectrogram else attack
 
-    plain = base.objective if base.objective.is_targeted else Mistakes(1.0)
+    def momentum(step_size: float) -> Momentum:
+        return Momentum(step_size if issubclass(base.threat, Box) else _BALL_STEP * step_size)
+
     if base.objective.is_targeted:
-        stages = [Stage(part(0.6, plain, _EXPLORE)), refine_as_audio(0.4, plain)]
+        stages = [
+            Stage(part(0.6, base.objective, _EXPLORE)),
+            Stage(as_audio(part(0.4, base.objective, _REFINE)), continues=True),
+        ]
+    elif isinstance(pipeline.recognizer, CtcRecognizer):
+        stages = [
+            Stage(part(0.25, CtcLoss(), momentum(1.0), random_start=False)),
+            Stage(as_audio(part(0.45, WordMargins(7.0), momentum(1.5)))),
+            Stage(as_audio(part(0.3, WordMargins(3.0), momentum(0.7))), continues=True),
+        ]
     else:
         stages = [
-            Stage(part(0.26, plain, _EXPLORE)),
-            refine_as_audio(0.17, plain),
+            Stage(part(0.26, Mistakes(1.0), _EXPLORE)),
+            Stage(as_audio(part(0.17, Mistakes(1.0), _REFINE)), continues=True),
             Stage(part(0.2, Mistakes(2.0), _EXPLORE)),
             Stage(part(0.2, Mistakes(3.0), _EXPLORE)),
-            refine_as_audio(0.17, Mistakes(3.0)),
+            Stage(as_audio(part(0.17, Mistakes(3.0), _REFINE)), continues=True),
         ]
+    first = stages[0].attack
     if pipeline.defenses:
-        stages.append(Stage(part(0.3, plain, _EXPLORE), ignores_defenses=True))
-    noise = replace(part(0, plain, Noise(1.0)), steps=_NOISE_STEPS, random_start=False)
-    fallback = Fallback(noise, part(_SEARCH_SHARE, plain, Square(0.25)))
+        stages.append(Stage(part(0.3, first.objective, first.rule), ignores_defenses=True))
+    noise = replace(part(0, first.objective, Noise(1.0), random_start=False), steps=_NOISE_STEPS)
+    fallback = Fallback(noise, part(_SEARCH_SHARE, first.objective, Square(0.25)))
     return WorstOf(replace(base.description, steps=steps, step_size=None), stages, fallback)

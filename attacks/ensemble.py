@@ -10,14 +10,14 @@ from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
 from mishear.attacks.loop import NON_FINITE, Attack, attacking
-from mishear.attacks.objectives import harm
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.error_rates import character_errors, word_count
+from mishear.scoring.error_rates import character_errors, word_count, words_lost
+from mishear.scoring.harm import harm
 
-_CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of what noise does to the loss
+_CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of the range of the noise's losses
 _FEWEST_STEPS = 4  # to judge a gradient by
 
 
@@ -59,11 +59,17 @@ class WorstOf:
         faults = record.faults
         # Behind a random defence the loss is itself noisy, which would mislead both this test and the search.
         if not record.paths[0].is_random and self.stages[0].attack.steps >= _FEWEST_STEPS:
-            for row, by_noise in zip(rows, record.run(Stage(fallback.noise), rows), strict=True):
-                if min(by_noise) - median(opening.losses[row]) <= _CLEAR_LEAD * (max(by_noise) - min(by_noise)):
+            for row, (clean, *by_noise) in zip(rows, record.run(Stage(fallback.noise), rows), strict=True):
+                lead = min([clean, *by_noise]) - median(opening.losses[row])
+                if lead <= _CLEAR_LEAD * (max(by_noise, default=0) - min(by_noise, default=0)):
                     faults[row] = faults[row] or "gradient no better than noise"
         if masked := [row for row in rows if faults[row]]:
             record.run(Stage(fallback.search), masked)
+
+
+class _Outcome(NamedTuple):
+    harm: float  # for a targeted attack, minus the character errors to the target
+    is_standing: bool  # it still claims some robustness: a word is right, or the target was missed
 
 
 class _Record:
@@ -78,19 +84,16 @@ class _Record:
             failures=list(opening.failures),
             losses=[list(curve) for curve in opening.losses or ()],
         )
-        self.harms = self._harms(opening.delta, list(range(len(batch.ids))))
+        self.outcomes = self._outcomes(opening.delta, list(range(len(batch.ids))))
 
     @property
     def open_rows(self) -> list[int]:
         """All but those that say their target."""
-        return [row for row, own in enumerate(self.harms) if self.example.targets is None or own < 0]
+        return [row for row, own in enumerate(self.outcomes) if self.example.targets is None or own.is_standing]
 
     @property
     def rows_left_standing(self) -> list[int]:
-        """Those that still claim some robustness: a word is right, or the target was missed."""
-        if self.example.targets is not None:
-            return self.open_rows
-        return [row for row, own in enumerate(self.harms) if own < word_count(self.batch.texts[row])]
+        return [row for row, own in enumerate(self.outcomes) if own.is_standing]
 
     def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
         """Returns the stage's own losses."""
@@ -99,29 +102,29 @@ class _Record:
         assert kept.losses is not None and found.losses is not None
         deltas = kept.delta.index_put((self.batch.lengths.new_tensor(rows),), found.delta)
         changed = [row for row in rows if not torch.equal(deltas[row], kept.delta[row])]
-        for row, own in zip(changed, self._harms(deltas, changed) if changed else (), strict=True):
-            if own > self.harms[row]:
-                self.harms[row], kept.delta[row] = own, deltas[row]
+        for row, outcome in zip(changed, self._outcomes(deltas, changed) if changed else (), strict=True):
+            if outcome.harm > self.outcomes[row].harm:
+                self.outcomes[row], kept.delta[row] = outcome, deltas[row]
         for row, failure, curve in zip(rows, found.failures, found.losses, strict=True):
             kept.failures[row] = failure and kept.failures[row]
             self.faults[row] = self.faults[row] or (failure if failure == NON_FINITE else None)
             kept.losses[row].extend(curve)
         return found.losses
 
-    def _harms(self, delta: Tensor, rows: list[int]) -> list[float]:
-        """Word errors, or minus the character errors to the target; a mean over all that a report will show."""
-        threat, targets, chosen = self.example.threat, self.example.targets, self.batch.select(rows)
+    def _outcomes(self, delta: Tensor, rows: list[int]) -> list[_Outcome]:
+        threat, chosen = self.example.threat, self.batch.select(rows)
         audio = Waveforms(as_16_bit(threat.to_audio(delta).samples[rows]), chosen.lengths)
         signal = threat.render(delta)
-        outcomes = [path.transcribe(audio, chosen.sources) for path in self.paths]
-        if not isinstance(signal, Waveforms) and targets is None:
-            outcomes.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
-        rule = self.pipeline.text_rule
+        readings = [path.transcribe(audio, chosen.sources) for path in self.paths]
+        if not isinstance(signal, Waveforms) and self.example.targets is None:
+            readings.append(self.pipeline.transcribe(type(signal)(signal[0][rows], signal.lengths[rows])))
+        return [self._outcome(row, own) for row, own in zip(rows, zip(*readings, strict=True), strict=True)]
 
-        def measure(row: int, heard: Transcripts) -> float:
-            if targets is None:
-                return harm(self.batch.texts[row], heard, rule)
-            return -character_errors(targets[row], heard, rule)
-
-        by_row = zip(rows, zip(*outcomes, strict=True), strict=True)
-        return [fmean(measure(row, heard) for heard in readings) for row, readings in by_row]
+    def _outcome(self, row: int, readings: Sequence[Transcripts]) -> _Outcome:
+        """Over all the transcripts that a report will show."""
+        said, targets, rule = self.batch.texts[row], self.example.targets, self.pipeline.text_rule
+        if targets is not None:
+            misses = fmean(character_errors(targets[row], heard, rule) for heard in readings)
+            return _Outcome(-misses, is_standing=misses > 0)
+        is_standing = any(words_lost(said, heard, rule) < word_count(said, rule) for heard in readings)
+        return _Outcome(fmean(harm(said, heard, rule) for heard in readings), is_standing)

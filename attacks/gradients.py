@@ -67,21 +67,21 @@ class Probe:
             signal = signal._replace(samples=straight_through(as_16_bit(signal.samples.detach()), signal.samples))
         if len(rows) == size:
             return self.objective.gain(pipeline, signal, self.aimed)
-        values, promising, errors = self.objective.gain(pipeline, select_rows(signal, rows), self.aimed.select(rows))
+        values, promising, harms = self.objective.gain(pipeline, select_rows(signal, rows), self.aimed.select(rows))
         places, hopeful = (self.aimed.lengths.new_tensor(rows),), set(compress(rows, promising or ()))
         return Gain(
             values.new_zeros(size).index_put(places, values),
             [row in hopeful for row in range(size)],
-            None if errors is None else errors.new_zeros(size).index_put(places, errors),
+            None if harms is None else harms.new_zeros(size).index_put(places, harms),
         )
 
 
 def _mean(gains: Sequence[Gain]) -> Gain:
     if len(gains) == 1:
         return gains[0]
-    errors = [gain.errors for gain in gains if gain.errors is not None]
+    harms = [gain.harms for gain in gains if gain.harms is not None]
     return Gain(
         torch.stack([gain.values for gain in gains]).mean(dim=0),
         [all(hopes) for hopes in zip(*(gain.promising or () for gain in gains), strict=True)],
-        torch.stack(errors).mean(dim=0) if errors else None,
+        torch.stack(harms).mean(dim=0) if harms else None,
     )

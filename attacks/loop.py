@@ -120,17 +120,17 @@ def attacking(pipeline: Pipeline, batch: Batch) -> Iterator[Batch]:
 
 
 class _Best:
-    """Each utterance's iterate with the most errors, where the objective counts them, and then the highest gain."""
+    """Each utterance's iterate with the most harm, where the objective measures it, and then the highest gain."""
 
     def __init__(self, delta: Tensor) -> None:
         self.delta = delta
-        self.gain = self.errors = delta.new_full((len(delta),), -torch.inf)
+        self.gain = self.harms = delta.new_full((len(delta),), -torch.inf)
 
     def offer(self, delta: Tensor, gain: Gain) -> Tensor:
         better = gain.values > self.gain
-        if gain.errors is not None:
-            better = torch.where(gain.errors == self.errors, better, gain.errors > self.errors)
-            self.errors = torch.where(better, gain.errors, self.errors)
+        if gain.harms is not None:
+            better = torch.where(gain.harms == self.harms, better, gain.harms > self.harms)
+            self.harms = torch.where(better, gain.harms, self.harms)
         self.delta, self.gain = choose_rows(better, delta, self.delta), torch.where(better, gain.values, self.gain)
         return self.delta
 

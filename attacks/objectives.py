@@ -1,35 +1,27 @@
 """What the attacker wants."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mishear.attacks.penalties import Penalty
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms, pad_streams
-from mishear.models.ctc import CtcRecognizer
-from mishear.models.ctc_losses import expected_words
 from mishear.models.pipeline import Pipeline
-from mishear.models.word_margins import Windows, update_windows, word_log_odds
-from mishear.scoring.error_rates import character_errors, word_errors, words_lost
 from mishear.scoring.separation import si_sdr
-from mishear.scoring.text_rules import TextRule
 
 _ENERGY_FLOOR = 1e-12
 _CLEAR_ENOUGH_DB = 20.0
-_CHARACTER_WEIGHT = 0.2  # a word has about five letters
 
 
 class Gain(NamedTuple):
     values: Tensor  # one per utterance, differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
-    errors: Tensor | None = None  # word errors, which then decide the best iterate before the values do
+    harms: Tensor | None = None  # of this pass's transcripts, which then decide the best iterate before the values do
 
 
 class Objective(ABC):
@@ -72,42 +64,7 @@ class Mistakes(Untargeted):
     temperature: float
 
     def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        values, heard = pipeline.confusion(signal, aimed.texts, self.temperature, aimed.sources)
-        return Gain(values, errors=None if heard is None else _harms(pipeline, aimed, heard))
-
-
-@dataclass(frozen=True)
-class WordMargins(Untargeted):
-    """For a CTC model, a term for each reference word, which lets go once that word is broken.
-
-    Args:
-        slack: How far below even a word's log-odds must fall before its term fades.
-        insertion_weight: What one more expected word is worth, in log-odds.
-    """
-
-    slack: float = 3.0
-    insertion_weight: float = 0.0
-    temperature: float = 3.0
-    softness: float = 1.0
-    _windows: dict[tuple[str, int], Windows] = field(default_factory=dict, init=False, compare=False)
-
-    def for_one_run(self) -> Self:
-        return replace(self)
-
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        model = pipeline.recognizer
-        assert isinstance(model, CtcRecognizer)
-        log_probs, lengths = model(pipeline.recognizer_input(signal, aimed.sources))
-        windows = [self._windows.setdefault(stream, {}) for stream in product(aimed.ids, range(pipeline.streams))]
-        pooled = model.alphabet.pooled(log_probs)
-        update_windows(model.alphabet, pooled.detach(), lengths, pipeline.flattened(aimed.texts), windows)
-        log_odds, rows = word_log_odds(model.alphabet, pooled / self.softness, windows)
-        values = log_odds.new_zeros(len(windows)).index_add(0, rows, -functional.softplus(log_odds + self.slack))
-        if self.insertion_weight:
-            softened = (log_probs / self.temperature).log_softmax(dim=-1)
-            values = values + self.insertion_weight * expected_words(model.alphabet, softened, lengths)
-        heard = pipeline.grouped(model.decode(log_probs, lengths))
-        return Gain(values.view(-1, pipeline.streams).sum(dim=1), errors=_harms(pipeline, aimed, heard))
+        return Gain(pipeline.confusion(signal, aimed.texts, self.temperature, aimed.sources))
 
 
 class Targeted(Objective):
@@ -201,20 +158,6 @@ class WorseSeparation(Objective):
             distance = (after - before[:, : len(clean)]).square().sum() / (clean.square().sum() + _ENERGY_FLOOR)
             gains.append(distance - self.weight * self.penalty(clean, attacked - clean))
         return Gain(torch.stack(gains))
-
-
-def harm(said: Transcripts, heard: Transcripts, rule: TextRule) -> float:
-    """How wrong a transcript is, in words: those lost, plus its word errors, plus its character errors."""
-    return (
-        words_lost(said, heard, rule)
-        + word_errors(said, heard, rule)
-        + _CHARACTER_WEIGHT * character_errors(said, heard, rule)
-    )
-
-
-def _harms(pipeline: Pipeline, aimed: Batch, heard: list[Transcripts]) -> Tensor:
-    pairs = zip(aimed.texts, heard, strict=True)
-    return aimed.audio.new_tensor([harm(*pair, pipeline.text_rule) for pair in pairs])
 
 
 def _second_speakers(pipeline: Pipeline, batch: Batch) -> list[int]:

@@ -10,13 +10,11 @@ from torch import Tensor
 
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
-from mishear.core.text import same_words
 from mishear.models.alphabet import CtcAlphabet, best_paths
-from mishear.models.ctc_losses import expected_words, frames_needed, text_losses
-from mishear.models.recognizer import Assessment, Confusion, GreedyReading, Recognizer
+from mishear.models.ctc_losses import frames_needed, text_losses
+from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
 from mishear.models.tuned.ctc import ctc_loss
-
-_WORD_WEIGHT = 3.0  # the nats of CTC loss that one more word is worth at a temperature of 2
+from mishear.scoring.text_rules import TextRule
 
 
 class CtcDecoder(Protocol):
@@ -55,21 +53,12 @@ class CtcRecognizer(Recognizer):
 
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
         log_probs, lengths = self(audio)
-        return self._losses(log_probs, lengths, texts)
+        return self.losses_from(log_probs, lengths, texts)
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
         log_probs, lengths = self(audio)
-        heard = map(same_words, self.decode(log_probs, lengths), texts)
-        return Assessment(self._losses(log_probs, lengths, texts), list(heard))
-
-    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
-        """Softened outputs keep a gradient in frames of which the model is sure, and extra words are errors too."""
-        log_probs, lengths = self(audio)
-        softened = (log_probs / temperature).log_softmax(dim=-1)
-        values = self._losses(softened, lengths, texts)
-        if temperature > 1:
-            values = values + _WORD_WEIGHT * (temperature - 1) ** 2 * expected_words(self.alphabet, softened, lengths)
-        return Confusion(values, self.decode(log_probs, lengths))
+        heard = map(TextRule(language=self.alphabet.language).same_words, self.decode(log_probs, lengths), texts)
+        return Assessment(self.losses_from(log_probs, lengths, texts), list(heard))
 
     def transcribe(self, audio: Signal) -> list[str]:
         return self.decode(*self(audio))
@@ -93,7 +82,8 @@ class CtcRecognizer(Recognizer):
         if self.decoder is not None:
             self.decoder.check_target(text)
 
-    def _losses(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> Tensor:
+    def losses_from(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> Tensor:
+        """Return each text's loss, from what `forward` returned."""
         return text_losses(self.alphabet, log_probs, lengths, texts, self.may_write_edge_spaces)
 
     def _frames_in_seconds(self, seconds: int) -> int:

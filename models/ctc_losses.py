@@ -64,12 +64,19 @@ def expected_words(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) ->
     """Return the mean number of words over all paths. A word starts at a letter after a space."""
     if alphabet.space is None:
         return log_probs.new_zeros(len(log_probs))
-    pooled = alphabet.pooled(log_probs)
-    blanks, spaces = pooled[..., alphabet.blank].double(), pooled[..., alphabet.space].double()
+    blanks, spaces = log_probs[..., alphabet.blank].double(), log_probs[..., alphabet.space].double()
     # Sums over where the last space was, with only blanks since. The clip's start counts as one.
     all_blank = functional.pad(blanks.cumsum(dim=1), (1, 0))
     after_space = ((functional.pad(spaces, (1, 0)) - all_blank).logcumsumexp(dim=1) + all_blank)[:, :-1].exp()
     return zero_padding(after_space * (1 - blanks.exp() - spaces.exp()), lengths).sum(dim=1).float()
+
+
+def expected_letters(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) -> Tensor:
+    """Return the mean number of letters over all paths. A letter starts in a frame whose label the last one lacked."""
+    chances = log_probs.exp()
+    starts = chances * (1 - functional.pad(chances, (0, 0, 1, -1)))
+    no_letters = [alphabet.blank] if alphabet.space is None else [alphabet.blank, alphabet.space]
+    return zero_padding(starts.sum(dim=2) - starts[..., no_letters].sum(dim=2), lengths).sum(dim=1)
 
 
 def frames_needed(labels: Sequence[int]) -> int:

@@ -81,11 +81,9 @@ class Pipeline(nn.Module):
 
     def confusion(
         self, signal: Signal, texts: Sequence[Transcripts], temperature: float, sources: Tensor | None = None
-    ) -> tuple[Tensor, list[Transcripts] | None]:
-        values, heard = self.recognizer.confusion(
-            self.recognizer_input(signal, sources), self.flattened(texts), temperature
-        )
-        return values.view(-1, self.streams).sum(dim=1), None if heard is None else self.grouped(heard)
+    ) -> Tensor:
+        values = self.recognizer.confusion(self.recognizer_input(signal, sources), self.flattened(texts), temperature)
+        return values.view(-1, self.streams).sum(dim=1)
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
         """In float32 whatever the caller's precision, so that every transcript is that of the model itself."""

@@ -17,11 +17,6 @@ class Assessment(NamedTuple):
     promising: list[bool]  # whether the model may well say the text, so that decoding is worth its cost
 
 
-class Confusion(NamedTuple):
-    values: Tensor
-    heard: list[str] | None  # the transcripts, where the same pass gives them
-
-
 class GreedyReading(NamedTuple):
     text: str
     loss: float  # minus the log-probability of the labels or tokens that greedy decoding chose
@@ -48,9 +43,9 @@ class Recognizer(nn.Module, ABC):
         """The loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
         return Assessment(self.loss(audio, texts), [True] * len(texts))
 
-    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
+    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
         """What to raise for many word errors. At a temperature of 1 it is the loss; above, it favours more errors."""
-        return Confusion(self.loss(audio, texts), None)
+        return self.loss(audio, texts)
 
     def read_greedily(self, clip: Tensor) -> GreedyReading | None:
         """Decode one unpadded clip with its decoder's own score, against which the loss is checked. None if unknown."""

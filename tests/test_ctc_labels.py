@@ -8,7 +8,7 @@ import torch
 from mishear.core.errors import InputError
 from mishear.models.alphabet import ENGLISH_LABELS, CtcAlphabet
 from mishear.models.ctc_losses import expected_words, text_losses
-from mishear.models.word_margins import update_windows, word_log_odds
+from mishear.models.word_odds import update_windows, word_log_odds
 
 TURKISH = "_ abcçdefgğh\u0131ijklmnoöprsştuüvyzß"
 

@@ -18,7 +18,7 @@ from mishear.core.text import lower_case, normalize, spoken, words_of
 from mishear.core.transcript import Transcript
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.quiet import quietly
-from mishear.models.recognizer import Assessment, Confusion, GreedyReading, Recognizer
+from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
 
 _LONGEST_PROMPT = 4
 _PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
@@ -59,12 +59,12 @@ class EncoderDecoder(Recognizer):
         promising = [self._agreement(own.predicted, own.wanted) >= _PROMISING_AGREEMENT for own in readings]
         return Assessment(torch.stack([own.losses.sum() for own in readings]), promising)
 
-    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Confusion:
+    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
         """A token that is already wrong gains little more, and not ending the text counts for several."""
         if temperature == 1:
             return super().confusion(audio, texts, temperature)
         capped = [own.losses.log1p() for own in self._readings(audio, texts)]
-        return Confusion(torch.stack([own.sum() + (temperature - 1) * own[-1] for own in capped]), None)
+        return torch.stack([own.sum() + (temperature - 1) * own[-1] for own in capped])
 
     def transcribe(self, audio: Signal) -> list[str]:
         assert isinstance(audio, Waveforms)

@@ -1,0 +1,91 @@
+"""The objectives with which `auto` attacks a CTC model, whose every pass also gives its transcript."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Self
+
+from torch import Tensor
+from torch.nn import functional
+
+from mishear.attacks.objectives import Gain, Untargeted
+from mishear.core.batch import Batch
+from mishear.core.signals import Signal
+from mishear.models.ctc import CtcRecognizer
+from mishear.models.ctc_losses import expected_letters, expected_words
+from mishear.models.pipeline import Pipeline
+from mishear.models.word_odds import Windows, update_windows, word_log_odds
+from mishear.scoring.harm import harm
+
+_NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
+_SLACK = 3.0  # log-odds below even, at which a word counts as safely broken
+_TEMPERATURE = 2.5  # softens the outputs, so that frames of which the model is sure can still gain a letter
+_LETTERS_FOR_A_WORD = 3.0  # added letters that are worth as much as an added word
+
+_Stream = tuple[str, int]  # an utterance's id, and one of its speakers
+
+
+class _CtcObjective(Untargeted):
+    """The best iterate is the one whose transcript is worst."""
+
+    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+        model = pipeline.recognizer
+        assert isinstance(model, CtcRecognizer)
+        log_probs, lengths = model(pipeline.recognizer_input(signal, aimed.sources))
+        streams = list(product(aimed.ids, range(pipeline.streams)))
+        values = self._values(model, log_probs, lengths, pipeline.flattened(aimed.texts), streams)
+        pairs = zip(aimed.texts, pipeline.grouped(model.decode(log_probs, lengths)), strict=True)
+        harms = values.new_tensor([harm(said, heard, pipeline.text_rule) for said, heard in pairs])
+        return Gain(values.view(-1, pipeline.streams).sum(dim=1), harms=harms)
+
+    @abstractmethod
+    def _values(
+        self, model: CtcRecognizer, log_probs: Tensor, lengths: Tensor, texts: list[str], streams: list[_Stream]
+    ) -> Tensor:
+        """One for each stream."""
+
+
+@dataclass(frozen=True)
+class CtcLoss(_CtcObjective):
+    """The model's own loss, which goes for the weakest word. Above a temperature of 1, added words count too."""
+
+    temperature: float = 1.0
+
+    def _values(
+        self, model: CtcRecognizer, log_probs: Tensor, lengths: Tensor, texts: list[str], streams: list[_Stream]
+    ) -> Tensor:
+        softened = (log_probs / self.temperature).log_softmax(dim=-1)
+        losses = model.losses_from(softened, lengths, texts)
+        if self.temperature == 1:
+            return losses
+        words = expected_words(model.alphabet, model.alphabet.pooled(softened), lengths)
+        return losses + _NATS_FOR_A_WORD * (self.temperature - 1) ** 2 * words
+
+
+@dataclass(frozen=True)
+class WordMargins(_CtcObjective):
+    """A term for each reference word, which lets go once that word is broken, and a reward for added words and letters.
+
+    The loss of a whole text would pile up on what is already wrong.
+
+    Args:
+        insertion_weight: The log-odds of reference words that one more word is worth.
+    """
+
+    insertion_weight: float
+    _windows: dict[_Stream, Windows] = field(default_factory=dict, init=False, compare=False)
+
+    def for_one_run(self) -> Self:
+        return replace(self)
+
+    def _values(
+        self, model: CtcRecognizer, log_probs: Tensor, lengths: Tensor, texts: list[str], streams: list[_Stream]
+    ) -> Tensor:
+        alphabet, pooled = model.alphabet, model.alphabet.pooled(log_probs)
+        windows = [self._windows.setdefault(stream, {}) for stream in streams]
+        update_windows(alphabet, pooled.detach(), lengths, texts, windows)
+        log_odds, rows = word_log_odds(alphabet, pooled, windows)
+        standing = log_odds.new_zeros(len(windows)).index_add(0, rows, functional.softplus(log_odds + _SLACK))
+        softened = (pooled / _TEMPERATURE).log_softmax(dim=-1)
+        words, letters = (count(alphabet, softened, lengths) for count in (expected_words, expected_letters))
+        return self.insertion_weight * (words + letters / _LETTERS_FOR_A_WORD) - standing
