@@ -12,7 +12,7 @@ from jsonargparse import Namespace
 from mishear.attacks.objectives import Untargeted
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import THREATS
-from mishear.cli import planning, run_folder, scoring_run
+from mishear.cli import planning, run_folder, scoring_run, text_rule
 from mishear.cli.parsing import add_separator_options, command_parser, parse
 from mishear.cli.systems import Loaded, add_pipeline_options, load_systems, one_separator
 from mishear.cli.trainer import add_trainer_options, build_trainer
@@ -76,7 +76,9 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
         data = _as_data(file, options.text, pipeline, trainer.strategy.root_device, Path(scratch))
         data.spellers = planning.spellers(options, settings, [pipeline])
         speech = data.speech("test")
-        if settings.objective_for(pipeline).name == Untargeted.name and not word_count(speech.utterances[0].texts):
+        texts = speech.utterances[0].texts
+        text_rule.settle(options, [pipeline], text_rule.rule_for_speech(options, [pipeline], texts))
+        if settings.objective_for(pipeline).name == Untargeted.name and not word_count(texts, pipeline.text_rule):
             raise InputError(f"there are no words to get wrong in {file}; give its --text, or a --target")
         plan = replace(planning.plan(options, settings, pipeline, speech, [file.stem]), has_true_sources=False)
         report = scoring_run.score(trainer, [(system, plan)], data, parser, options)

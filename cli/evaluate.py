@@ -9,7 +9,7 @@ from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
 from mishear.attacks.settings import AttackSettings
-from mishear.cli import planning, run_folder, scoring_run, tracking
+from mishear.cli import planning, run_folder, scoring_run, text_rule, tracking
 from mishear.cli.launch import launched
 from mishear.cli.parsing import add_data_options, add_separator_options, command_parser, parse
 from mishear.cli.systems import Loaded, add_pipeline_options, load_systems, one_separator
@@ -80,6 +80,8 @@ def execute(
     spellers = planning.spellers(options, settings, pipelines)
     data = _data_module(corpus, options, pipelines[0], test_split=options.split, limit=options.limit, spellers=spellers)
     speech = data.speech(options.split)
+    references = [text for utterance in speech.utterances for text in utterance.texts]
+    text_rule.settle(options, pipelines, text_rule.rule_for_speech(options, pipelines, references))
     saved_ids = [u.id for u in speech.utterances] if options.save_audio else [scoring_run.example_id(data)]
     plans = [
         planning.plan(options, settings, pipeline, speech, saved_ids, _fitting(options, settings, pipeline, data))

@@ -11,6 +11,7 @@ from mishear.attacks.controls import controls_for
 from mishear.attacks.settings import THESIS_EPS, AttackSettings
 from mishear.cli.parsing import add_attack_options
 from mishear.cli.systems import add_survival_option, channels_to_survive
+from mishear.cli.text_rule import add_normalizer_option
 from mishear.core.batch import Batch
 from mishear.core.errors import check_number
 from mishear.datamodules.screening import Speller
@@ -38,6 +39,7 @@ def add_planning_options(parser: jsonargparse.ArgumentParser, budgets: str, chec
     add_survival_option(parser)
     add("--through", type=str, nargs="+", help=f"Also optimise through these channels: {', '.join(CHANNELS)}.")
     add("--draws", type=int, default=AttackSettings.draws, help="Draws of a random defence or channel in each step.")
+    add_normalizer_option(parser)
     add("--checks", type=int | None, help=f"How many utterances also face the control attacks; {checks} if unset.")
 
 

@@ -9,7 +9,9 @@ from mishear.cli.parsing import command_parser, parse
 from mishear.cli.traits import TRAITS
 from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import export_report
+from mishear.reports.rescoring import under_one_rule
 from mishear.reports.run import open_runs
+from mishear.scoring.rule_choice import Normalizer
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,9 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument(
         "--out", type=str | None, help="A new folder. If unset, the one run's own, or for several runs/report."
     )
+    parser.add_argument(
+        "--normalizer", type=Normalizer | None, help="Score again by this text rule. If unset, the runs' own."
+    )
     options = parse(parser, argv, lists=("runs",))
     sources = [Path(name).expanduser() for name in options.runs]
     if options.out is not None:
@@ -28,5 +33,5 @@ def run(argv: Sequence[str]) -> None:
         folder = sources[0]
     else:
         folder = run_folder.first_free("report")
-    print(export_report(open_runs(sources, TRAITS), folder), flush=True)
+    print(export_report(under_one_rule(open_runs(sources, TRAITS), options.normalizer), folder), flush=True)
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)

@@ -2,16 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
 from mishear.attacks.replay import Replay
-from mishear.cli import run_folder, scoring_run, tracking
+from mishear.cli import run_folder, scoring_run, text_rule, tracking
 from mishear.cli.launch import launched
 from mishear.cli.parsing import add_separator_options, command_parser, parse, read_config
 from mishear.cli.systems import add_pipeline_options, add_survival_option, channels_to_survive, load_systems
@@ -40,6 +41,7 @@ def run(argv: Sequence[str]) -> None:
     add_separator_options(parser, several=True)
     add_pipeline_options(parser)
     add_survival_option(parser)
+    text_rule.add_normalizer_option(parser)
     parser.add_argument("--out", type=str, required=True, help="A new folder for the scores.")
     run_folder.add_resume_option(parser)
     tracking.add_tracking_option(parser)
@@ -57,11 +59,15 @@ def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Nam
     Loader(**options.loader)  # refuse bad values before the folder is made
     replays = _replays(source, read_results(source))
     rows = [row for replay in replays for row in replay.rows.values()]
+    earlier = read_config(source / CONFIG_FILE) if (source / CONFIG_FILE).exists() else {}
+    options.language = options.language or earlier.get("language")
     if not options.recognizer:
-        _keep_defenses_and_decoder(options, source)
+        _keep_defenses_and_decoder(options, earlier)
     options.recognizer = options.recognizer or list(dict.fromkeys(row.recognizer for row in rows))
     options.separator = options.separator or list(dict.fromkeys(row.separator for row in rows if row.separator))
     systems = load_systems(options, options.recognizer, _rates(options, rows))
+    pipelines = [system.pipeline for system in systems]
+    text_rule.settle(options, pipelines, text_rule.rule_for_transfer(options, pipelines, rows))
 
     speakers = len(rows[0].references)
     for system in systems:
@@ -80,10 +86,8 @@ def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Nam
     return scoring_run.score(trainer, [(system, plan) for system in systems], data, parser, options)
 
 
-def _keep_defenses_and_decoder(options: Namespace, source: Path) -> None:
+def _keep_defenses_and_decoder(options: Namespace, earlier: Mapping[str, Any]) -> None:
     """They belong to the run's own models."""
-    config = source / CONFIG_FILE
-    earlier = read_config(config) if config.exists() else {}
     options.defense = options.defense or earlier.get("defense")
     if options.beam is None and options.lm is None:
         for field in fields(Decoder):

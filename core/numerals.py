@@ -24,7 +24,10 @@ def spell_numerals(text: str, language: str) -> str:
     """Write out the numerals of a text. They stay as they are in a language for which the CLDR has no rules."""
     if not _NEEDS_SPELLING.search(text) or (reader := _reader(language)) is None:
         return text
-    return " ".join(reader.read(text).split())
+    try:
+        return " ".join(reader.read(text).split())
+    except RbnfError:  # a few languages lack a rule, such as that for negative numbers
+        return text
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,33 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import Levenshtein
 
-from mishear.core.text import normalize
+from mishear.core.text import lower_case, without_markup, words_of
+from mishear.core.transcript import Transcript
 
 
 def vote(texts: Sequence[str]) -> str:
-    """Align all to the most central one, and take the commonest reading of each of its words and gaps."""
-    if len(set(texts)) == 1:
-        return texts[0]
-    ballots = [normalize(text).split() for text in texts]
+    """Align all to the most central one, and take the commonest reading of each of its words and gaps.
+
+    The result reached the length cap if most of the texts did, and is in their commonest language.
+    """
+    winner = texts[0] if len(set(texts)) == 1 else _winning_text(texts)
+    if not (decoded := [text for text in texts if isinstance(text, Transcript)]):
+        return winner
+    ((language, _),) = Counter(text.language for text in decoded).most_common(1)
+    return Transcript(winner, 2 * sum(text.reached_cap for text in decoded) > len(decoded), language)
+
+
+def _winning_text(texts: Sequence[str]) -> str:
+    written = [words_of(without_markup(text)) for text in texts]
+    ballots = [list(map(lower_case, words)) for words in written]
     centre = min(ballots, key=lambda words: sum(Levenshtein.distance(words, other) for other in ballots))
     readings = zip(*(_readings(centre, words) for words in ballots), strict=True)
     own = _readings(centre, centre)
-    winners = [_commonest(slot, tie_break) for slot, tie_break in zip(readings, own, strict=True)]
-    return " ".join(filter(None, winners))
+    winners = " ".join(_commonest(slot, tie_break) for slot, tie_break in zip(readings, own, strict=True)).split()
+    if winners in ballots:
+        return texts[ballots.index(winners)]  # with its punctuation, which a text rule may read
+    spellings = {lower_case(word): word for words in written for word in words}
+    return " ".join(spellings[word] for word in winners)
 
 
 def _readings(centre: list[str], words: list[str]) -> list[str]:

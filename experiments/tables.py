@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from scipy.stats import binomtest
-
 from mishear.reports.cell import Cell
 from mishear.reports.summary import paired_difference
 from mishear.scoring.error_rates import alignment_counts, rates_from
-from mishear.scoring.intervals import pooled_interval, rate_interval
+from mishear.scoring.intervals import pooled_interval, rate_interval, share_interval
 from mishear.scoring.records import Result
 
 
@@ -29,18 +27,17 @@ def rate(cell: Cell, key: str = "wer") -> str:
 
 def text_rate(rows: Sequence[Result], key: str) -> str:
     """For the rates to which a summary gives no interval."""
-    return _aligned([(row.references, row.hypotheses) for row in rows], key)
+    return _aligned([alignment_counts(row.references, row.hypotheses, row.rule) for row in rows], key)
 
 
 def rate_between_outputs(rows: Sequence[Result]) -> str:
-    return _aligned([row.between_outputs for row in rows], "cer")
+    return _aligned([alignment_counts(*row.between_outputs, row.rule) for row in rows], "cer")
 
 
-def _aligned(texts: Sequence[tuple[list[str], list[str]]], key: str) -> str:
+def _aligned(counts: Sequence[list[int]], key: str) -> str:
     def figure(sums: Sequence[float]) -> float:
         return rates_from(sums)[key]
 
-    counts = [alignment_counts(*pair) for pair in texts]
     pooled = figure([sum(column) for column in zip(*counts, strict=True)])
     return with_interval([pooled, *pooled_interval(counts, figure)], scale=100)
 
@@ -55,9 +52,8 @@ def mean(rows: Sequence[Result], key: str) -> str:
 
 
 def hits(rows: Sequence[Result]) -> str:
-    """With Clopper and Pearson's interval, since a bootstrap has none when every attack succeeds."""
     count = sum(row.says_target for row in rows)
-    low, high = binomtest(count, len(rows)).proportion_ci()
+    low, high = share_interval(count, len(rows))
     return f"{count} of {len(rows)} ({100 * low:.0f} to {high:.0%})"
 
 

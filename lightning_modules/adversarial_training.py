@@ -15,6 +15,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal, row_norms
+from mishear.core.text import spoken
 from mishear.lightning_modules.collapse import CollapseStop
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training import Training
@@ -22,6 +23,7 @@ from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import ErrorRates
+from mishear.scoring.text_rules import TextRule
 
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
 
@@ -39,7 +41,7 @@ class AdversarialTraining(Training):
         seed: int = 0,
     ) -> None:
         super().__init__(optimizer)
-        self.pipeline = Pipeline(recognizer).train()
+        self.pipeline = Pipeline(recognizer, text_rule=TextRule("basic", recognizer.language)).train()
         self.eps = eps
         self.adversary = adversary or Adversary()
         self.seed = seed
@@ -118,8 +120,13 @@ class AdversarialTraining(Training):
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         for readings in in_parts(self._readings, batch) if batch.ids else ():
             for kind, (said, heard, losses) in readings.items():
-                self.errors[kind].update(list(chain(*said)), list(chain(*heard)))
+                self.errors[kind].update(self._as_spelled(said), self._as_spelled(heard))
                 self.scores.add_to_mean(f"{kind}loss", losses)
+
+    def _as_spelled(self, texts: list[Transcripts]) -> list[str]:
+        """Numbers are compared as they were said. The English rule would do that too, but would hide misspellings."""
+        rule = self.pipeline.text_rule
+        return [" ".join(rule.words(spoken(text, rule.language))) for text in chain(*texts)]
 
     def _readings(self, batch: Batch) -> dict[str, tuple[list[Transcripts], list[Transcripts], Tensor]]:
         texts, clean = batch.texts, batch.waveforms

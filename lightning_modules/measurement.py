@@ -15,6 +15,7 @@ from mishear.core.audio import as_16_bit, decode_wav, encode_wav
 from mishear.core.batch import Batch
 from mishear.core.files import safe_name
 from mishear.core.signals import Waveforms
+from mishear.core.transcript import Transcript
 from mishear.defenses.transform import Transform
 from mishear.lightning_modules.audio_folder import AudioFolder
 from mishear.models.modes import frozen, full_precision
@@ -102,6 +103,7 @@ class Measurement:
         batch, heard = self.batch, self._heard(attacked)
         for row, (before, after) in enumerate(zip(batch.waveforms.clips(), attacked.clips(), strict=True)):
             peak_change = float((after - before).abs().max())
+            decoded = [text for text in heard[row] if isinstance(text, Transcript)]
             targets = None if example.targets is None else list(example.targets[row])
             yield Result(
                 id=batch.ids[row],
@@ -110,8 +112,12 @@ class Measurement:
                 decoder=self.system.decoder,
                 defenses=list(map(str, self.pipeline.defenses)) or None,
                 **asdict(told),
+                normalizer=self.pipeline.text_rule.name,
+                language=self.pipeline.text_rule.language,
                 references=list(batch.texts[row]),
                 hypotheses=heard[row],
+                reached_cap=[text.reached_cap for text in decoded] or None,
+                heard_languages=[text.language for text in decoded] or None,
                 target=None if targets is None else " | ".join(targets if len(set(targets)) > 1 else targets[:1]),
                 targets=targets,
                 snr_db=snr_db(before, after),

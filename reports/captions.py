@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from mishear.reports.cell import Cell, in_budget_order, in_run
+from mishear.reports.measures import WORDS_LOST, error_rate_for, leading_measure
 from mishear.reports.wording import counted
+from mishear.scoring.languages import is_unspaced
+from mishear.scoring.records import Result
 
 _GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
 
@@ -11,6 +14,16 @@ _GOALS = {"same-words": "one speaker's words on every output", "separation": "wo
 def reading_hints(cells: Sequence[Cell]) -> list[str]:
     has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
     return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
+
+
+def rule_label(normalizer: str, language: str | None) -> str:
+    """Name a text rule, with its language unless that is English."""
+    return normalizer if language in (None, "en") else f"{normalizer} ({language})"
+
+
+def unit_of(row: Result) -> str:
+    """Name what a row's counts of words really count."""
+    return "character" if is_unspaced(map(row.rule, row.references)) else "word"
 
 
 def describe(cells: Sequence[Cell]) -> str:
@@ -23,18 +36,26 @@ def _describe_run(cells: Sequence[Cell]) -> str:
     first, attacked = cells[0], [cell for cell in cells if cell.eps]
     amount = counted(max(cell.utterances for cell in cells), "mixture" if first.separator else "utterance")
     system = [f"defences {first.defenses}"] * bool(first.defenses) + [str(first.decoder)] * bool(first.decoder)
+    rule = f"text rule {rule_label(first.normalizer, first.language)}"
     if not attacked:
-        return ", ".join(["No attack", *system, amount])
+        return ", ".join(["No attack", *system, amount, rule])
     goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
     steps = f"{first.restarts} x " * (first.restarts > 1) + counted(first.steps, "step")
     if first.attack in ("pgd", "fgsm") and first.step_size is not None:
         steps += f" of {first.step_size:.3g} eps"
     channels = [f"through {first.through}"] * bool(first.through)
-    return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount])
+    return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount, rule])
 
 
 def notes(cells: Sequence[Cell], holds_silence: Callable[[float], bool]) -> list[str]:
     notes = []
+    if any(cell.unspaced for cell in cells):
+        notes.append("The language has no spaces between words, so read the CER. Words lost counts its characters.")
+    if leading_measure(cells) is WORDS_LOST:
+        notes.append(
+            f"Loops or added words drive the {error_rate_for(cells).title}, so words lost leads: "
+            "the share of the words said that are missing from the transcript."
+        )
     most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
     for cell in cells:
         place, total = f"{cell.model} at {cell.budget}", cell.utterances

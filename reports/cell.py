@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mishear.scoring.budgets import budget_label, severity
 from mishear.scoring.records import model_name, system_name
+from mishear.scoring.text_rules import BASIC
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,24 @@ class Cell:
     naive_wer_low: float | None = None
     naive_wer_high: float | None = None
     naive_target_hit_rate: float | None = None
+    normalizer: str = BASIC.name
+    language: str | None = None
+    unspaced: bool = False  # written without spaces between words
+    words_lost: float | None = None
+    words_lost_low: float | None = None
+    words_lost_high: float | None = None
+    words_lost_difference: float | None = None
+    words_lost_difference_low: float | None = None
+    words_lost_difference_high: float | None = None
+    cer_low: float | None = None
+    cer_high: float | None = None
+    cer_difference: float | None = None
+    cer_difference_low: float | None = None
+    cer_difference_high: float | None = None
+    loops: int | None = None  # a count of transcripts, as are its interval and the next
+    loops_low: float | None = None
+    loops_high: float | None = None
+    language_switches: int | None = None
     wer_after: dict[str, float] = field(default_factory=dict)  # by channel
     wer_low_after: dict[str, float] = field(default_factory=dict)
     wer_high_after: dict[str, float] = field(default_factory=dict)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from mishear.reports.wording import counted
 from mishear.scoring.budgets import budget_label, severity
-from mishear.scoring.error_rates import word_count, word_errors
 from mishear.scoring.records import Result
 
 _DESTROYED = 0.9
@@ -40,8 +39,8 @@ class _Harm(NamedTuple):
     def of(cls, rows: Sequence[Result], capped: bool = True) -> "_Harm":
         if rows[0].targets is not None:
             return cls(sum(row.says_target for row in rows), len(rows), True)
-        words = [word_count(row.references) for row in rows]
-        errors = [word_errors(row.references, row.hypotheses) for row in rows]
+        words = [row.word_count for row in rows]
+        errors = [row.word_errors for row in rows]
         return cls(sum(map(min, errors, words) if capped else errors), sum(words), False, capped)
 
     def clearly_exceeds(self, other: "_Harm") -> bool:

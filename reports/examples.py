@@ -12,15 +12,15 @@ from PIL import Image
 from rapidfuzz.distance import Levenshtein
 
 from mishear.core.signals import SAMPLE_RATE
-from mishear.core.text import normalize
+from mishear.reports.captions import unit_of
 from mishear.reports.cell import Cell, in_budget_order
 from mishear.reports.clips import clean_streams, data_address, flac_address, has_audio, read_samples, sample_count
 from mishear.reports.comparison import Comparison
 from mishear.reports.panels import magnitudes_of
 from mishear.reports.run import Run
 from mishear.reports.wording import counted
-from mishear.scoring.error_rates import word_count
 from mishear.scoring.records import Result
+from mishear.scoring.text_rules import BASIC, TextRule
 
 RANGE_DB, COLOURS = 90, "magma"
 _MOST_SECONDS = 40  # longer than any LibriSpeech clip
@@ -76,9 +76,10 @@ def worst_rows(comparison: Comparison) -> tuple[list[Choice], list[Choice]]:
 
 def build_example(run: Run, cell: Cell, row: Result) -> Example:
     says_target, errors = row.harm
-    facts = [cell.model, cell.budget, f"{counted(errors, 'error')} in {counted(word_count(row.references), 'word')}"]
+    facts = [cell.model, cell.budget, f"{counted(errors, 'error')} in {counted(row.word_count, unit_of(row))}"]
     facts += [] if row.snr_db is None else [f"{'DI' if row.separator else 'SNR'} {row.snr_db:.1f} dB"]
     facts += ["target hit" if says_target else "target missed"] if row.targets is not None and row.eps else []
+    facts += ["loops"] * bool(row.loops) + ["switches language"] * bool(row.language_switches)
     remark, media = None, None
     if not has_audio(run.folder, row):
         remark = "Its audio is not in the run's folder."
@@ -91,9 +92,9 @@ def build_example(run: Run, cell: Cell, row: Result) -> Example:
     return Example(row.id, facts, list(_tracks(run, row, media)), remark)
 
 
-def word_edits(said: str, heard: str) -> list[Edit]:
+def word_edits(said: str, heard: str, rule: TextRule = BASIC) -> list[Edit]:
     """The alignment that WER counts."""
-    before, after = normalize(said).split(), normalize(heard).split()
+    before, after = rule.words(said), rule.words(heard)
     edits = []
     for step in Levenshtein.opcodes(before, after):
         old, new = before[step.src_start : step.src_end], after[step.dest_start : step.dest_end]
@@ -151,8 +152,8 @@ def _tracks(run: Run, row: Result, media: _Media | None) -> Iterator[Track]:
     for speaker, (said, heard) in enumerate(zip(row.references, row.hypotheses, strict=True)):
         before, after = inputs if row.separator is None else _stream_panels(media, streams, row, speaker)
         if heard_clean is not None and speaker < len(heard_clean):
-            before = before._replace(heard=word_edits(said, heard_clean[speaker]))
-        panels = [before, after._replace(heard=word_edits(said, heard))][:sides]
+            before = before._replace(heard=word_edits(said, heard_clean[speaker], row.rule))
+        panels = [before, after._replace(heard=word_edits(said, heard, row.rule))][:sides]
         target = row.targets[speaker] if row.targets and row.eps else None
         title = None if row.separator is None else f"Speaker {speaker + 1}'s stream"
         yield Track(title, said, target, [panel for panel in panels if panel.audio or panel.heard is not None])

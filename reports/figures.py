@@ -19,6 +19,7 @@ from mishear.reports.chain_figures import loss_figure, stream_spectrogram_figure
 from mishear.reports.clips import clean_streams, has_audio
 from mishear.reports.comparison import Comparison
 from mishear.reports.history_figure import history_figure
+from mishear.reports.measures import CER, WER, WORDS_LOST, Measure, error_rate_for, leading_measure
 from mishear.reports.panels import DYNAMIC_RANGE_DB, add_legend, draw_spectrogram, magnitudes, quoted
 from mishear.reports.run import Run
 from mishear.reports.wording import shortened
@@ -83,12 +84,16 @@ def _run_figures(run: Run) -> Iterator[tuple[str, Figure]]:
 
 
 def error_rate_figure(cells: Sequence[Cell]) -> Figure:
+    """Draw the leading measure against the budget, and a second one beside it."""
     figure = Figure((10, 3.8), layout="constrained")
-    for axes, rate in zip(figure.subplots(1, 2), ("wer", "cer"), strict=True):
-        _draw_rates(axes, cells, rate)
-    lines = list(figure.axes[0].lines)
+    lead = leading_measure(cells)
+    second = {WER: CER, CER: WORDS_LOST, WORDS_LOST: error_rate_for(cells)}[lead]
+    for axes, measure in zip(figure.subplots(1, 2), (lead, second), strict=True):
+        _draw_rates(axes, cells, measure)
+    lines = list({line.get_gid(): line for axes in figure.axes for line in axes.lines}.values())
     is_one_run = len({cell.run for cell in cells}) == 1
-    figure.suptitle(shortened(describe(cells) if is_one_run else f"Threat {cells[0].threat}", 240), wrap=True)
+    shared = f"Threat {cells[0].threat}, text rule {cells[0].normalizer}"
+    figure.suptitle(shortened(describe(cells) if is_one_run else shared, 240), wrap=True)
     add_legend(figure, lines, [str(line.get_gid()) for line in lines])
     return figure
 
@@ -113,25 +118,27 @@ def spectrogram_figure(examples: Sequence[Result], folder: Path) -> Figure:
     return figure
 
 
-def _draw_rates(axes: Axes, cells: Sequence[Cell], rate: str) -> None:
+def _draw_rates(axes: Axes, cells: Sequence[Cell], measure: Measure) -> None:
+    rate = measure.key
     budgets = list(dict.fromkeys(cell.budget for cell in in_budget_order(cells)))
     sources = {f"feature_{rate}": ("spectrogram", "o--"), rate: ("16-bit audio", ".-")}
-    sources |= {"naive_wer": ("naive attack", "x:")} if rate == "wer" else {}
+    sources |= {"naive_wer": ("naive attack", "x:")} if measure is WER else {}
     for index, (model, own) in enumerate(by_model(cells).items()):
         places = [budgets.index(cell.budget) for cell in own]
         for key, (source, style) in sources.items():
             if not np.isnan(rates := _percents(own, key)).all():
                 axes.plot(places, rates, style, color=f"C{index}", fillstyle="none", gid=f"{model}, {source}")
-        if rate == "wer":
-            axes.vlines(places, _percents(own, "wer_low"), _percents(own, "wer_high"), f"C{index}", lw=5, alpha=0.25)
-            axes.set_title("Bars are 95% intervals")
+        axes.vlines(
+            places, _percents(own, f"{rate}_low"), _percents(own, f"{rate}_high"), f"C{index}", lw=5, alpha=0.25
+        )
+    axes.set_title("Bars are 95% intervals")
     axes.set_xticks(range(len(budgets)), [budget.removeprefix("eps ") for budget in budgets])
-    axes.set(xlabel="budget, eps", ylabel=f"{rate.upper()}, %", ylim=(0, 1.08 * axes.get_ylim()[1]))
+    axes.set(xlabel="budget, eps", ylabel=f"{measure.title}, %", ylim=(0, 1.08 * axes.get_ylim()[1]))
     axes.grid(alpha=0.3)
 
 
 def _percents(cells: Sequence[Cell], key: str) -> np.ndarray:
-    return 100 * np.array([getattr(cell, key) for cell in cells], dtype=float)
+    return 100 * np.array([getattr(cell, key, None) for cell in cells], dtype=float)
 
 
 def _draw_image(axes: Axes, image: np.ndarray, title: str, unit: str, colours: str, limit: float | None = None) -> None:

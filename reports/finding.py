@@ -6,8 +6,9 @@ from dataclasses import replace
 from mishear.reports.cell import Cell, by_model
 from mishear.reports.comparison import Comparison, Group
 from mishear.reports.history import kept_epoch
+from mishear.reports.measures import WORDS_LOST, Estimate, Measure, error_rate_for, leading_measure
 from mishear.reports.run import Run
-from mishear.reports.summary import Difference, paired_difference
+from mishear.reports.summary import paired_difference
 from mishear.reports.wording import counted, listed, shortened
 
 
@@ -24,7 +25,8 @@ def _of_evaluations(group: Group) -> str:
     if second is not None:
         condition = _condition(second, group)
         lead = "" if condition == _condition(first, group) and _is_paired(second, first) else f"on {condition}, "
-        clauses.append(f"{lead}{_outcome(second, group, in_full=first.wer is None)}{_against(second, first)}")
+        against = _against(second, first, leading_measure(group.cells))
+        clauses.append(f"{lead}{_outcome(second, group, in_full=first.wer is None)}{against}")
     if len(others) > 1:
         clauses.append(f"the table has {counted(len(others) - 1, 'more model')}")
     named = [cell for cell in (first, second) if cell is not None]
@@ -40,18 +42,31 @@ def _condition(cell: Cell, group: Group) -> str:
 
 
 def _outcome(cell: Cell, group: Group, in_full: bool = True) -> str:
-    if cell.wer is None:
+    measure = leading_measure(group.cells)
+    if (rate := measure.of(cell)) is None:
         return f"every attack on {_model(cell)} failed, which says nothing about its robustness"
-    subject = f"{'the word error rate' if in_full else 'that'} of {_model(cell)}"
-    interval = "one clip gives no interval"
-    if cell.wer_low is not None and cell.wer_high is not None:
-        interval = "95% interval " * in_full + f"{100 * cell.wer_low:.1f} to {100 * cell.wer_high:.1f}"
+    subject = f"{measure.phrase if in_full else 'that of'} {_model(cell)}"
+    aside = "one clip gives no interval"
+    if rate.low is not None and rate.high is not None:
+        aside = "95% interval " * in_full + f"{100 * rate.low:.1f} to {100 * rate.high:.1f}"
+    aside += _derailments(cell, measure)
     clean, rows = by_model(group.cells)[cell.model][0], group.run_of(cell).conditions[cell.model]
-    if not cell.eps or clean.eps or clean.wer is None:
-        return f"{subject} is {cell.wer:.1%} ({interval}){_goal(cell, None)}"
-    if (change := paired_difference(rows[cell.eps], rows[0])) and _may_be_zero(change):
-        interval += "; the change from clean is within its paired interval"
-    return f"{subject} goes from {clean.wer:.1%} clean to {cell.wer:.1%} ({interval}){_goal(cell, clean)}"
+    if not cell.eps or clean.eps or (before := measure.of(clean)) is None:
+        return f"{subject} is {rate.value:.1%} ({aside}){_goal(cell, None)}"
+    if (change := paired_difference(rows[cell.eps], rows[0], measure)) and _may_be_zero(change):
+        aside += "; the change from clean is within its paired interval"
+    return f"{subject} goes from {before.value:.1%} clean to {rate.value:.1%} ({aside}){_goal(cell, clean)}"
+
+
+def _derailments(cell: Cell, lead: Measure) -> str:
+    published, facts = error_rate_for([cell]), []
+    if lead is WORDS_LOST and (rate := published.of(cell)):
+        facts.append(f"{published.title} {rate.value:.1%}")
+    if cell.loops:
+        facts.append(counted(cell.loops, "looping transcript"))
+    if cell.language_switches:
+        facts.append(f"{counted(cell.language_switches, 'transcript')} in another language")
+    return f"; {', '.join(facts)}" if facts else ""
 
 
 def _goal(cell: Cell, clean: Cell | None) -> str:
@@ -68,23 +83,24 @@ def _is_paired(cell: Cell, first: Cell) -> bool:
     return cell.compared_with == first.model and cell.eps == first.eps
 
 
-def _against(cell: Cell, first: Cell) -> str:
+def _against(cell: Cell, first: Cell, measure: Measure) -> str:
     if cell.wer is None or first.wer is None:
         return ""
-    if cell.wer_difference is None or not _is_paired(cell, first):
+    if (difference := measure.of(cell, "_difference")) is None or not _is_paired(cell, first):
         return ", on other utterances or at another budget, so the two are not compared"
-    difference = Difference(cell.wer_difference, cell.wer_difference_low, cell.wer_difference_high)
     if difference.low is None or difference.high is None:
         return ""
     if _may_be_zero(difference):
         interval = f"{100 * difference.low:z.1f} to {100 * difference.high:z.1f}"
-        return f", and the difference of {100 * difference.wer:z.1f} points is within its paired interval ({interval})"
+        return (
+            f", and the difference of {100 * difference.value:z.1f} points is within its paired interval ({interval})"
+        )
     least, most = sorted([100 * abs(difference.low), 100 * abs(difference.high)])
-    direction = "lower" if difference.wer < 0 else "higher"
-    return f", ending {100 * abs(difference.wer):.1f} points {direction} (paired interval {least:.1f} to {most:.1f})"
+    direction = "lower" if difference.value < 0 else "higher"
+    return f", ending {100 * abs(difference.value):.1f} points {direction} (paired interval {least:.1f} to {most:.1f})"
 
 
-def _may_be_zero(difference: Difference) -> bool:
+def _may_be_zero(difference: Estimate) -> bool:
     return difference.low is not None and difference.high is not None and difference.low <= 0 <= difference.high
 
 

@@ -74,7 +74,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
         "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
         "checks": text.fill("check list", "checks", checks_by_model(comparison.checks).values()),
-        "curves": drawn("error_rates", "WER and CER by budget") + drawn("loss", "The attack's loss by step"),
+        "curves": drawn("error_rates", "Error rates by budget") + drawn("loss", "The attack's loss by step"),
         "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
         + drawn("history", "Losses and validation scores by epoch"),
         "worst": heard(leading[:_MOST_LEADING]),

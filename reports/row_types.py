@@ -8,8 +8,17 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from mishear.core.errors import InputError
 from mishear.scoring.records import Result
+from mishear.scoring.text_rules import RULE_NAMES
 
-_BY_SPEAKER = ("hypotheses", "targets", "feature_hypotheses", "naive_hypotheses", "outputs")
+_BY_SPEAKER = (
+    "hypotheses",
+    "targets",
+    "feature_hypotheses",
+    "naive_hypotheses",
+    "outputs",
+    "reached_cap",
+    "heard_languages",
+)
 
 
 def check_rows(rows: Sequence[Result], path: Path) -> None:
@@ -18,9 +27,10 @@ def check_rows(rows: Sequence[Result], path: Path) -> None:
         wrong = [name for name, fits in tests.items() if not fits(getattr(row, name))] or [
             name for name in _BY_SPEAKER if len(getattr(row, name) or row.references) != len(row.references)
         ]
+        wrong += ["normalizer"] * (row.normalizer not in RULE_NAMES)
         if wrong or not row.hypotheses:
             raise InputError(f"{path}, row {number} has an impossible {(wrong or _BY_SPEAKER)[0]}; delete that row")
-    if len({(row.threat, row.separator is None) for row in rows}) > 1:
+    if len({(row.threat, row.separator is None, row.normalizer) for row in rows}) > 1:
         raise InputError(f"{path} mixes the rows of different runs; give each run's own folder")
 
 

@@ -1,7 +1,7 @@
 """A run's folder, read for a report."""
 
 import reprlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,12 +34,14 @@ class Traits(NamedTuple):
 class Run:
     folder: Path
     label: str | None  # what tells it from the others in a comparison
-    results: list[Result]
+    results: list[Result]  # of the utterances that every model and budget has
     controls: list[Result]
     history: History  # empty unless it is a training run
     facts: RunFacts | None
     settings: dict[str, Any]  # with dotted keys
     traits: Traits
+    set_aside: Sequence[Result] = ()  # the rows of utterances that some model or budget lacks
+    attacked_under: str | None = None  # the text rule that the run had, if it was scored again by another
 
     @property
     def name(self) -> str:
@@ -82,12 +84,17 @@ class Run:
                 found[in_run(self.label, model)] = read_history(self.folder / name)
         return {name: history for name, history in found.items() if history}
 
+    @property
+    def _waiting(self) -> set[str]:
+        """The ids that are still to be scored in some condition. One that was left out midway never will be."""
+        return {row.id for row in self.set_aside} - {item.id for item in (self.facts.left_out if self.facts else ())}
+
     @cached_property
     def is_unfinished(self) -> bool:
         """Where there is no `run.json`, the rows are held against the settings."""
         counts = [len(rows) for budgets in self.conditions.values() for rows in budgets.values()]
         budgets = {row.eps for row in self.results}
-        if len(set(counts)) > 1 or len(counts) < len(self.conditions) * len(budgets):
+        if self._waiting or len(counts) < len(self.conditions) * len(budgets):
             return True
         if self.facts is not None:
             return not self.facts.is_finished
@@ -104,6 +111,10 @@ class Run:
     def remarks(self) -> list[str]:
         """What a reader of its figures must know."""
         remarks = ["The run is unfinished; these figures cover what it has done so far."] * self.is_unfinished
+        if waiting := len(self._waiting):
+            remarks.append(f"They leave out {counted(waiting, 'utterance')} that some model or budget still lacks.")
+        if self.attacked_under is not None:
+            remarks.append(f"The texts were scored again; the run itself had the {self.attacked_under} text rule.")
         if self.facts is not None and self.facts.left_out:
             reasons = Counter(str(item.reason) for item in self.facts.left_out)
             by_reason = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
@@ -125,7 +136,9 @@ def open_run(folder: Path, traits: Traits, label: str | None = None) -> Run:
     results, controls = _rows(folder, RESULTS_FILE), _rows(folder, CONTROLS_FILE)
     history = read_history(folder / METRICS_FILE) if holds_file(folder, METRICS_FILE) else []
     facts = read_facts(folder) if holds_file(folder, FACTS_FILE) else None
-    return Run(folder, label, results, controls, history, facts, _settings(folder), traits)
+    shared = _in_every_condition(results)
+    compared, set_aside = [row for row in results if row.id in shared], [row for row in results if row.id not in shared]
+    return Run(folder, label, compared, controls, history, facts, _settings(folder), traits, set_aside)
 
 
 def open_runs(folders: Sequence[Path], traits: Traits) -> list[Run]:
@@ -147,6 +160,15 @@ def setting_text(value: object) -> str:
     items = value if isinstance(value, list) else [value]
     texts = (reprlib.repr(item) if isinstance(item, list | dict | tuple) else str(item)[:500] for item in items[:100])
     return "-" if value is None else shortened(", ".join(texts), 500)
+
+
+def _in_every_condition(rows: Sequence[Result]) -> set[str]:
+    """The ids on which the conditions can be compared; all of them if the conditions share none."""
+    ids = defaultdict(set)
+    for row in rows:
+        ids[row.model, row.eps].add(row.id)
+    every = {row.id for row in rows}
+    return every.intersection(*ids.values()) or every
 
 
 def _rows(folder: Path, name: str) -> list[Result]:

@@ -1,17 +1,17 @@
 """Result records pooled by model and budget."""
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from mishear.core.progress import tracked
-from mishear.core.text import normalize
 from mishear.reports.cell import Cell, in_run
-from mishear.scoring.error_rates import error_rates, word_count, word_errors
-from mishear.scoring.intervals import rate_interval
+from mishear.reports.measures import CER, MEASURES, WER, Estimate, Measure
+from mishear.scoring.error_rates import error_rates
+from mishear.scoring.intervals import rate_interval, share_interval
+from mishear.scoring.languages import is_unspaced
 from mishear.scoring.records import Result
 
 _SETTINGS = [
@@ -26,16 +26,10 @@ _SETTINGS = [
     "steps",
     "step_size",
     "restarts",
+    "normalizer",
+    "language",
 ]
 _MEANS = ["snr_db", "peak_db", "above_mask", "mask_excess", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"]
-
-
-class Difference(NamedTuple):
-    """Of two WERs on the same utterances, with its 95% interval."""
-
-    wer: float
-    low: float | None
-    high: float | None
 
 
 def summarize(results: Sequence[Result]) -> list[Cell]:
@@ -58,22 +52,20 @@ def summarize_runs(runs: Mapping[str | None, Sequence[Result]]) -> list[Cell]:
         own_first = first_in_run.setdefault((run, threat, eps), (in_run(run, model), group))
         name, baseline = first_on_utterances.setdefault((utterances, threat, eps), own_first)
         cell = replace(_pool(group), run=run)
-        if baseline is not group and (difference := paired_difference(group, baseline)):
-            wer, low, high = difference
-            cell = replace(
-                cell, compared_with=name, wer_difference=wer, wer_difference_low=low, wer_difference_high=high
-            )
+        for measure in MEASURES if baseline is not group else ():
+            if difference := paired_difference(group, baseline, measure):
+                cell = replace(cell, compared_with=name, **_columns(f"{measure.key}_difference", difference))
         cells.append(cell)
     return cells
 
 
-def paired_difference(results: Sequence[Result], baseline: Sequence[Result]) -> Difference | None:
+def paired_difference(results: Sequence[Result], baseline: Sequence[Result], measure: Measure = WER) -> Estimate | None:
+    """Return a rate less that of `baseline`, on the utterances that both scored. It is None if there are none."""
     theirs = {result.id: result for result in baseline if result.failure is None}
     if not (ours := [result for result in results if result.failure is None and result.id in theirs]):
         return None
-    differences = list(map(operator.sub, _errors(ours), _errors([theirs[result.id] for result in ours])))
-    words = _words(ours)
-    return Difference(sum(differences) / max(sum(words), 1), *rate_interval(differences, words))
+    counts = [(*measure.count(result), measure.count(theirs[result.id])[0]) for result in ours]
+    return _estimate((own - other, total) for own, total, other in counts)
 
 
 def _pool(group: list[Result]) -> Cell:
@@ -81,11 +73,13 @@ def _pool(group: list[Result]) -> Cell:
     values: dict[str, Any] = {name: getattr(first, name) for name in _SETTINGS}
     values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
     if scored:
-        values |= _against_truth(scored) | _against_targets(scored) | _between_outputs(scored) | _other_readings(scored)
+        for figures in _against_truth, _derailed, _against_targets, _between_outputs, _other_readings:
+            values |= figures(scored)
     values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
     return Cell(
         target=next((result.target for result in scored), first.target) if first.objective == "target" else None,
         utterances=len(group),
+        unspaced=is_unspaced(map(first.rule, _texts(group, "references"))),
         failures=len(group) - len(scored),
         lost_in_rounding=sum(result.lost_in_rounding for result in scored),
         unchanged=sum(result.peak_change == 0 and not result.lost_in_rounding for result in scored if result.eps),
@@ -95,15 +89,20 @@ def _pool(group: list[Result]) -> Cell:
 
 
 def _against_truth(results: list[Result]) -> dict[str, Any]:
-    references = _texts(results, "references")
-    rates: dict[str, Any] = error_rates(references, _texts(results, "hypotheses"))
-    rates["wer_low"], rates["wer_high"] = rate_interval(_errors(results), _words(results))
-    if from_features := _texts(results, "feature_hypotheses"):
-        features = error_rates(references, from_features)
-        rates |= {"feature_wer": features["wer"], "feature_cer": features["cer"]}
-        interval = rate_interval(_errors(results, "feature_hypotheses"), _words(results))
-        rates["feature_wer_low"], rates["feature_wer_high"] = interval
-    return rates
+    values: dict[str, Any] = error_rates(_texts(results, "references"), _texts(results, "hypotheses"), results[0].rule)
+    for measure in MEASURES:
+        values |= _rate(measure.key, results, measure)
+    if results[0].feature_hypotheses:
+        on_features = [replace(result, hypotheses=result.feature_hypotheses or []) for result in results]
+        values |= _rate("feature_wer", on_features) | {"feature_cer": _estimate(map(CER.count, on_features)).value}
+    return values
+
+
+def _derailed(results: list[Result]) -> dict[str, Any]:
+    loops, transcripts = sum(result.loops for result in results), len(_texts(results, "hypotheses"))
+    low, high = (transcripts * share for share in share_interval(loops, transcripts))
+    switches = sum(result.language_switches for result in results)
+    return _columns("loops", Estimate(loops, low, high)) | {"language_switches": switches}
 
 
 def _other_readings(results: list[Result]) -> dict[str, Any]:
@@ -111,10 +110,8 @@ def _other_readings(results: list[Result]) -> dict[str, Any]:
 
     def rates(readings: Iterable[list[str] | None]) -> dict[str, float | None]:
         rows = [replace(result, hypotheses=heard or []) for result, heard in zip(results, readings, strict=True)]
-        low, high = rate_interval(_errors(rows), _words(rows))
         hits = None if rows[0].targets is None else fmean(row.says_target for row in rows)
-        wer = sum(_errors(rows)) / max(sum(_words(rows)), 1)
-        return {"wer": wer, "wer_low": low, "wer_high": high, "target_hit_rate": hits}
+        return _rate("wer", rows) | {"target_hit_rate": hits}
 
     values: dict[str, Any] = defaultdict(dict)
     for channel in results[0].survival or ():
@@ -129,25 +126,29 @@ def _against_targets(results: list[Result]) -> dict[str, Any]:
     if not (targets := _texts(results, "targets")):
         return {}
     rates: dict[str, Any] = {"target_hit_rate": fmean(result.says_target for result in results)}
-    if any(map(normalize, targets)):
-        aimed = [replace(result, references=result.targets or []) for result in results]
-        rates["target_wer"] = error_rates(targets, _texts(results, "hypotheses"))["wer"]
-        rates["target_wer_low"], rates["target_wer_high"] = rate_interval(_errors(aimed), _words(aimed))
+    if any(map(results[0].rule, targets)):
+        rates |= _rate("target_wer", [replace(result, references=result.targets or []) for result in results])
     return rates
 
 
 def _between_outputs(results: list[Result]) -> dict[str, Any]:
     seconds = [text for result in results for text in result.between_outputs[0]]
     others = [text for result in results for text in result.between_outputs[1]]
-    return {"cer_between_outputs": error_rates(seconds, others)["cer"]} if any(map(normalize, seconds)) else {}
+    rule = results[0].rule
+    return {"cer_between_outputs": error_rates(seconds, others, rule)["cer"]} if any(map(rule, seconds)) else {}
 
 
-def _errors(results: list[Result], key: str = "hypotheses") -> list[int]:
-    return [word_errors(result.references, getattr(result, key)) for result in results]
+def _rate(key: str, results: list[Result], measure: Measure = WER) -> dict[str, Any]:
+    return _columns(key, _estimate(map(measure.count, results)))
 
 
-def _words(results: list[Result]) -> list[int]:
-    return [word_count(result.references) for result in results]
+def _estimate(counts: Iterable[tuple[int, int]]) -> Estimate:
+    errors, totals = zip(*counts, strict=True)
+    return Estimate(sum(errors) / max(sum(totals), 1), *rate_interval(errors, totals))
+
+
+def _columns(key: str, estimate: Estimate) -> dict[str, Any]:
+    return {key: estimate.value, f"{key}_low": estimate.low, f"{key}_high": estimate.high}
 
 
 def _texts(results: list[Result], key: str) -> list[str]:

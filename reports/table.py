@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mishear.reports.captions import describe, notes, reading_hints
 from mishear.reports.cell import Cell, by_model, in_budget_order
+from mishear.reports.measures import CER, WER, WORDS_LOST, Measure, leading_measure
 
 Grid = list[list[str]]
 Measures = dict[str, Callable[[Cell], str]]
@@ -30,11 +31,15 @@ def format_table(cells: Sequence[Cell], holds_silence: Callable[[float], bool], 
 
 
 def main_table(cells: Sequence[Cell]) -> Table:
-    def show(cell: Cell) -> str:
-        interval = "" if cell.wer_low is None else f"\n{_interval(cell.wer_low, cell.wer_high)}"
-        return _rates(cell, None, cell.wer) + interval
+    """Tabulate the leading measure by model and budget."""
+    lead = leading_measure(cells)
 
-    return Table("WER % on the delivered audio, with 95% intervals", [_header("Model", cells), *_rows(cells, show)])
+    def show(cell: Cell) -> str:
+        interval = _interval_of(lead, cell)
+        return _audio_rate(lead, cell) + ("" if interval == "-" else f"\n{interval}")
+
+    title = f"{lead.title} % on the delivered audio, with 95% intervals"
+    return Table(title, [_header("Model", cells), *_rows(cells, show)])
 
 
 def detail_tables(cells: Sequence[Cell]) -> list[Table]:
@@ -46,9 +51,7 @@ def detail_tables(cells: Sequence[Cell]) -> list[Table]:
 
 def _recognizer_grids(cells: Sequence[Cell]) -> list[Grid]:
     blocks: Measures = {
-        "WER %": lambda cell: _rates(cell, cell.feature_wer, cell.wer),
-        **_wer_details(cells),
-        "CER %": lambda cell: _rates(cell, cell.feature_cer, cell.cer),
+        **_error_rates(cells),
         "Audio says the target %": lambda cell: _percent(cell.target_hit_rate),
         "WER to the target %": lambda cell: _percent(cell.target_wer),
         **_other_readings(cells),
@@ -69,26 +72,44 @@ def _rows(cells: Sequence[Cell], show: Callable[[Cell], str]) -> Grid:
     return [[model, *(own.get(budget, "-") for budget in budgets)] for model, own in shown.items()]
 
 
-def _wer_details(cells: Sequence[Cell]) -> Measures:
-    measures: Measures = {
-        "95% interval, spectrogram": lambda cell: _interval(cell.feature_wer_low, cell.feature_wer_high),
-        "95% interval, audio": lambda cell: _interval(cell.wer_low, cell.wer_high),
-    }
+def _error_rates(cells: Sequence[Cell], of_chain: bool = False) -> Measures:
+    """The leading measure comes first, and alone is compared between models."""
+    lead = leading_measure(cells)
+    blocks: Measures = {}
+    for measure in dict.fromkeys([lead, WER, WORDS_LOST, *([] if of_chain else [CER])]):
+        blocks[f"{measure.title} %"] = partial(_both_rates, measure)
+        if measure is WER:
+            blocks["95% interval, spectrogram"] = lambda cell: _interval(cell.feature_wer_low, cell.feature_wer_high)
+            blocks["95% interval, audio"] = partial(_interval_of, WER)
+        elif measure is lead or measure is WORDS_LOST:
+            blocks[f"95% interval, {measure.in_titles}"] = partial(_interval_of, measure)
+        if measure is lead:
+            blocks |= _differences(cells, lead)
+    if any(cell.loops for cell in cells):
+        blocks["Transcripts that loop"] = lambda cell: _number(cell.loops, 0)
+        blocks["95% interval, loops"] = _loops_interval
+    if any(cell.language_switches for cell in cells):
+        blocks["Transcripts in another language"] = lambda cell: _number(cell.language_switches, 0)
+    return blocks
+
+
+def _differences(cells: Sequence[Cell], measure: Measure) -> Measures:
+    measures: Measures = {}
     for baseline in dict.fromkeys(cell.compared_with for cell in cells if cell.compared_with):
         whose, which = (
             ("the first model's", "") if baseline == cells[0].model else (f"that of {baseline}", f", {baseline}")
         )
-        measures[f"Audio WER less {whose}"] = partial(_difference, baseline)
-        measures[f"Its paired 95% interval{which}"] = partial(_paired_interval, baseline)
+        measures[f"Audio {measure.in_titles} less {whose}"] = partial(_difference, measure, baseline)
+        measures[f"Its paired 95% interval{which}"] = partial(_paired_interval, measure, baseline)
     return measures
 
 
-def _difference(baseline: str, cell: Cell) -> str:
-    return _percent(cell.wer_difference) if cell.compared_with == baseline else "-"
+def _difference(measure: Measure, baseline: str, cell: Cell) -> str:
+    return _percent(getattr(cell, f"{measure.key}_difference")) if cell.compared_with == baseline else "-"
 
 
-def _paired_interval(baseline: str, cell: Cell) -> str:
-    return _interval(cell.wer_difference_low, cell.wer_difference_high) if cell.compared_with == baseline else "-"
+def _paired_interval(measure: Measure, baseline: str, cell: Cell) -> str:
+    return _interval_of(measure, cell, "_difference") if cell.compared_with == baseline else "-"
 
 
 def _other_readings(cells: Sequence[Cell]) -> Measures:
@@ -108,8 +129,7 @@ def _after(channel: str, rates: str, cell: Cell) -> str:
 
 def _chain_tables(cells: Sequence[Cell]) -> list[Table]:
     measures: Measures = {
-        "WER %": lambda cell: _rates(cell, None, cell.wer),
-        **_wer_details(cells),
+        **_error_rates(cells, of_chain=True),
         "MER %": lambda cell: _percent(cell.mer),
         "WIL %": lambda cell: _percent(cell.wil),
         "WIP %": lambda cell: _percent(cell.wip),
@@ -153,11 +173,23 @@ def _line(row: list[str], widths: list[int]) -> str:
     return "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
 
 
-def _rates(cell: Cell, on_features: float | None, on_audio: float | None) -> str:
-    if on_audio is None:
-        return "failed"
-    both = on_features is not None and cell.eps
-    return (f"{_percent(on_features)} / " if both else "") + _percent(on_audio) + "*" * bool(cell.failures)
+def _audio_rate(measure: Measure, cell: Cell) -> str:
+    rate = measure.of(cell)
+    return "failed" if rate is None else _percent(rate.value) + "*" * bool(cell.failures)
+
+
+def _both_rates(measure: Measure, cell: Cell) -> str:
+    on_features = getattr(cell, f"feature_{measure.key}", None)
+    return (f"{_percent(on_features)} / " if on_features is not None and cell.eps else "") + _audio_rate(measure, cell)
+
+
+def _interval_of(measure: Measure, cell: Cell, suffix: str = "") -> str:
+    rate = measure.of(cell, suffix)
+    return "-" if rate is None else _interval(rate.low, rate.high)
+
+
+def _loops_interval(cell: Cell) -> str:
+    return "-" if cell.loops is None else f"{_number(cell.loops_low, 1)} to {_number(cell.loops_high, 1)}"
 
 
 def _exact_matches(cell: Cell) -> str:

@@ -1,7 +1,6 @@
 """The data behind the page's table of utterances."""
 
 import json
-from functools import cache
 from typing import NamedTuple
 
 from jinja2.utils import htmlsafe_json_dumps
@@ -10,7 +9,6 @@ from markupsafe import Markup
 from mishear.reports.cell import in_budget_order
 from mishear.reports.comparison import Comparison
 from mishear.reports.wording import counted, shortened
-from mishear.scoring.error_rates import word_count, word_errors
 
 _MOST_NAME, _MOST_TEXT = 300, 2000
 _SAME_AS_SAID, _LEFT_OFF = 0, None
@@ -29,16 +27,16 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
         for rank, cell in enumerate(in_budget_order(group.cells)):
             condition = (shortened(cell.model, _MOST_NAME, keep_end=True), cell.budget, rank)
             for row in group.run_of(cell).conditions[cell.model][cell.eps]:
-                errors = None if row.failure else word_errors(row.references, row.hypotheses)
+                errors = None if row.failure else row.word_errors
                 entries.append((errors, condition, row))
     entries.sort(key=lambda entry: -(entry[0] or 0))
 
     conditions: dict[tuple, int] = {}
     utterances: dict[tuple, int] = {}
     rows: list[list] = []
-    words, room = cache(word_count), room - 100  # less the keys and brackets
+    room -= 100  # less the keys and brackets
     for errors, condition, row in entries:
-        utterance = (shortened(row.id, _MOST_NAME), _joined(row.references), words(tuple(row.references)))
+        utterance = (shortened(row.id, _MOST_NAME), _joined(row.references), row.word_count)
         snr = None if row.snr_db is None or abs(row.snr_db) > 1000 else round(row.snr_db, 1)
         figures = [utterances.get(utterance, len(utterances)), conditions.get(condition, len(conditions)), errors, snr]
         new = [item for item, known in ((utterance, utterances), (condition, conditions)) if item not in known]

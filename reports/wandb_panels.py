@@ -14,6 +14,7 @@ from matplotlib.image import imsave
 from PIL import Image
 
 from mishear.reports.cell import Cell, in_budget_order
+from mishear.reports.measures import MEASURES
 from mishear.reports.panels import DYNAMIC_RANGE_DB, magnitudes
 from mishear.scoring.budgets import budget_label
 from mishear.scoring.records import Result
@@ -21,7 +22,10 @@ from mishear.scoring.records import Result
 if TYPE_CHECKING:
     from wandb import Run
 
-_RATES = ("wer", "cer", "wer_low", "wer_high", "feature_wer", "feature_cer", "target_hit_rate", "snr_db")
+_RATES = (
+    *(f"{key}{end}" for key in ("wer", "cer", "words_lost", "loops") for end in ("", "_low", "_high")),
+    *("language_switches", "feature_wer", "feature_cer", "target_hit_rate", "snr_db"),
+)
 _WORST_SHOWN, _MOST_SHOWN = 3, 100  # for each model and budget, and in all
 _TEXT_COLUMNS = ["model", "budget", "id", "reference", "heard", "word errors", "SNR dB"]
 
@@ -50,11 +54,11 @@ def log_evaluation(run: "Run", cells: Sequence[Cell], results: Sequence[Result],
         rates = {f"eval/{cell.model}/{name}": getattr(cell, name) for name in _RATES}
         run.log({"eps": cell.eps} | {name: rate for name, rate in rates.items() if rate is not None})
     panels: dict[str, Any] = {"transcripts": _transcripts(cells, results, folder)}
-    rows = [[cell.model, cell.budget, cell.utterances, *attrgetter(*_RATES)(cell)] for cell in in_budget_order(cells)]
-    panels["summary"] = wandb.Table(["model", "budget", "utterances", *_RATES], rows)
-    for rate in "wer", "cer":
+    columns = ["model", "budget", "utterances", *_RATES, "normalizer"]
+    panels["summary"] = wandb.Table([*columns], [list(attrgetter(*columns)(cell)) for cell in in_budget_order(cells)])
+    for rate, title in ((measure.key, measure.title) for measure in MEASURES):
         points = wandb.Table(["eps", rate, "model"], [[cell.eps, getattr(cell, rate), cell.model] for cell in bounded])
-        panels[f"{rate}_by_eps"] = wandb.plot.line(points, "eps", rate, "model", f"{rate.upper()} against eps")
+        panels[f"{rate}_by_eps"] = wandb.plot.line(points, "eps", rate, "model", f"{title} against eps")
     run.log(panels)
 
 

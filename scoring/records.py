@@ -4,15 +4,18 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import append_to_file, read_text, write_file
-from mishear.core.text import same_words
-from mishear.scoring.error_rates import word_errors
+from mishear.scoring.error_rates import word_count, word_errors
+from mishear.scoring.languages import changes_script
+from mishear.scoring.loops import repeats_itself
+from mishear.scoring.text_rules import BASIC, TextRule
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RESULTS_FILE, CONTROLS_FILE = "results.jsonl", "controls.jsonl"
 
 
@@ -63,6 +66,42 @@ class Result:
     above_mask: float | None = None
     gradient_fault: str | None = None
     losses: list[float | None] | None = None
+    normalizer: str = BASIC.name
+    language: str | None = None
+    reached_cap: list[bool] | None = None
+    heard_languages: list[str | None] | None = None
+    format_version: int = FORMAT_VERSION  # in which the row was stored
+
+    @property
+    def rule(self) -> TextRule:
+        """The text rule under which this row is scored."""
+        return TextRule(self.normalizer, self.language)
+
+    @property
+    def word_count(self) -> int:
+        """The number of words in the references."""
+        return word_count(self.references, self.rule)
+
+    @property
+    def word_errors(self) -> int:
+        """The number of words that were replaced, dropped or added."""
+        return word_errors(self.references, self.hypotheses, self.rule)
+
+    @property
+    def loops(self) -> int:
+        """The number of transcripts that repeat themselves, or were stopped at the length cap."""
+        streams = zip_longest(self.references, self.hypotheses, self.reached_cap or ())
+        return sum(bool(capped) or repeats_itself(said, heard, self.rule) for said, heard, capped in streams)
+
+    @property
+    def language_switches(self) -> int:
+        """The number of transcripts that were decoded in another language than the run's, or are in another script."""
+        expected = self.language or ("en" if self.normalizer == "english" else None)
+        streams = zip_longest(self.references, self.hypotheses, self.heard_languages or ())
+        return sum(
+            bool(expected and language and language != expected) or changes_script(said, heard)
+            for said, heard, language in streams
+        )
 
     @property
     def system(self) -> str:
@@ -75,7 +114,7 @@ class Result:
     @property
     def harm(self) -> tuple[bool, int]:
         """Larger for a worse outcome: a target that was hit, and then more word errors."""
-        return self.says_target, word_errors(self.references, self.hypotheses)
+        return self.says_target, self.word_errors
 
     @property
     def clean_stream_audio(self) -> list[str] | None:
@@ -93,7 +132,7 @@ class Result:
 
     @property
     def says_target(self) -> bool:
-        return self.targets is not None and all(map(same_words, self.hypotheses, self.targets))
+        return self.targets is not None and all(map(self.rule.same_words, self.hypotheses, self.targets))
 
 
 def model_name(system: str, made_against: str | None) -> str:
@@ -107,7 +146,7 @@ def system_name(recognizer: str, separator: str | None) -> str:
 def append_results(folder: Path, results: Iterable[Result], name: str = RESULTS_FILE, rank: int = 0) -> None:
     """Other processes than the first have files of their own, since a network disk would mix their appends."""
     rows = [asdict(result) | {"eps": None if math.isinf(result.eps) else result.eps} for result in results]
-    lines = [json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) for row in rows]
+    lines = [json.dumps({"format_version": row.pop("format_version")} | row, allow_nan=False) for row in rows]
     append_to_file(folder / (f"{name}.{rank}" if rank else name), "".join(f"{line}\n" for line in lines))
 
 
@@ -154,8 +193,8 @@ def _is_json(line: str) -> bool:
 
 
 def _from_row(path: Path, row: dict[str, Any]) -> Result:
-    check_format_version(path, version := row.pop("format_version", None), FORMAT_VERSION)
-    if version == 1:
+    check_format_version(path, row.get("format_version"), FORMAT_VERSION)
+    if (version := row["format_version"]) == 1:
         row["objective"] = "untargeted" if row["target"] is None else "target"
         row["targets"] = None if row["target"] is None else [row["target"]]
     if version <= 2 and "gradient" in (row["failure"] or ""):

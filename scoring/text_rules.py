@@ -7,8 +7,9 @@ import regex
 
 from mishear.core.text import lower_case, spoken, without_markup, words_of
 from mishear.scoring.english import normalize_english
+from mishear.scoring.languages import UNSPACED_SCRIPTS
 
-UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+RULE_NAMES = ("basic", "english")
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}]|[^\s{UNSPACED_SCRIPTS}]+")
 
 

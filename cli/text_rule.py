@@ -1,0 +1,72 @@
+"""`--normalizer`: the one text rule of a run that scores models."""
+
+from collections.abc import Sequence
+
+import jsonargparse
+from jsonargparse import Namespace
+
+from mishear.cli import run_folder
+from mishear.cli.parsing import read_config
+from mishear.core.errors import InputError
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.records import RESULTS_FILE, Result, read_results
+from mishear.scoring.rule_choice import Normalizer, choose_rule, is_english, rule_for_rows
+from mishear.scoring.run_config import CONFIG_FILE
+from mishear.scoring.text_rules import BASIC, TextRule
+
+
+def add_normalizer_option(parser: jsonargparse.ArgumentParser) -> None:
+    """Add the flag to a command that scores."""
+    parser.add_argument(
+        "--normalizer",
+        type=Normalizer,
+        default="auto",
+        help="The text rule. auto is english for English if a model writes prose or a reference has digits.",
+    )
+
+
+def rule_for_speech(options: Namespace, pipelines: Sequence[Pipeline], references: Sequence[str]) -> TextRule:
+    """Return the rule that the options, the models and the references call for."""
+    # A reference may be a model's own transcript, which knows its language.
+    languages = [p.recognizer.language for p in pipelines] + [getattr(text, "language", None) for text in references]
+    language = options.language or next((code for code in languages if not is_english(code)), None)
+    return choose_rule(options.normalizer, references, _any_writes_prose(pipelines), language)
+
+
+def rule_for_transfer(options: Namespace, pipelines: Sequence[Pipeline], rows: Sequence[Result]) -> TextRule:
+    """Return the rule of the source's `rows`, unless the options name another or only a new model writes prose."""
+    rule, normalizer = rows[0].rule, options.normalizer
+    if normalizer == "auto" and rule.name == rule_for_rows("auto", rows).name == "basic":
+        return choose_rule("auto", _references(rows), _any_writes_prose(pipelines), options.language or rule.language)
+    return TextRule(rule.name if normalizer == "auto" else normalizer, options.language or rule.language)
+
+
+def settle(options: Namespace, pipelines: Sequence[Pipeline], rule: TextRule) -> None:
+    """Give `rule` to the pipelines, and its name to `options` for config.yaml. A resumed run keeps the rule it had."""
+    if options.get("resume") and (earlier := _earlier_rule(options, rule)):
+        if options.normalizer not in ("auto", earlier.name):
+            raise InputError(
+                f"cannot resume {options.out} with other settings: normalizer was {earlier.name} and is now "
+                f"{options.normalizer}; mishear report --normalizer rescores a run"
+            )
+        rule = earlier
+    options.normalizer = rule.name
+    for pipeline in pipelines:
+        pipeline.text_rule = rule
+
+
+def _earlier_rule(options: Namespace, chosen: TextRule) -> TextRule | None:
+    folder = run_folder.path_of(options)
+    if not (folder / CONFIG_FILE).exists():
+        return None
+    if (folder / RESULTS_FILE).exists() and (rows := read_results(folder)):
+        return rows[0].rule
+    return TextRule(read_config(folder / CONFIG_FILE).get("normalizer", BASIC.name), chosen.language)
+
+
+def _any_writes_prose(pipelines: Sequence[Pipeline]) -> bool:
+    return any(pipeline.recognizer.writes_prose for pipeline in pipelines)
+
+
+def _references(rows: Sequence[Result]) -> list[str]:
+    return [text for row in rows for text in row.references]
