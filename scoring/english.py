@@ -8,11 +8,11 @@ from importlib.resources import files
 
 from mishear.core.numerals import spell_numerals
 
-# Numerals that are said one after another, as in "1, 3, 7" or "412-268", or one with a leading zero. A comma before
+# Numerals that are said one after another, as in "1, 3, 7", "412-268", "007" or an endless number. A comma before
 # three digits parts thousands, and "5, 1990" ends a date.
 _SERIES = re.compile(
     r"(?<![\w.,/$£€])(?!\d\d?, \d{4}\b)"
-    r"(?:\d+(?:(?:[,.;]? | ?[-\u2013] ?|:|,(?!\d{3}\b))\d+)+|\d(?:\.\d){2,}|0\d+)"
+    r"(?:\d+(?:(?:[,.;]? | ?[-\u2013] ?|:|,(?!\d{3}\b))\d+)+|\d(?:\.\d){2,}|0\d+|\d{40,})"
     r"(?!\w|[.,/]\d)"
 )
 

@@ -71,7 +71,7 @@ def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, refe
         return f"{100 * jiwer.wer([row['references'][0] for row in own], [row[key][0] for row in own]):.1f}"
 
     for model in models:
-        line = next(line for line in table.splitlines() if line.startswith(model))
+        line = next(line for line in table.partition("\nWER %")[2].splitlines() if line.startswith(model))
         expected = [
             wer(model, 0, "hypotheses"),
             wer(model, 0.3, "feature_hypotheses"),

@@ -62,7 +62,7 @@ def test_an_unfinished_run_reports_what_it_has_in_its_own_folder(tmp_path, mishe
     before = contents(tmp_path)
     printed = mishear("report", tmp_path).out
     assert ["n", "-", "30.0"] in [line.split() for line in printed.splitlines()]
-    assert "n at eps 0.1: only 2 of 4 utterances" in printed
+    assert "They leave out 2 utterances that some model or budget still lacks" in printed
     for text in (
         printed,
         page_of(tmp_path),

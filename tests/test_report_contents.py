@@ -86,10 +86,10 @@ def test_an_attack_without_a_gradient_cannot_pass_the_gradient_check(tmp_path, m
 
 def test_word_differences_are_those_that_wer_counts():
     assert word_edits("Go, to the door", "go two the") == [
-        Edit(kept="GO"),
-        Edit(lost="TO", added="TWO"),
-        Edit(kept="THE"),
-        Edit(lost="DOOR"),
+        Edit(kept="go"),
+        Edit(lost="to", added="two"),
+        Edit(kept="the"),
+        Edit(lost="door"),
     ]
 
 

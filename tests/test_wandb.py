@@ -65,7 +65,7 @@ def test_l2_an_evaluation_keeps_a_point_for_each_budget_and_playable_audio(
     (run,) = wandb_runs(folder)
     assert run.axes == {"eval/*": "eps"}
     for model in "ds2-an4", "ds2-sample":
-        for rate in "wer", "cer":
+        for rate in "wer", "words_lost", "loops", "cer":
             cells = [cell for cell in read_summary(folder) if cell["recognizer"] == model]
             expected = [(float(cell["eps"]), pytest.approx(float(cell[rate]), abs=1e-5)) for cell in cells]
             assert curve(run, f"eval/{model}/{rate}", "eps") == expected

@@ -1,0 +1,49 @@
+seed: 0
+recognizer:
+- ds2-an4
+separator: null
+separator_rate: null
+defense: null
+beam: null
+lm: null
+lm_weight: 0.5
+word_bonus: 1.0
+data: digits.tsv
+out: run
+limit: null
+skip_bad: false
+split: test
+max_seconds: null
+librispeech: null
+noise: null
+noise_snr: 10.0
+mix_rate: null
+eps:
+- 0.0
+attack: auto
+threat: relative-spectrogram
+steps: 60
+step_size: null
+restarts: 1
+target: null
+objective: null
+penalty: l2
+penalty_weight: 3.0
+stop_early: true
+enough_snr: null
+survive: null
+through: null
+draws: 4
+checks: null
+fit_data: null
+save_audio: false
+loader:
+  batch_size: 32
+  batch_seconds: 120.0
+  workers: 0
+trainer:
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  benchmark: null
