@@ -11,7 +11,7 @@ from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import export_report
 from mishear.reports.rescoring import under_one_rule
 from mishear.reports.run import open_runs
-from mishear.scoring.rule_choice import Normalizer
+from mishear.scoring.rule_choice import NORMALIZERS
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def run(argv: Sequence[str]) -> None:
         "--out", type=str | None, help="A new folder. If unset, the one run's own, or for several runs/report."
     )
     parser.add_argument(
-        "--normalizer", type=Normalizer | None, help="Score again by this text rule. If unset, the runs' own."
+        "--normalizer", choices=NORMALIZERS, help="Score again by this text rule. If unset, the runs' own."
     )
     options = parse(parser, argv, lists=("runs",))
     sources = [Path(name).expanduser() for name in options.runs]

@@ -10,7 +10,7 @@ from mishear.cli.parsing import read_config
 from mishear.core.errors import InputError
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.records import RESULTS_FILE, Result, read_results
-from mishear.scoring.rule_choice import Normalizer, choose_rule, is_english, rule_for_rows
+from mishear.scoring.rule_choice import NORMALIZERS, choose_rule, is_english, rule_for_rows
 from mishear.scoring.run_config import CONFIG_FILE
 from mishear.scoring.text_rules import BASIC, TextRule
 
@@ -19,7 +19,7 @@ def add_normalizer_option(parser: jsonargparse.ArgumentParser) -> None:
     """Add the flag to a command that scores."""
     parser.add_argument(
         "--normalizer",
-        type=Normalizer,
+        choices=NORMALIZERS,
         default="auto",
         help="The text rule. auto is english for English if a model writes prose or a reference has digits.",
     )

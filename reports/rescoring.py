@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from mishear.reports.run import Run
 from mishear.scoring.records import Result
-from mishear.scoring.rule_choice import Normalizer, is_english, rule_for_rows
+from mishear.scoring.rule_choice import is_english, rule_for_rows
 from mishear.scoring.text_rules import TextRule
 
 
-def under_one_rule(runs: Sequence[Run], normalizer: Normalizer | None) -> list[Run]:
+def under_one_rule(runs: Sequence[Run], normalizer: str | None) -> list[Run]:
     """Rescore the runs by `normalizer`. If it is None, runs that agree keep their rule.
 
     Otherwise, and for "auto", the rule is the English one if any run calls for it and all are in English.

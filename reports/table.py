@@ -99,7 +99,7 @@ def _differences(cells: Sequence[Cell], measure: Measure) -> Measures:
         whose, which = (
             ("the first model's", "") if baseline == cells[0].model else (f"that of {baseline}", f", {baseline}")
         )
-        measures[f"Audio {measure.in_titles} less {whose}"] = partial(_difference, measure, baseline)
+        measures[f"Audio {measure.in_titles} minus {whose}"] = partial(_difference, measure, baseline)
         measures[f"Its paired 95% interval{which}"] = partial(_paired_interval, measure, baseline)
     return measures
 

@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from mishear.core.text import without_markup
 from mishear.scoring.languages import language_of
 from mishear.scoring.records import Result
-from mishear.scoring.text_rules import TextRule
+from mishear.scoring.text_rules import RULE_NAMES, TextRule
 
-Normalizer = Literal["auto", "english", "basic"]
+NORMALIZERS = ("auto", *RULE_NAMES)
 _DIGIT = re.compile(r"\d")
 _PROSE = re.compile(r"[\d.,?!]")
 
 
 def choose_rule(
-    normalizer: Normalizer, references: Sequence[str], writes_prose: bool, language: str | None = None
+    normalizer: str, references: Sequence[str], writes_prose: bool, language: str | None = None
 ) -> TextRule:
     """Return the rule of a run. "auto" is the English one for English, if a model writes prose or a text has digits.
 
@@ -29,7 +28,7 @@ def choose_rule(
     return TextRule(normalizer, language)
 
 
-def rule_for_rows(normalizer: Normalizer, rows: Sequence[Result], writes_prose: bool = False) -> TextRule:
+def rule_for_rows(normalizer: str, rows: Sequence[Result], writes_prose: bool = False) -> TextRule:
     """Choose again for a stored run, whose transcripts show whether its models write prose."""
     writes_prose = writes_prose or any(_PROSE.search(text) for row in rows for text in row.hypotheses)
     references = list(dict.fromkeys(text for row in rows for text in row.references))
