@@ -8,6 +8,7 @@ from jsonargparse import Namespace
 from mishear.cli import run_folder
 from mishear.cli.parsing import read_config
 from mishear.core.errors import InputError
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.records import RESULTS_FILE, Result, read_results
 from mishear.scoring.rule_choice import NORMALIZERS, choose_rule, is_english, rule_for_rows
@@ -52,7 +53,10 @@ def settle(options: Namespace, pipelines: Sequence[Pipeline], rule: TextRule) ->
         rule = earlier
     options.normalizer = rule.name
     for pipeline in pipelines:
-        pipeline.text_rule = rule
+        pipeline.text_rule, model = rule, pipeline.recognizer
+        # Labels must read numerals as the rule does. A decoder such as Whisper's stays as the user set it.
+        if isinstance(model, CtcRecognizer) and model.language is None and not is_english(rule.language):
+            pipeline.recognizer = model.in_language(str(rule.language))
 
 
 def _earlier_rule(options: Namespace, chosen: TextRule) -> TextRule | None:

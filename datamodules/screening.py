@@ -9,7 +9,6 @@ from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.core.text import spoken
 from mishear.datamodules.corpus import MISSING, Fault, Utterance
 from mishear.datamodules.index import measure
 from mishear.models.ctc import CtcRecognizer
@@ -119,10 +118,7 @@ def _note_dropped_accents(utterances: Sequence[Utterance], spellers: Sequence[Sp
     for recognizer, to_say in spellers:
         if isinstance(recognizer, CtcRecognizer):
             for utterance in utterances:
-                text = " ".join(to_say(utterance.texts))
-                if not text.isascii() and (
-                    letters := recognizer.alphabet.accents_lost(spoken(text, recognizer.language))
-                ):
+                if letters := recognizer.alphabet.accents_lost(" ".join(to_say(utterance.texts))):
                     dropped.setdefault(utterance.id, set()).update(letters)
     if dropped:
         log.info(

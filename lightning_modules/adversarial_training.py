@@ -20,6 +20,7 @@ from mishear.lightning_modules.collapse import CollapseStop
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training import Training
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import ErrorRates
@@ -41,7 +42,8 @@ class AdversarialTraining(Training):
         seed: int = 0,
     ) -> None:
         super().__init__(optimizer)
-        self.pipeline = Pipeline(recognizer, text_rule=TextRule("basic", recognizer.language)).train()
+        language = recognizer.alphabet.language if isinstance(recognizer, CtcRecognizer) else recognizer.language
+        self.pipeline = Pipeline(recognizer, text_rule=TextRule("basic", language)).train()
         self.eps = eps
         self.adversary = adversary or Adversary()
         self.seed = seed

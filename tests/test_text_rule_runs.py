@@ -13,6 +13,7 @@ from mishear.core.transcript import Transcript
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.models.alphabet import CtcAlphabet
 from mishear.scoring.records import read_results
 from mishear.tests.made_runs import make_run, rows
 
@@ -80,6 +81,20 @@ def test_a_model_s_own_language_rules_out_english(said):
     model.language = "de"
     report = evaluate(model, said("drei"), eps=0)
     assert report.cells[0].wer == 0 and "text rule basic (de)" in report.table
+
+
+def test_an_attack_reads_digits_in_the_references_language(said, trained, monkeypatch):
+    labels, encode = set(), CtcAlphabet.encode
+
+    def noted(alphabet, text):
+        labels.add("".join(alphabet.labels[label] for label in encode(alphabet, text)))
+        return encode(alphabet, text)
+
+    data = said("Er hat nicht nur 2 Hunde")
+    monkeypatch.setattr(CtcAlphabet, "encode", noted)
+    (cell,) = evaluate(trained.recognizer, data, attack="fgsm", eps=0.1, checks=0).cells
+    assert (cell.failures, cell.language) == (0, "de") and "ER HAT NICHT NUR ZWEI HUNDE" in labels
+    assert trained.recognizer.language is None
 
 
 @pytest.mark.parametrize(("flags", "rule", "wer"), [((), "english", 0), (("--normalizer", "basic"), "basic", 3 / 8)])
