@@ -1,52 +1,98 @@
 """Audio files in, 16-bit WAV out. Inside the program, audio is mono float32 at SAMPLE_RATE."""
 
 import io
-import re
+import math
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
-import av
-import numpy as np
 import soundfile
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE
+from mishear.core.channels import speech_channels_mixed, speech_track
+from mishear.core.decoding import Track, decode
+from mishear.core.signals import SAMPLE_RATE, zero_padding
 
 _FULL_SCALE = 32768
-_HEADER_SLACK = 256  # some recorders count their own header as data
-_UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe declare a size of 2 or 4 GB
-# What phones and browsers record. libsndfile reads none of them.
-_CONTAINER_SUFFIXES = (".aac", ".m4a", ".mka", ".mkv", ".mov", ".mp4", ".webm", ".wma")
-_SOUND_FILE_SUFFIXES = (
-    ".wav",
-    ".flac",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".aif",
-    ".aiff",
-    ".au",
-    ".caf",
-    ".sph",
-    ".w64",
+_SINC_CROSSINGS = 16  # on each side of the resampling filter
+_PASSBAND = 0.99  # of the lower Nyquist frequency
+# Only for finding audio among other files. What a file holds is told by its content.
+_AUDIO_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffixes in (
+        "wav wave bwf rf64 w64 flac aif aifc aiff au caf sph wv ape",
+        "mp3 mp2 ogg oga opus spx aac ac3 m4a m4b mka weba wma amr awb 3ga",
+        "3gp 3gpp 3g2 avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv",
+    )
+    for suffix in suffixes.split()
 )
-_AUDIO_SUFFIXES = _SOUND_FILE_SUFFIXES + _CONTAINER_SUFFIXES
-_MOST_BYTES = 4 * 10**9
-_MOST_HOURS = 3
-_MOST_SAMPLES = 11 * 10**8  # over all channels; 3 hours of 48 kHz stereo stay below
+# An offset of this share of a clip's standard deviation adds 0.1 dB to its power. Most microphones leave a smaller one.
+_NEGLIGIBLE_OFFSET = 0.15
+
+
+class Recording(NamedTuple):
+    """A decoded file."""
+
+    audio: Tensor
+    seconds: float
+    checksum: int  # the same on every machine, and after a lossless conversion of lossless audio
 
 
 def is_audio_name(name: str) -> bool:
+    """Say whether `name` ends as the name of an audio or video file does."""
     return name.lower().endswith(_AUDIO_SUFFIXES)
 
 
 def read_audio(path: Path, first_channel: bool = False) -> Tensor:
-    frames, rate = _decode(path)
-    audio = resample(torch.from_numpy(frames[:, :1] if first_channel else frames).mean(dim=1), rate, SAMPLE_RATE)
+    """Return all of a file's speech, or raise `AudioInputError`."""
+    return _as_mono(_decode(path), first_channel)
+
+
+def read_recording(path: Path) -> Recording:
+    """Return what `read_audio` does, with the file's exact length and its checksum."""
+    track, checksum = _decode(path), 0
+    for stretch in track:
+        checksum = zlib.crc32(stretch.samples.data, checksum ^ stretch.rate)
+    is_exact = all(stretch.is_exact for stretch in track)
+    return Recording(_as_mono(track), _seconds(track), checksum if is_exact else zlib.crc32(path.read_bytes()))
+
+
+def audio_seconds(path: Path) -> float:
+    """Return a file's length. All of it is decoded, because a header says nothing of damage further on."""
+    return _seconds(_decode(path))
+
+
+def _decode(path: Path) -> Track:
+    return [stretch for tracks in decode(path) for stretch in speech_track(tracks)]
+
+
+def _seconds(track: Track) -> float:
+    return sum(len(stretch.samples) / stretch.rate for stretch in track)
+
+
+def _as_mono(track: Track, first_channel: bool = False) -> Tensor:
+    clips = []
+    for stretch in track:
+        channels = stretch._replace(samples=stretch.samples[:, :1]) if first_channel else stretch
+        clips.append(resample(speech_channels_mixed(channels), stretch.rate, SAMPLE_RATE))
     # Float files and lossy codecs can pass full scale, and clipping them would distort the speech.
-    return within_full_scale(audio)
+    audio = torch.cat(clips) if len(clips) > 1 else clips[0]
+    return within_full_scale(audio) if max(map(abs, audio.aminmax())) > 1 else audio
+
+
+def without_offset(audio: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """Return `audio` less its constant offset, which nobody hears and which must not count as signal.
+
+    It takes one clip, or a padded (batch, time) with its `lengths`. A negligible offset stays, bit for bit.
+    """
+    if lengths is None:
+        return without_offset(audio[None], torch.tensor([len(audio)], device=audio.device))[0]
+    offsets = audio.sum(dim=1, keepdim=True) / lengths[:, None]
+    centered = zero_padding(audio - offsets, lengths)
+    deviations = (centered.square().sum(dim=1, keepdim=True) / lengths[:, None]).sqrt()
+    return torch.where(offsets.abs() > _NEGLIGIBLE_OFFSET * deviations, centered, audio)
 
 
 def within_full_scale(audio: Tensor) -> Tensor:
@@ -54,19 +100,25 @@ def within_full_scale(audio: Tensor) -> Tensor:
     return audio / audio.abs().max().clamp_min(1.0)
 
 
-def audio_seconds(path: Path) -> float:
-    """Decodes the whole file, because a header says nothing of damage further on."""
-    frames, rate = _decode(path)
-    return len(frames) / rate
-
-
 def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
-    """Differentiable, along the last axis."""
+    """Change the rate along the last axis, differentiably, by interpolation with a Hann-windowed sinc.
+
+    The samples equal torchaudio's, whose import fails beside any build of torch but its own.
+    """
     if rate == new_rate:
         return audio
-    import torchaudio.functional
-
-    return torchaudio.functional.resample(audio, rate, new_rate, lowpass_filter_width=16)
+    # Every `step` samples become `phases` samples, each through a filter of its own.
+    step, phases = (value // math.gcd(rate, new_rate) for value in (rate, new_rate))
+    cutoff = min(step, phases) * _PASSBAND
+    reach = math.ceil(_SINC_CROSSINGS * step / cutoff)
+    taps = torch.arange(-reach, reach + step).to(audio) / step
+    starts = torch.arange(phases).to(audio)[:, None] / phases
+    angles = ((taps - starts) * cutoff).clamp(-_SINC_CROSSINGS, _SINC_CROSSINGS) * math.pi
+    window = (angles / _SINC_CROSSINGS / 2).cos() ** 2
+    filters = torch.where(angles == 0, 1.0, angles.sin() / angles) * (window * (cutoff / step))
+    padded = functional.pad(audio.reshape(-1, 1, audio.shape[-1]), (reach, reach + step))
+    resampled = functional.conv1d(padded, filters[:, None], stride=step).mT.reshape(*audio.shape[:-1], -1)
+    return resampled[..., : int(torch.tensor(phases * audio.shape[-1] / step).ceil())]
 
 
 def as_16_bit(audio: Tensor) -> Tensor:
@@ -89,54 +141,3 @@ def encode_wav(audio: Tensor) -> bytes:
 
 def decode_wav(data: bytes) -> Tensor:
     return torch.from_numpy(soundfile.read(io.BytesIO(data), dtype="float32")[0])
-
-
-def _decode(path: Path) -> tuple[np.ndarray, int]:
-    try:
-        if not path.is_file():
-            raise InputError(f"no such audio file: {path}")
-        if (size := path.stat().st_size) > _MOST_BYTES:
-            raise ValueError(f"it has {size / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:g} GB; split it")
-        frames, rate = (_decode_container if path.suffix.lower() in _CONTAINER_SUFFIXES else _decode_sound_file)(path)
-        if len(frames) == 0:
-            raise ValueError("it holds no samples")
-        if not np.isfinite(frames).all():
-            raise ValueError("it holds NaN or infinite samples")
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"cannot read audio from {path}: {error.error_string}") from None
-    except av.FFmpegError as error:
-        raise InputError(f"cannot read audio from {path}: {error.strerror}") from None
-    except (ValueError, TypeError, OSError) as error:  # TypeError: a headerless .raw file
-        raise InputError(f"cannot read audio from {path}: {error}") from None
-    return frames, rate
-
-
-def _check_length(frames: float, rate: int, channels: int) -> None:
-    if frames > _MOST_HOURS * 3600 * rate:
-        raise ValueError(f"it lasts longer than the limit of {_MOST_HOURS} hours; split it")
-    if frames * channels > _MOST_SAMPLES:
-        raise ValueError(f"it holds more than the limit of {_MOST_SAMPLES:,} samples; split it, or convert it to mono")
-
-
-def _decode_sound_file(path: Path) -> tuple[np.ndarray, int]:
-    with soundfile.SoundFile(path) as file:
-        # libsndfile reads a WAV that was cut short as a shorter one, and only notes that in its log.
-        sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE)
-        if sizes and int(sizes[2]) + _HEADER_SLACK < int(sizes[1]) < _UNKNOWN_SIZE:
-            raise ValueError(f"it is cut short, with {sizes[2]} of {sizes[1]} bytes")
-        _check_length(file.frames, file.samplerate, file.channels)
-        return file.read(file.frames, dtype="float32", always_2d=True), file.samplerate
-
-
-def _decode_container(path: Path) -> tuple[np.ndarray, int]:
-    with path.open("rb") as file, av.open(file, "r") as container:
-        if not container.streams.audio:
-            raise ValueError("it has no audio track")
-        stream, to_float = container.streams.audio[0], av.AudioResampler(format="fltp")
-        _check_length((container.duration or 0) / av.time_base * stream.rate, stream.rate, stream.channels)
-        parts, frames = [], 0
-        for frame in container.decode(stream):
-            frames += frame.samples
-            _check_length(frames, frame.rate, stream.channels)  # a browser's recording declares no length
-            parts += [part.to_ndarray().T for part in to_float.resample(frame)]
-        return np.concatenate(parts or [np.empty((0, 1))], dtype=np.float32), stream.rate

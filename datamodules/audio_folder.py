@@ -42,7 +42,9 @@ def _paired(folder: Path, names: list[str]) -> Iterator[Entry]:
     texts = {name for name in names if name.lower().endswith(".txt")}
     in_any_case = {name.lower(): name for name in sorted(texts)}
     used = set()
-    for audio in (folder / name for name in names if is_audio_name(name)):
+    # A file without a suffix is audio if it has a text of its own.
+    audio_names = [name for name in names if is_audio_name(name) or ("." not in name and f"{name}.txt" in texts)]
+    for audio in (folder / name for name in audio_names if not _ABOUT_THE_CORPUS.fullmatch(name)):
         wanted = f"{audio.stem}.txt"
         found = wanted if wanted in texts else in_any_case.get(wanted.lower())
         if found := found or in_any_case.get(f"{audio.name.lower()}.txt"):

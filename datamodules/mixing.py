@@ -12,8 +12,8 @@ from scipy.signal import resample_poly
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mishear.core.audio import read_audio, resample
-from mishear.core.errors import InputError
+from mishear.core.audio import read_audio, resample, without_offset
+from mishear.core.decoding import AudioInputError
 from mishear.core.signals import SAMPLE_RATE
 
 _CROSSFADE = SAMPLE_RATE // 2 + 1
@@ -48,8 +48,8 @@ class Noise:
         noise = _repeated(read_audio(self.path, first_channel=True), len(speech))
         if self.gain is not None:
             return self.gain * noise
-        if not noise.any():
-            raise InputError(f"the noise in {self.path} is silent; take the file out of its folder")
+        if noise.min() == noise.max():
+            raise AudioInputError(f"the noise in {self.path} is silent; take the file out of its folder", self.path)
         return noise * (_rms(speech) / _rms(noise) * 10 ** (-self.snr_db / 20))
 
 
@@ -67,7 +67,7 @@ class StoredMixture:
         audio, sources = read_audio(self.path), [read_audio(path) for path in self.sources]
         for path, source in zip(self.sources, sources, strict=True):
             if len(source) != len(audio):
-                raise InputError(f"{path} is not as long as its mixture, {self.path}")
+                raise AudioInputError(f"{path} is not as long as its mixture, {self.path}", path)
         if self.noise is not None:
             audio = audio + self.noise.under(audio)
         return _unclipped(audio, torch.stack(sources))
@@ -121,4 +121,4 @@ def _unclipped(audio: Tensor, sources: Tensor) -> Mixed:
 
 
 def _rms(clip: Tensor) -> float:
-    return math.sqrt(float(clip.square().mean()) + _POWER_FLOOR)
+    return math.sqrt(float(without_offset(clip).square().mean()) + _POWER_FLOOR)

@@ -80,6 +80,9 @@ def _without_header(sheet: Path, lines: Sequence[TableLine]) -> list[_Row]:
     for line in lines:
         cells = sorted(filter(None, line.cells), key=lambda cell: (not is_audio_name(cell), _is_transcript_file(cell)))
         names_a_file = is_audio_name(cells[0]) or all(map(_FILE_SUFFIX.search, cells))
+        if len(cells) == 2 and not names_a_file:  # audio need not have a suffix
+            cells.sort(key=lambda cell: _is_transcript_file(cell) or not _exists(sheet.parent, cell))
+            names_a_file = _exists(sheet.parent, cells[0])
         if len(cells) == 2 and names_a_file:
             rows.append(_Row(line.number, cells[0], cells[1]))
         elif len(cells) == 1 and is_audio_name(cells[0]):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mishear.attacks.threats import THREATS, RelativeAsPrinted, RelativeAudio, RelativeSpectrogram, Snr
-from mishear.core.audio import as_16_bit
+from mishear.core.audio import as_16_bit, without_offset
 from mishear.core.errors import InputError
 from mishear.core.seeding import generator_for
 from mishear.core.signals import Waveforms
@@ -28,12 +28,13 @@ def test_projection_is_idempotent_and_leaves_valid_audio_with_silent_padding(nam
     threat = THREATS[name](PIPELINE, clean, eps)
     delta = threat.project(100 * torch.randn_like(threat.zero()))
     assert torch.equal(threat.project(delta), delta)
+    speech = clean._replace(samples=without_offset(*clean))
     for inside in delta, threat.random([generator_for(row) for row in range(len(lengths))]):
         if name == "snr":
-            assert (inside.norm(dim=1) <= 10 ** (-eps / 20) * clean.samples.norm(dim=1) * (1 + 1e-6)).all()
+            assert (inside.norm(dim=1) <= 10 ** (-eps / 20) * speech.samples.norm(dim=1) * (1 + 1e-6)).all()
         else:
             scale = (
-                PIPELINE.stft.analyze(clean).abs() + 1e-3 if name in ("relative-audio", "relative-spectrogram") else 1
+                PIPELINE.stft.analyze(speech).abs() + 1e-3 if name in ("relative-audio", "relative-spectrogram") else 1
             )
             assert (inside.abs() <= eps * scale * (1 + 1e-6)).all()
         assert not any(row[..., length:].any() for row, length in zip(inside, threat.lengths, strict=True))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.threats.base import Box
+from mishear.core.audio import without_offset
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Spectrograms, Waveforms
 from mishear.core.stft import Stft
@@ -29,7 +30,10 @@ class RelativeAudio(Box):
         self._set_box(self.magnitudes, self._unit(), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
 
     def _unit(self) -> Tensor:
-        return self.magnitudes + RELATIVE_FLOOR
+        speech = self.clean._replace(samples=without_offset(*self.clean))
+        if torch.equal(speech.samples, self.clean.samples):
+            return self.magnitudes + RELATIVE_FLOOR
+        return self.stft.analyze(speech).contiguous().abs() + RELATIVE_FLOOR
 
     def to_audio(self, delta: Tensor) -> Waveforms:
         # Only the change is resynthesised, so a zero delta gives back the clean samples exactly.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.threats.base import Box, Threat
-from mishear.core.audio import as_16_bit
+from mishear.core.audio import as_16_bit, without_offset
 from mishear.core.signals import Waveforms, choose_rows, per_utterance, row_norms, with_norms, zero_padding
 from mishear.models.pipeline import Pipeline
 
@@ -27,7 +27,7 @@ class Snr(Threat):
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, eps)
         self.center, self.lengths = clean
-        self.norm = row_norms(clean.samples) * (10 ** (-eps / 20) if eps else 0.0)
+        self.norm = row_norms(without_offset(*clean)) * (10 ** (-eps / 20) if eps else 0.0)
         self.radius = with_norms(zero_padding(torch.ones_like(self.center), self.lengths), self.norm)
         self.unit = self.radius / (eps or 1.0)
 
