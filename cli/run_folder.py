@@ -16,9 +16,12 @@ from jsonargparse import Namespace
 from mishear.cli.parsing import peek
 from mishear.core.errors import InputError
 from mishear.core.files import SCRATCH_SUFFIX, read_text, write_file
+from mishear.datamodules.earlier_reading import has_earlier_fingerprint
+from mishear.datamodules.speech import SpeechSet
 from mishear.lightning_modules.ranks import Ranks
+from mishear.scoring.roster import ROSTER_FILE, fingerprint, first_difference, read_rosters, write_rosters
 from mishear.scoring.run_config import CONFIG_FILE, dotted_settings
-from mishear.scoring.run_facts import LeftOut, RunFacts, read_facts, write_facts
+from mishear.scoring.run_facts import FORMAT_VERSION, OF_VERSION_1, LeftOut, RunFacts, read_facts, update_facts
 
 _LOCK_FILE = ".lock"
 _LOCK_SECONDS = 10  # the workers of a killed job hold its lock a little longer
@@ -30,6 +33,7 @@ _MAY_CHANGE = (
     "trainer.num_nodes",
     "loader.workers",
     "save_minutes",
+    "skip_bad",  # to go on without a file that stopped the job
 )
 _MAY_CHANGE_IN_SCORING = (*_MAY_CHANGE, "loader.batch_size", "loader.batch_seconds")
 
@@ -79,35 +83,44 @@ def opened(
     parser: jsonargparse.ArgumentParser,
     options: Namespace,
     ranks: Ranks,
+    sets: Mapping[str, SpeechSet],
     fingerprints: Mapping[str, str],
     left_out: Sequence[LeftOut],
 ) -> Iterator[RunFacts]:
-    """`fingerprints` stand for whatever else must be the same when the run resumes."""
+    """Start or resume the run. Its `sets`, and whatever `fingerprints` stand for, must be the same at a resume."""
     folder, config = path_of(options), _dump(parser, options)
     run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]  # a sweep's agent sets it
-    facts = RunFacts(parser.prog.split()[-1], run_id, dict(fingerprints), list(left_out))
+    fingerprints = {name: fingerprint(speech.roster) for name, speech in sets.items()} | dict(fingerprints)
+    facts = RunFacts(parser.prog.split()[-1], run_id, fingerprints, list(left_out))
     folder.mkdir(parents=True, exist_ok=True)
     if not ranks.is_first:
         if folder / CONFIG_FILE not in folder.iterdir():  # a listing refreshes what a network disk has cached
             raise InputError(f"process {ranks.rank} finds no run in {folder}; all need one --out, on a shared disk")
-        yield _check_same(folder, config, facts, f"process {ranks.rank} cannot join")
+        yield _check_same(folder, config, facts, sets, f"process {ranks.rank} cannot join")
         return
     with _locked(folder):
         _check_available(options)  # another job may have taken it since
         if (folder / CONFIG_FILE).exists():
-            facts = _check_same(folder, config, facts, "cannot resume")
+            facts = _check_same(folder, config, facts, sets, "cannot resume")
         else:
             write_file(folder / CONFIG_FILE, config)
         for leftover in filter(_is_scratch, list(folder.rglob(".*"))):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        facts = replace(facts, wandb_project=options.get("wandb") or facts.wandb_project)
-        write_facts(folder, facts)
+        project = options.get("wandb") or facts.wandb_project
+        facts = update_facts(
+            folder, facts, wandb_project=project, fingerprints=fingerprints, format_version=FORMAT_VERSION
+        )
+        write_rosters(folder, {name: speech.roster for name, speech in sets.items()})
         ranks.wait()
         yield facts
 
 
-def mark_finished(folder: Path, facts: RunFacts) -> None:
-    write_facts(folder, replace(facts, is_finished=True))
+def began_in_version(folder: Path) -> int:
+    """Return the version of `run.json` under which the run in `folder` began, or would begin."""
+    if facts := read_facts(folder):
+        return facts.began_in_version
+    names = {path.name for path in folder.glob("[!.]*")} - {CONFIG_FILE}
+    return 1 if names and ROSTER_FILE not in names else FORMAT_VERSION
 
 
 def _check_available(options: Namespace) -> None:
@@ -132,17 +145,24 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _check_same(folder: Path, config: str, facts: RunFacts, refusal: str) -> RunFacts:
+def _check_same(folder: Path, config: str, facts: RunFacts, sets: Mapping[str, SpeechSet], refusal: str) -> RunFacts:
     """Returns the facts that the folder holds."""
-    earlier = read_facts(folder) or facts
+    earlier = read_facts(folder) or replace(facts, **OF_VERSION_1 if began_in_version(folder) == 1 else {})
     before = dotted_settings(read_text(folder / CONFIG_FILE)) | earlier.fingerprints
     now = dotted_settings(config) | facts.fingerprints
     free = _MAY_CHANGE if facts.command == "train" else _MAY_CHANGE_IN_SCORING
-    changes = [
-        f"{key} was {before[key]} and is now {now[key]}"
-        for key in now
-        if key in before and key not in free and before[key] != now[key]
-    ]
+    changes = []
+    for key in now:
+        # An option that now takes several values was once stored as one.
+        if key not in before or key in free or now[key] in (before[key], [before[key]]):
+            continue
+        change = f"{key} was {before[key]} and is now {now[key]}"
+        if key in sets and earlier.format_version == 1:
+            if has_earlier_fingerprint(before[key], sets[key].utterances, sets[key].seconds):
+                continue
+        elif key in sets and (roster := read_rosters(folder).get(key)):
+            change += f", since {first_difference(roster, sets[key].roster)}"
+        changes.append(change)
     if changes:
         raise InputError(f"{refusal} {folder} with other settings: {'; '.join(changes)}")
     return earlier

@@ -3,30 +3,40 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from zlib import crc32
 
 import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
+from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, tracking
 from mishear.cli.stopping import stoppable
 from mishear.cli.traits import TRAITS
+from mishear.cli.unseen_audio import check_unseen, with_original_signatures
+from mishear.core.errors import InputError
 from mishear.core.progress import Meter
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import Loader, Shard
+from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.evaluation import Plan, RobustnessEvaluation
 from mishear.lightning_modules.ledger import Ledger
 from mishear.lightning_modules.measurement import System
+from mishear.lightning_modules.method_changes import set_aside_outdated
 from mishear.lightning_modules.ranks import Ranks
+from mishear.lightning_modules.set_aside import set_aside
 from mishear.models.pipeline import Pipeline
 from mishear.models.weights import checksum
 from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import Report, write_report
 from mishear.reports.summary_file import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
-from mishear.scoring.records import RESULTS_FILE, gather_results
+from mishear.scoring.records import FORMAT_VERSION, RESULTS_FILE, gather_results
+from mishear.scoring.roster import SCORED, digest_of, read_rosters
 from mishear.scoring.run_config import CONFIG_FILE
+from mishear.scoring.run_facts import LeftOut, RunFacts, update_facts
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +50,31 @@ def score(
 ) -> Report | None:
     """Only the first process gets the report."""
     folder, ranks = run_folder.path_of(options), Ranks.of(trainer)
-    fingerprints = {"the data": data.speech(data.test_split).fingerprint}
-    fingerprints |= {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s, _ in work}
+    data.keep_to(read_rosters(folder).get(SCORED, ()))
+    speech = data.speech(data.test_split)
+    speech.roster = with_original_signatures(speech.roster, options)
+    if ranks.is_first:
+        check_unseen([system for system, _ in work], speech.roster, data.corpus, options)
     remains = "--resume continues after the finished rows" if "resume" in options else f"see {folder / RESULTS_FILE}"
     with (
-        run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts,
+        run_folder.opened(parser, options, ranks, {SCORED: speech}, _fingerprints(work), data.left_out) as facts,
         tracking.tracked_run(folder, facts, ranks) as dashboard,
     ):
         with stoppable(remains):
+            if ranks.is_first:
+                facts = _brought_up_to_date(folder, facts, work, speech.utterances)
+                data.on_lost = lambda: update_facts(folder, facts, left_out=[*facts.left_out, *data.lost.values()])
+            lost: dict[str, LeftOut] = {}
             for system, plan in work:
-                _score_one(trainer, system, plan, data, options)
+                lost |= _score_one(trainer, system, plan, data, options)
         if not ranks.is_first:
             return None
+        if len(lost) == len(speech):
+            raise InputError(f"none of the {len(lost)} utterances can be read any more; restore them, and add --resume")
+        # Every model is to be scored on the same utterances.
+        set_aside(folder, "left-out", lambda row: row.id in lost)
         gather_results(folder)
-        run_folder.mark_finished(folder, facts)
+        update_facts(folder, facts, left_out=[*facts.left_out, *lost.values()], is_finished=True)
         report = write_report(folder, TRAITS)
         if dashboard:
             with never_fatal():
@@ -62,7 +83,28 @@ def score(
         return report
 
 
-def _score_one(trainer: Trainer, system: System, plan: Plan, data: SpeechDataModule, options: Namespace) -> None:
+def _brought_up_to_date(
+    folder: Path, facts: RunFacts, work: Sequence[tuple[System, Plan]], utterances: Sequence[Utterance]
+) -> RunFacts:
+    """A run that resumes sheds what an earlier method made, and tries again what it could not read."""
+    facts, ids = update_facts(folder, facts, is_finished=False), {utterance.id for utterance in utterances}
+    set_aside_outdated(folder, work, utterances, facts.row_version)
+    left_out = [item for item in facts.left_out if item.id not in ids]
+    return update_facts(folder, facts, row_version=FORMAT_VERSION, left_out=left_out)
+
+
+def _fingerprints(work: Sequence[tuple[System, Plan]]) -> dict[str, str]:
+    fingerprints = {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s, _ in work}
+    replays = [attack for attack in work[0][1].attacks if isinstance(attack, Replay)]
+    if files := [replay.folder / str(row.audio) for replay in replays for row in replay.rows.values()]:
+        fingerprints["the attacked audio"] = digest_of(len(files), sorted(crc32(file.read_bytes()) for file in files))
+    return fingerprints
+
+
+def _score_one(
+    trainer: Trainer, system: System, plan: Plan, data: SpeechDataModule, options: Namespace
+) -> dict[str, LeftOut]:
+    """Returns the utterances that could no longer be read, and so lack rows."""
     folder, ranks, speech = run_folder.path_of(options), Ranks.of(trainer), data.speech(data.test_split)
     if ranks.is_first:
         gather_results(folder)
@@ -76,6 +118,8 @@ def _score_one(trainer: Trainer, system: System, plan: Plan, data: SpeechDataMod
         with Meter("evaluating", own_seconds, "s of audio") as meter:
             module.on_progress = meter.advance
             trainer.test(module, data, verbose=False)
+    unfinished = {name: item for name, item in data.lost.items() if not module.is_finished(name)}
+    return {name: item for own in ranks.gathered(unfinished) for name, item in own.items()}
 
 
 def _announce(system: System, seconds: Sequence[float], finished: int) -> None:

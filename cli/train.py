@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -11,7 +12,7 @@ import torch
 from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
-from mishear.cli import run_folder, tracking, train_recognizer, train_separator
+from mishear.cli import run_folder, tracking, train_recognizer, train_separator, training_data
 from mishear.cli.launch import launched
 from mishear.cli.parsing import RECIPES, command_parser, config_layers, parse, peek
 from mishear.cli.stopping import stoppable
@@ -19,7 +20,7 @@ from mishear.cli.trainer import add_trainer_options, check_batch_limit, check_tr
 from mishear.cli.training_job import Job
 from mishear.core.errors import choose
 from mishear.datamodules.batching import Shard
-from mishear.datamodules.corpus import check_apart
+from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.dashboard import Dashboard
 from mishear.lightning_modules.progress import Progress
 from mishear.lightning_modules.ranks import Ranks
@@ -28,6 +29,7 @@ from mishear.lightning_modules.saved_state import MODEL_FILE, saved_state
 from mishear.models.catalog import hugging_face_source
 from mishear.reports.report import write_training_page
 from mishear.reports.wandb_panels import log_files, never_fatal
+from mishear.scoring.run_facts import read_facts, update_facts
 
 _TASKS = {"recognizer": train_recognizer, "separator": train_separator}
 
@@ -58,18 +60,14 @@ def train(argv: Sequence[str]) -> Path | None:
 
 def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, options: Namespace) -> None:
     folder, ranks, data = run_folder.path_of(options), Ranks.of(trainer), job.data
-    keeper = RunKeeper(folder, job.save_model, options.save_minutes)
     job.module.most_steps, data.shard = max(options.trainer.max_steps, 0) or None, Shard(*ranks)
-    training, validation = data.for_training()
-    check_apart(training.utterances, validation.utterances, "training and the validation")
+    sets, seen = training_data.settled(job, folder, has_given_validation=options.validation is not None)
+    keeper = RunKeeper(folder, lambda path: job.save_model(path, seen), options.save_minutes)
     check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(data.train_dataloader()))
     check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(data.val_dataloader()))
-    fingerprints = {
-        "the training data": training.fingerprint,
-        "the validation data": validation.fingerprint,
-        "the number of devices": str(ranks.size),
-    }
-    with run_folder.opened(parser, options, ranks, fingerprints, data.left_out) as facts:
+    devices = {"the number of devices": str(ranks.size)}
+    with run_folder.opened(parser, options, ranks, sets, devices, data.left_out) as facts:
+        keeper.before_saving = partial(_count_lost, folder, data, ranks)
         state, data.start = saved_state(folder, ranks.size)
         with tracking.tracked_run(folder, facts, ranks) as dashboard:
             callbacks = [Progress(), *([Dashboard(dashboard)] if dashboard else []), keeper]
@@ -79,11 +77,19 @@ def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, option
                 trainer.fit(job.module, data, ckpt_path=state, weights_only=True)
             log.info("Kept the weights of epoch %d.", keeper.best_epoch)
             if ranks.is_first:
-                run_folder.mark_finished(folder, facts)
+                update_facts(folder, read_facts(folder) or facts, is_finished=True)
                 write_training_page(folder)
             if dashboard:
                 with never_fatal():
                     log_files(dashboard, "model", _model_files(folder))
+
+
+def _count_lost(folder: Path, data: SpeechDataModule, ranks: Ranks) -> None:
+    """Add to `run.json` what any process could no longer read."""
+    lost = {name: item for own in ranks.gathered(data.lost) for name, item in own.items()}
+    if lost and ranks.is_first and (facts := read_facts(folder)):
+        counted = {item.id for item in facts.left_out}
+        update_facts(folder, facts, left_out=facts.left_out + [lost[name] for name in lost if name not in counted])
 
 
 def _model_files(folder: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, read_config
 from mishear.cli.training_job import Job, check_network_unchanged, with_validation
 from mishear.core.errors import InputError, choose
+from mishear.core.signatures import Signatures
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
@@ -24,6 +25,7 @@ from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.model_file import save_model
+from mishear.models.provenance import add_to_hugging_face_folder
 from mishear.models.recognizer import Recognizer
 
 RECIPE: Path = RECIPES["adversarial"]
@@ -63,7 +65,7 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     return Job(save, module, SpeechDataModule(corpus, loader, augmentation, spellers=[Speller(model)], **selection))
 
 
-def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path], None]]:
+def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path, Signatures], None]]:
     """The model, and how to save it."""
     name = options.recognizer
     model = DeepSpeech2(Architecture(**options.network)) if name is None else load_recognizer(name)
@@ -75,4 +77,9 @@ def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path], None]]:
     if not isinstance(model, HuggingFaceCtc):
         raise InputError(f"{name} cannot be trained: only a DeepSpeech2 or a Hugging Face CTC model can")
     model.prepare_for_training()
-    return model, model.save
+
+    def save(path: Path, training_audio: Signatures) -> None:
+        model.save(path)
+        add_to_hugging_face_folder(path.parent, training_audio)
+
+    return model, save

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jsonargparse import Namespace
 
 from mishear.core.errors import InputError
+from mishear.core.signatures import Signatures
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.speech import SpeechDataModule
@@ -15,7 +16,7 @@ from mishear.lightning_modules.training import Training
 
 
 class Job(NamedTuple):
-    save_model: Callable[[Path], None]
+    save_model: Callable[[Path, Signatures], None]  # with the audio that it has trained on
     module: Training
     data: SpeechDataModule
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
 from mishear.datamodules import an4, librimix, librispeech
 from mishear.datamodules.audio_folder import is_audio_folder, open_audio_folder
@@ -16,6 +17,13 @@ _FOLDER_KINDS = (
     (librispeech.is_librispeech_split, librispeech.open_librispeech_split),
     (is_common_voice, open_common_voice),
 )
+
+
+def local_path(name: str) -> Path | None:
+    """Return the folder into which the corpus of this name was downloaded, if it was."""
+    corpus, _, split = name.partition("/")
+    folder = {"an4": "an4", "librispeech": "LibriSpeech"}.get(corpus)
+    return path if folder and (path := cache_folder() / "data" / folder / split).is_dir() else None
 
 
 def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:

@@ -1,10 +1,10 @@
 """What a corpus reader returns, and how a corpus is split."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,11 @@ def no_transcript(detail: str) -> Fault:
     return Fault("without a transcript", detail)
 
 
+def audio_fault(files: Sequence[Path], detail: str) -> Fault:
+    """Return the fault of an utterance whose `files` could not be read."""
+    return Fault("unreadable" if all(map(os.path.exists, files)) else MISSING, detail)
+
+
 class Utterance(NamedTuple):
     id: str
     path: Path
@@ -50,8 +55,14 @@ class Utterance(NamedTuple):
 
     def fault_given(self, seconds: float) -> Fault | None:
         """Once the length of the audio is known."""
-        if self.fault or self.stated_seconds is None or seconds <= self.stated_seconds + _DURATION_SLACK:
+        if self.fault or self.stated_seconds is None or abs(seconds - self.stated_seconds) <= _DURATION_SLACK:
             return self.fault
+        if seconds < self.stated_seconds:
+            # A manifest in whole seconds may have rounded up.
+            if self.stated_seconds == math.ceil(seconds):
+                return None
+            cut = f"{self.path} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
+            return Fault("cut short", f"{cut}; replace the file, or correct the duration")
         part = f"{self.path} has {seconds:.2f} s and its text is for the first {self.stated_seconds:g} s"
         return Fault(SEGMENT, f"{part}; cut that part into a file of its own, or correct the duration")
 
@@ -95,12 +106,18 @@ class Corpus:
         return self.train is self.test
 
     def read(self, split: Split) -> list[Utterance]:
-        if split == "test":
-            return self._checked("test", self.test)
-        if self.validation is not None:
-            return self._checked(split, self.train if split == "train" else self.validation)
-        kept, held_out = hold_out(self._checked("train", self.train), self.fewest_held_out)
+        """Return a split. Without a validation split of its own, the corpus holds one out of its training split."""
+        listed = self.listed(split)
+        if split == "test" or self.validation is not None or (split == "train" and len(listed) == 1):
+            return listed
+        kept, held_out = hold_out(listed, self.fewest_held_out)
         return kept if split == "train" else held_out
+
+    def listed(self, split: Split) -> list[Utterance]:
+        """Return the list that a split is taken from, before anything is held out."""
+        if split == "validation" and self.validation is not None:
+            return self._checked(split, self.validation)
+        return self._checked("test", self.test) if split == "test" else self._checked("train", self.train)
 
     def read_as_validation(self) -> list[Utterance]:
         """All of an unsplit set; of a whole corpus, its validation split and never its test split."""
@@ -119,17 +136,11 @@ class Corpus:
 
 
 def check_apart(first: Sequence[Utterance], second: Sequence[Utterance], roles: str) -> None:
-    real_folder = cache(os.path.realpath)  # resolving every path from its root would take most of a large job's start
+    """Refuse two sets that share a recording."""
+    from mishear.datamodules.identity import shared_audio  # which imports this module
 
-    def real(path: str) -> str:
-        folder, _, name = path.rpartition(os.sep)
-        return os.path.realpath(path) if os.path.islink(path) else real_folder(folder) + os.sep + name  # noqa: PTH114
-
-    def files(utterances: Sequence[Utterance]) -> set[str]:
-        return {real(str(path)) for u in utterances for path in (u.mixture.sources if u.mixture else [u.path])}
-
-    if shared := files(first) & files(second):
-        raise InputError(f"{min(shared)} is in both the {roles} data")
+    if finding := shared_audio(first, second, roles):
+        raise InputError(f"{finding}; keep each recording in one of them")
 
 
 def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple[list[Utterance], list[Utterance]]:

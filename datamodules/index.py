@@ -1,4 +1,4 @@
-"""The lengths of audio that decoded well, kept in the cache so that no file is decoded again while it stays the same.
+"""What is known of audio that decoded well, kept in the cache so that no file is decoded again until it changes.
 
 There is an index file for each folder of audio, so any subset, split or manifest of a corpus finds the same entries.
 """
@@ -11,25 +11,42 @@ import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
-from multiprocessing.pool import ThreadPool
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from mishear.core.audio import audio_seconds
+import torch
+from torch.utils.data import DataLoader
+
+from mishear.core.audio import audio_seconds, read_recording
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.corpus import MISSING, Fault, Utterance
+from mishear.core.signatures import signature
+from mishear.datamodules.corpus import Fault, Utterance, audio_fault
+from mishear.datamodules.mixing import Mixture
 
-_VERSION = 1  # raise it when a file that passed before would now be refused, or get another length
+_VERSION = 2  # raise it when a file that passed before would now be refused, or get other samples
 _SECONDS_BETWEEN_SAVES = 20
-
-Records = dict[str, tuple[str, float]]  # by name: the stamp of the files, and the seconds
+_BYTES_A_PROCESS = 10**8  # a second or two of decoding, which is worth its start
+_MOST_AT_ONCE = 32
 
 log = logging.getLogger(__name__)
+
+
+class Content(NamedTuple):
+    """What a file holds. A mixture has only its length."""
+
+    seconds: float
+    checksum: int = 0
+    signature: int | None = None
+
+
+Source = Path | Mixture
+Records = dict[str, tuple[str, Content]]  # by name, with the stamp of the files
 
 
 class _Unknown(NamedTuple):
@@ -40,30 +57,56 @@ class _Unknown(NamedTuple):
 
 
 def measure(utterances: Sequence[Utterance]) -> list[float | Fault]:
-    """For each utterance its seconds, or what is wrong with its audio. Faults are looked at anew each time."""
+    """Return each utterance's seconds, or what is wrong with its audio."""
+    outcomes = contents([utterance.mixture or utterance.path for utterance in utterances])
+    return [outcome if isinstance(outcome, Fault) else outcome.seconds for outcome in outcomes]
+
+
+def contents(sources: Sequence[Source]) -> list[Content | Fault]:
+    """Return what each file or mixture holds, or what is wrong with it. Faults are looked at anew each time."""
     index = _Index()
-    outcomes: dict[int, float | Fault] = {}
+    outcomes: dict[int, Content | Fault] = {}
     unknown = []
-    for position, utterance in enumerate(tracked(utterances, "looking for audio", len(utterances), "utterances")):
-        folder, _, name = str(utterance.path).rpartition(os.sep)
-        if utterance.mixture:
-            name = _digest(repr(utterance.mixture))
-        stamp = " ".join(map(_stamp, utterance.files))
-        known_stamp, seconds = index.records(folder).get(name, (None, 0.0))
-        if stamp == known_stamp:
-            outcomes[position] = seconds
+    for position, source in enumerate(tracked(sources, "looking for audio", len(sources), "utterances")):
+        files = [source] if isinstance(source, Path) else source.files
+        folder, _, name = str(files[0]).rpartition(os.sep)
+        if not isinstance(source, Path):
+            name = _digest(repr(source))
+        stamp = " ".join(map(_stamp, files))
+        if (known := index.records(folder).get(name)) and known[0] == stamp:
+            outcomes[position] = known[1]
         else:
             unknown.append(_Unknown(position, folder, name, stamp))
+    size = sum(int(stamp.partition(":")[0]) for item in unknown for stamp in item.stamp.split())
     try:
-        with ThreadPool() as pool:
-            decoded = zip(unknown, pool.imap(_decode, [utterances[item.position] for item in unknown]), strict=True)
-            for item, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
-                outcomes[item.position] = outcome
-                if not isinstance(outcome, Fault):
-                    index.add(item, outcome)
+        decoded = zip(unknown, _decode_all([sources[item.position] for item in unknown], size), strict=True)
+        for item, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
+            outcomes[item.position] = outcome
+            if not isinstance(outcome, Fault):
+                index.add(item, outcome)
     finally:
         index.save()
-    return [outcomes[position] for position in range(len(utterances))]
+    return [outcomes[position] for position in range(len(sources))]
+
+
+def _decode_all(sources: list[Source], size: int) -> Iterator[Content | Fault]:
+    """In processes, since threads would spend their time on the interpreter's lock between FFmpeg's packets."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, len(sources), size // _BYTES_A_PROCESS)
+    if workers < 2:
+        return map(_decode, sources)
+    loader: DataLoader[Source] = DataLoader(
+        sources,  # type: ignore[arg-type]
+        batch_size=max(1, min(_MOST_AT_ONCE, len(sources) // workers**2)),
+        num_workers=workers,
+        collate_fn=_decode_each,
+        generator=torch.Generator(),  # the global one must not depend on what the index already held
+    )
+    return chain.from_iterable(loader)
+
+
+def _decode_each(sources: list[Source]) -> list[Content | Fault]:
+    return list(map(_decode, sources))
 
 
 def _stamp(path: Path) -> str:
@@ -74,15 +117,17 @@ def _stamp(path: Path) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
-def _decode(utterance: Utterance) -> float | Fault:
+def _decode(source: Source) -> Content | Fault:
     try:
-        if utterance.mixture:
-            return len(utterance.mixture.render().audio) / SAMPLE_RATE
-        return audio_seconds(utterance.path)
+        if not isinstance(source, Path):
+            return Content(len(source.render().audio) / SAMPLE_RATE)
+        recording = read_recording(source)
+        return Content(recording.seconds, recording.checksum, signature(recording.audio))
     except InputError as error:
+        if isinstance(source, Path):
+            return audio_fault([source], str(error))
         # A mixture stops at its first bad file.
-        causes = [cause for path in utterance.files if (cause := _cause(path))] if utterance.mixture else []
-        return Fault("unreadable" if all(map(_stamp, utterance.files)) else MISSING, "; ".join(causes) or str(error))
+        return audio_fault(source.files, "; ".join(filter(None, map(_cause, source.files))) or str(error))
 
 
 def _cause(path: Path) -> str | None:
@@ -112,8 +157,8 @@ class _Index:
             self._loaded[folder] = self._read(folder)
         return self._loaded[folder]
 
-    def add(self, item: _Unknown, seconds: float) -> None:
-        self._unsaved[item.folder][item.name] = item.stamp, seconds
+    def add(self, item: _Unknown, content: Content) -> None:
+        self._unsaved[item.folder][item.name] = item.stamp, content
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:  # a job that is killed saves nothing at its end
             self.save()
 
@@ -132,7 +177,7 @@ class _Index:
         """Gzip's checksum tells a damaged file, which counts as empty."""
         try:
             stored = json.loads(gzip.decompress(self._file(folder).read_bytes()))
-            return {name: (stamp, float(seconds)) for name, (stamp, seconds) in stored.items()}
+            return {name: (stamp, Content(*content)) for name, (stamp, content) in stored.items()}
         except (OSError, EOFError, zlib.error, ValueError, TypeError, AttributeError):
             return {}
 

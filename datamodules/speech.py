@@ -1,62 +1,47 @@
 """The DataModule that turns any corpus of single speakers into batches."""
 
+import copy
+import logging
 import os
-import random
 import signal
 import sys
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
-from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
-from mishear.core.seeding import derive_seed
-from mishear.core.signals import Waveforms, pad_streams
 from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import ALONE, START, BatchKey, Loader, ShuffledBatches, scoring_batches
+from mishear.datamodules.batching import ALONE, START, BatchKey, EpochSampler, Loader, ShuffledBatches, scoring_batches
 from mishear.datamodules.corpus import Corpus, Split, Utterance
 from mishear.datamodules.screening import Screened, Speller, screen
+from mishear.datamodules.skipping import Skipping, SkippingLoader
+from mishear.datamodules.speech_set import SpeechSet
+from mishear.scoring.roster import Roster
 from mishear.scoring.run_facts import LeftOut
 
-
-class SpeechSet(Dataset[Batch]):
-    """Indexed a batch at a time."""
-
-    def __init__(self, screened: Screened, augmentation: Augmentation | None = None, seed: int = 0) -> None:
-        self.utterances, self.seconds = screened.utterances, screened.seconds
-        self.augmentation = augmentation
-        self.seed = seed
-
-    def __len__(self) -> int:
-        return len(self.utterances)
-
-    def __getitem__(self, key: BatchKey) -> Batch:
-        if not key.indices:
-            return Batch([], torch.empty(0, 0), torch.empty(0, dtype=torch.long), [])
-        chosen = [self.utterances[index] for index in key.indices]
-        ids, texts = [utterance.id for utterance in chosen], [utterance.texts for utterance in chosen]
-        if mixed := [utterance.mixture.render() for utterance in chosen if utterance.mixture]:
-            sources = pad_streams([mixture.sources for mixture in mixed])
-            return Batch(ids, *Waveforms.from_clips([mixture.audio for mixture in mixed]), texts, sources)
-        clips = [read_audio(utterance.path) for utterance in chosen]
-        if self.augmentation is not None:
-            rngs = (random.Random(derive_seed(self.seed, "augment", key.epoch, name)) for name in ids)
-            clips = list(map(self.augmentation.apply, clips, rngs))
-        return Batch(ids, *Waveforms.from_clips(clips), texts)
-
-    @property
-    def fingerprint(self) -> str:
-        digest = derive_seed([(u.id, u.texts) for u in self.utterances], [round(s, 3) for s in self.seconds])
-        return f"{len(self)} utterances (#{digest % 16**8:08x})"
+log = logging.getLogger(__name__)
 
 
 class SpeechDataModule(LightningDataModule):
+    """Serves a corpus as `Batch`es of mono audio at 16 kHz, after checking every utterance that it will use.
+
+    Args:
+        corpus: What `open_corpus` returns.
+        loader: How utterances are batched.
+        augmentation: Random changes to the training audio.
+        test_split: The split that the test loader serves.
+        limit: The most utterances of each split, evenly spaced.
+        max_seconds: Longer clips are left out, before `limit` applies.
+        spellers: The recognisers that must be able to spell each text.
+        skip_bad: Leave out and count what cannot be used, at the start or later, in place of stopping.
+        seed: Fixes the order and the augmentation.
+    """
+
     def __init__(
         self,
         corpus: Corpus,
@@ -87,16 +72,46 @@ class SpeechDataModule(LightningDataModule):
         self.shard, self.start = ALONE, START
         self.finished_ids: Collection[str] = ()  # of the test split, in a run that resumes
         self.left_out: list[LeftOut] = []  # of the splits that were read so far
-        self._screened_splits: dict[Split, Screened] = {}
+        self.lost: dict[str, LeftOut] = {}  # by id: what passed the checks, and could not be read later
+        self.on_lost: Callable[[], object] = lambda: None
+        self._sets: dict[Split, SpeechSet] = {}
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
-        if split not in self._screened_splits:
-            self._screened_splits[split] = self._screened(spread(self._utterances(split), self.limit), self.spellers)
-        return SpeechSet(self._screened_splits[split], self.augmentation if augmented else None, self.seed)
+        """Return a split, once it has passed its checks."""
+        if split not in self._sets:
+            self._sets[split] = SpeechSet(self._screened(spread(self._utterances(split), self.limit), self.spellers))
+        return self._augmented(self._sets[split]) if augmented else self._sets[split]
 
     @cached_property
     def training_speech(self) -> SpeechSet:
+        """The training split, with its augmentation."""
         return self.speech("train", augmented=True)
+
+    def leave_out_of_training(self, ids: Collection[str], reason: str) -> None:
+        """Take these utterances out of the training set, and count them."""
+        speech, unwanted = self.training_speech, set(ids)
+        roster = [member for member in speech.roster if member.id not in unwanted]
+        kept = SpeechSet.of_roster([u for u in speech.utterances if u.id not in unwanted], roster)
+        self.training_speech = self._augmented(kept)
+        self.left_out += [LeftOut(name, reason) for name in ids]
+
+    def keep_to(self, earlier: Roster) -> None:
+        """With `skip_bad`, give a resumed evaluation the utterances that it began with, even if some have gone bad."""
+        if self.skip_bad and earlier:
+            split = self.test_split
+            restored = SpeechSet.restored([*self.corpus.listed(split), *self.speech(split).utterances], earlier)
+            if restored.has_faults:
+                self._sets[split] = restored
+
+    def keep_training_to(self, training: Roster, validation: Roster) -> bool:
+        """Do the same for a training run, and say whether any of its audio has gone bad."""
+        if not (self.skip_bad and training):
+            return False
+        trained = SpeechSet.restored(self.corpus.listed("train"), training)
+        validated = SpeechSet.restored([*self.corpus.listed("validation"), *self._utterances("validation")], validation)
+        if has_faults := trained.has_faults or validated.has_faults:
+            self.training_speech, self._sets["validation"] = self._augmented(trained), validated
+        return has_faults
 
     def for_training(self) -> tuple[SpeechSet, SpeechSet]:
         """The training and the validation set. The faults of one do not hide those of the other."""
@@ -122,9 +137,12 @@ class SpeechDataModule(LightningDataModule):
 
     def shuffled(self, split: Split) -> DataLoader[Batch]:
         speech = self.speech(split)
-        return DataLoader(
-            speech, None, sampler=ShuffledBatches(speech.seconds, self.loader, self.seed), collate_fn=_as_it_is
-        )
+        return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed), workers=0)
+
+    def _augmented(self, speech: SpeechSet) -> SpeechSet:
+        twin = copy.copy(speech)
+        twin.augmentation, twin.seed = self.augmentation, self.seed
+        return twin
 
     def _utterances(self, split: Split) -> list[Utterance]:
         return self._short_enough(self._single_speakers(split))
@@ -151,16 +169,28 @@ class SpeechDataModule(LightningDataModule):
         # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
         return self._loaded(speech, keys or [BatchKey([], 0)])
 
-    def _loaded(self, batches: Dataset[Batch], keys: Iterable[Any]) -> DataLoader[Batch]:
-        return DataLoader(
-            batches,
-            None,
-            sampler=keys,
-            num_workers=min(self.loader.workers, os.cpu_count() or 1),
-            collate_fn=_as_it_is,
-            worker_init_fn=_outlast_sigterm,
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
-        )
+    def _loaded(self, batches: Dataset[Batch], keys: Iterable[Any], workers: int | None = None) -> DataLoader[Batch]:
+        settings: dict[str, Any] = {
+            "batch_size": None,
+            "sampler": keys,
+            "num_workers": min(self.loader.workers, os.cpu_count() or 1) if workers is None else workers,
+            "collate_fn": _as_it_is,
+            "worker_init_fn": _outlast_sigterm,
+            "pin_memory": self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+        }
+        if not self.skip_bad:
+            return DataLoader(batches, **settings)
+        utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
+        loader = SkippingLoader(Skipping(batches, utterances, never_empty=isinstance(keys, EpochSampler)), **settings)
+        loader.on_lost = self._note_lost
+        return loader
+
+    def _note_lost(self, items: Sequence[LeftOut]) -> None:
+        for item in items:
+            if item.id not in self.lost:
+                self.lost[item.id] = item
+                log.warning("Left out: %s", item.detail)
+                self.on_lost()
 
 
 def _outlast_sigterm(_: int) -> None:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress
@@ -13,7 +14,9 @@ from pytorch_lightning import LightningModule
 from mishear.attacks.example import AdversarialExample, Attacker, Description
 from mishear.attacks.threats import Unbounded
 from mishear.attacks.universal import Universal
+from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
+from mishear.core.decoding import AudioInputError
 from mishear.core.signals import SAMPLE_RATE
 from mishear.defenses.transform import Transform
 from mishear.lightning_modules.audio_folder import AudioFolder
@@ -57,7 +60,7 @@ class RobustnessEvaluation(LightningModule):
         ranks = Ranks.of(self.trainer)
         for attack in self.plan.attacks:
             if isinstance(attack, Universal) and attack.description.eps:
-                path = self.ledger.folder / "patterns" / f"{self.system.place(attack.description)}.safetensors"
+                path = self.ledger.folder / pattern_file(self.system, attack.description)
                 if ranks.is_first and not path.exists():
                     with self.trainer.precision_plugin.forward_context():
                         attack.save(self.pipeline, self.device, path)
@@ -68,6 +71,7 @@ class RobustnessEvaluation(LightningModule):
         if not batch.ids:
             return
         batch = batch._replace(audio=delivered(batch.waveforms).samples)
+        self._keep_saved_clean_audio(batch)
         whole = self._measurement(batch)
         costly = [attack for attack in self.plan.attacks if attack.description.eps] or self.plan.attacks
         for attack in self.plan.attacks:
@@ -82,6 +86,13 @@ class RobustnessEvaluation(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         Ranks.of(self.trainer).wait()  # Lightning's own barrier would time out
+
+    def _keep_saved_clean_audio(self, batch: Batch) -> None:
+        """Another release or machine decodes a lossy file a little differently, and earlier rows name their copy."""
+        for name, clip in zip(batch.ids, batch.waveforms.clips(), strict=True):
+            with suppress(KeyError, AudioInputError):
+                if len(saved := read_audio(self.ledger.clean_audio[name])) == len(clip):
+                    clip.copy_(saved)
 
     def _open_roles(self, told: Description, utterance: str) -> list[str]:
         if utterance not in self.plan.checked_ids or (result := self.ledger.result(told, utterance)) is None:
@@ -120,6 +131,11 @@ class RobustnessEvaluation(LightningModule):
     def _control_results(self, role: str, control: Attacker, batch: Batch) -> list[Result]:
         results = self._measurement(batch).in_brief(control.description, _attempt(control, self.pipeline, batch))
         return [replace(result, control=role) for result in results]
+
+
+def pattern_file(system: System, told: Description) -> str:
+    """Return the place of a universal pattern within a run's folder."""
+    return f"patterns/{system.place(told)}.safetensors"
 
 
 def _attempt(attack: Attacker, pipeline: Pipeline, batch: Batch) -> AdversarialExample:

@@ -12,9 +12,12 @@ class Ledger:
         self.folder = folder
         self.results: dict[tuple[str | None, float, str], Result] = {}
         self.controls: set[tuple[str | None, str]] = set()  # role and id
+        self.clean_audio: dict[str, Path] = {}  # by id, as the rows of any system name it
         for name in RESULTS_FILE, CONTROLS_FILE:
             if (folder / name).exists():
-                self._note([row for row in read_results(folder, name) if row.system == system])
+                rows = read_results(folder, name)
+                self._note([row for row in rows if row.system == system])
+                self.clean_audio |= {r.id: folder / r.clean_audio for r in rows if r.clean_audio and not r.made_against}
 
     def result(self, told: Description, utterance: str) -> Result | None:
         return self.results.get((told.made_against, told.eps, utterance))

@@ -49,10 +49,12 @@ class RunKeeper(Checkpoint):
         self.folder = folder
         self.save_model = save_model
         self.minutes = minutes
+        self.before_saving: Callable[[], None] = lambda: None  # every process calls it, at the same step
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_score = math.inf
         self._batches_done = 0  # in the epoch that is under way
+        self._has_validated = False  # any clip, in that epoch
         self._stop_signal = 0
         self._epoch_start = self._last_save = time.monotonic()
 
@@ -71,7 +73,7 @@ class RunKeeper(Checkpoint):
         trainer.should_stop |= _is_complete(pl_module)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._epoch_start = time.monotonic()
+        self._epoch_start, self._has_validated = time.monotonic(), False
         trainer.callback_metrics.clear()  # an epoch without validation must not inherit the last one's score
 
     def on_train_batch_end(
@@ -90,12 +92,22 @@ class RunKeeper(Checkpoint):
             if any(stops):
                 raise Stopped(max(stops))
 
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        self._has_validated |= bool(batch.ids)
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         row = {"epoch": epoch, "step": trainer.global_step, "seconds": time.monotonic() - self._epoch_start}
         row |= {name: float(value) for name, value in sorted(trainer.callback_metrics.items())}
         self.history.append(row)
         self._batches_done = 0
+        if SCORE in row and not any(Ranks.of(trainer).gathered(self._has_validated)):
+            # All of the validation audio has gone bad, so there is no score, and the latest weights are kept.
+            for name in [name for name in row if name.startswith("val_")]:
+                del row[name]
+            self.best_score = math.inf
         # Ties go to the later epoch, as does everything before the first validation.
         if (score := row.get(SCORE, math.inf)) <= self.best_score:
             self.best_epoch, self.best_score = epoch, score
@@ -122,6 +134,7 @@ class RunKeeper(Checkpoint):
         self._epoch_start = time.monotonic() - state_dict.get("epoch_seconds", 0)
 
     def _save_state(self, trainer: Trainer) -> None:
+        self.before_saving()
         trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
         self._last_save = time.monotonic()
 

@@ -1,7 +1,8 @@
 """`model.safetensors`: weights, with everything needed to rebuild the model in the metadata."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,15 @@ from safetensors import SafetensorError, safe_open
 
 from mishear.core.errors import InputError, check_format_version, choose
 from mishear.core.files import write_file
+from mishear.core.signatures import Signatures
 from mishear.core.stft import Stft
+from mishear.models import provenance
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.weights import check_weights, checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks `training_audio`
 Storable = DeepSpeech2 | SpectralTasNet
 _BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
     "deepspeech2": lambda told: DeepSpeech2(Architecture(**told["architecture"]), Stft(**told["features"])),
@@ -25,7 +28,8 @@ _BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
 }
 
 
-def save_model(model: Storable, path: Path) -> None:
+def save_model(model: Storable, path: Path, training_audio: Signatures | None = None) -> None:
+    """Write the model as one file, with the recordings that it trained on if they are known."""
     weights = {name: weight.detach().cpu().clone() for name, weight in model.state_dict().items()}
     description = {
         "format_version": FORMAT_VERSION,
@@ -33,6 +37,7 @@ def save_model(model: Storable, path: Path) -> None:
         "architecture": asdict(model.architecture),
         **({"features": asdict(model.stft)} if isinstance(model, DeepSpeech2) else {}),
         "sha256": checksum(weights),
+        "training_audio": None if training_audio is None else provenance.as_record(training_audio),
     }
     # One key, because safetensors writes several in a random order and equal models should be equal files.
     write_file(path, safetensors.torch.save(weights, {"mishear": json.dumps(description)}))
@@ -48,19 +53,37 @@ def is_model_file(path: Path) -> bool:
 
 
 def load_model(path: Path) -> Storable:
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-        weights = safetensors.torch.load_file(path)
-        if "mishear" not in metadata:
-            raise InputError(f"{path} was not written by mishear: its metadata describes no model")
-        description = json.loads(metadata["mishear"])
-        check_format_version(path, description["format_version"], FORMAT_VERSION)
+    """Rebuild the model that `save_model` wrote, in this or an earlier release."""
+    with _naming_damage(path):
+        description, weights = _description(path), safetensors.torch.load_file(path)
         model = choose("model family", description["family"], _BUILDERS)(description)
         check_weights(path, weights, model.state_dict())
         if checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")
+    model.load_state_dict(weights)
+    provenance.attach(model, provenance.of_model_file(path.absolute(), description))
+    return model
+
+
+def read_provenance(path: Path) -> provenance.Provenance:
+    """Return what a model file records of its training, without loading its weights."""
+    with _naming_damage(path):
+        return provenance.of_model_file(path, _description(path))
+
+
+def _description(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+    if "mishear" not in metadata:
+        raise InputError(f"{path} was not written by mishear: its metadata describes no model")
+    description = json.loads(metadata["mishear"])
+    check_format_version(path, description["format_version"], FORMAT_VERSION)
+    return description
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from None
-    model.load_state_dict(weights)
-    return model

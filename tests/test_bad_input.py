@@ -124,7 +124,7 @@ def test_a_bad_option(refused, command, tmp_path, name, mistake, cause):
         (".wav", None, "no such"),
         (".wav", "junk", "cannot read"),
         (".txt", None, "no such"),
-        (".txt", "R 2", "'2'"),
+        (".txt", "R ж", "cannot spell"),
         (".txt", "A" * 900, "frames"),
     ],
 )
@@ -132,7 +132,7 @@ def test_a_bad_utterance(refused, command, manifest, utterances, tmp_path, name,
     path = manifest.with_name(utterances[2].id + suffix)
     path.unlink()
     if content is not None:
-        path.write_text(content)
+        path.write_text(content, encoding="utf-8")
     line = refused(*command[name])
     assert cause in line
     assert utterances[2].id in line

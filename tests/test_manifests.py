@@ -138,10 +138,10 @@ def test_a_part_of_a_file_is_never_scored_as_the_whole(utterances, tmp_path):
     records = [{"audio_filepath": str(u.path), "text": "GO"} | part for u, part in zip(sources, parts, strict=True)]
     listed = open_corpus(str(write_lines(tmp_path / "m.json", records))).read("test")
     screened = screen(listed, skip_bad=True)
-    assert [u.id for u in screened.utterances] == [utterances[0].id, utterances[2].id]
+    assert [u.id for u in screened.utterances] == [utterances[0].id]
     assert [(item.id, item.reason) for item in screened.left_out] == [
         (utterances[1].id + suffix, "listed as part of a file") for suffix in ("", "@1.5")
-    ]
+    ] + [(utterances[2].id, "cut short")]
     with pytest.raises(InputError, match="its text is for the first 1 s"):
         screen(mix_speakers(listed[:2], 2, MixtureOptions()))
 

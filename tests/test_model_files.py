@@ -44,7 +44,7 @@ def test_a_damaged_model_file_is_refused(tmp_path, tiny, damage):
 
 @pytest.mark.parametrize(
     ("metadata", "cause"),
-    [(None, "not written by mishear"), ({"mishear": json.dumps({"format_version": 2})}, "format version 2")],
+    [(None, "not written by mishear"), ({"mishear": json.dumps({"format_version": 3})}, "format version 3")],
 )
 def test_foreign_and_newer_files_are_told_apart_from_damaged_ones(tmp_path, metadata, cause):
     safetensors.torch.save_file({"weight": torch.zeros(1)}, tmp_path / "model.safetensors", metadata)

@@ -1,0 +1,50 @@
+seed: 0
+recognizer:
+- ds2-sample
+separator: null
+separator_rate: null
+defense: null
+beam: null
+lm: null
+lm_weight: 0.5
+word_bonus: 1.0
+data: sample
+out: auto
+limit: 1
+skip_bad: false
+split: test
+max_seconds: 1.25
+librispeech: null
+noise: null
+noise_snr: 10.0
+mix_rate: null
+eps:
+- 0.0
+- 0.3
+attack: auto
+threat: relative-spectrogram
+steps: 2
+step_size: null
+restarts: 1
+target: null
+objective: null
+penalty: l2
+penalty_weight: 3.0
+stop_early: true
+enough_snr: null
+survive: null
+through: null
+draws: 4
+checks: 1
+fit_data: null
+save_audio: true
+loader:
+  batch_size: 32
+  batch_seconds: 120.0
+  workers: 0
+trainer:
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  benchmark: null
