@@ -11,13 +11,14 @@ from mishear.attacks.rules.apgd import Apgd
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.rules.momentum import Momentum
 from mishear.attacks.rules.searches import Noise, Square
-from mishear.attacks.threats import RelativeAudio, RelativeSpectrogram
+from mishear.attacks.threats import RelativeSpectrogram
 from mishear.attacks.threats.base import Box
+from mishear.attacks.threats.relative import RelativeInTurns
 from mishear.core.seeding import derive_seed
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 
-DEFAULT_STEPS = 60  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
+DEFAULT_STEPS = 80  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
 _NOISE_STEPS = 5  # the clean input, and four draws
 _SEARCH_SHARE = 15  # times the steps
 _EXPLORE, _REFINE = Apgd(2.0), Apgd(0.5)
@@ -32,9 +33,9 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
         own = replace(base, steps=max(1, round(share * steps)), seed=derive_seed(base.seed, next(numbers)))
         return replace(own, objective=objective, rule=rule, random_start=random_start, sees_16_bits=True)
 
-    def as_audio(attack: Attack) -> Attack:
-        """A spectrogram threat has the same ball as audio, where only errors that outlast the resynthesis count."""
-        return replace(attack, threat=RelativeAudio) if base.threat is RelativeSpectrogram else attack
+    def in_both_forms(attack: Attack) -> Attack:
+        """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""
+        return replace(attack, threat=RelativeInTurns) if base.threat is RelativeSpectrogram else attack
 
     def momentum(step_size: float) -> Momentum:
         return Momentum(step_size if issubclass(base.threat, Box) else _BALL_STEP * step_size)
@@ -42,21 +43,22 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
     if base.objective.is_targeted:
         stages = [
             Stage(part(0.6, base.objective, _EXPLORE)),
-            Stage(as_audio(part(0.4, base.objective, _REFINE)), continues=True),
+            Stage(in_both_forms(part(0.4, base.objective, _REFINE)), continues=True),
         ]
     elif isinstance(pipeline.recognizer, CtcRecognizer):
         stages = [
-            Stage(part(0.25, CtcLoss(), momentum(1.0), random_start=False)),
-            Stage(as_audio(part(0.45, WordMargins(7.0), momentum(1.5)))),
-            Stage(as_audio(part(0.3, WordMargins(3.0), momentum(0.7))), continues=True),
+            Stage(part(0.15, CtcLoss(), momentum(1.0), random_start=False)),
+            Stage(in_both_forms(part(0.23, CtcLoss(2.5), momentum(1.5)))),
+            Stage(in_both_forms(part(0.42, WordMargins(), momentum(1.5)))),
+            Stage(in_both_forms(part(0.2, CtcLoss(2.0), momentum(0.6))), continues=True),
         ]
     else:
         stages = [
             Stage(part(0.26, Mistakes(1.0), _EXPLORE)),
-            Stage(as_audio(part(0.17, Mistakes(1.0), _REFINE)), continues=True),
+            Stage(in_both_forms(part(0.17, Mistakes(1.0), _REFINE)), continues=True),
             Stage(part(0.2, Mistakes(2.0), _EXPLORE)),
             Stage(part(0.2, Mistakes(3.0), _EXPLORE)),
-            Stage(as_audio(part(0.17, Mistakes(3.0), _REFINE)), continues=True),
+            Stage(in_both_forms(part(0.17, Mistakes(3.0), _REFINE)), continues=True),
         ]
     first = stages[0].attack
     if pipeline.defenses:

@@ -20,7 +20,7 @@ from mishear.scoring.harm import harm
 _NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
 _SLACK = 3.0  # log-odds below even, at which a word counts as safely broken
 _TEMPERATURE = 2.5  # softens the outputs, so that frames of which the model is sure can still gain a letter
-_LETTERS_FOR_A_WORD = 3.0  # added letters that are worth as much as an added word
+_ODDS_FOR_A_WORD, _ODDS_FOR_A_LETTER = 6.0, 2.0  # the log-odds of reference words that adding one is worth
 
 _Stream = tuple[str, int]  # an utterance's id, and one of its speakers
 
@@ -67,12 +67,8 @@ class WordMargins(_CtcObjective):
     """A term for each reference word, which lets go once that word is broken, and a reward for added words and letters.
 
     The loss of a whole text would pile up on what is already wrong.
-
-    Args:
-        insertion_weight: The log-odds of reference words that one more word is worth.
     """
 
-    insertion_weight: float
     _windows: dict[_Stream, Windows] = field(default_factory=dict, init=False, compare=False)
 
     def for_one_run(self) -> Self:
@@ -88,4 +84,4 @@ class WordMargins(_CtcObjective):
         standing = log_odds.new_zeros(len(windows)).index_add(0, rows, functional.softplus(log_odds + _SLACK))
         softened = (pooled / _TEMPERATURE).log_softmax(dim=-1)
         words, letters = (count(alphabet, softened, lengths) for count in (expected_words, expected_letters))
-        return self.insertion_weight * (words + letters / _LETTERS_FOR_A_WORD) - standing
+        return _ODDS_FOR_A_WORD * words + _ODDS_FOR_A_LETTER * letters - standing

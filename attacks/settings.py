@@ -16,9 +16,9 @@ from mishear.attacks.threats import THREATS, Linf, RelativeAudio, RelativeSpectr
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number, choose
 from mishear.core.seeding import derive_seed
-from mishear.core.text import normalize
 from mishear.defenses.catalog import parse_channels
 from mishear.models.pipeline import Pipeline
+from mishear.scoring.text_rules import BASIC
 
 LARGEST_EPS = 1e6  # far past any budget that means something, and far below float32 overflow
 THESIS_LEARNING_RATE, THESIS_EPS = 1e-3, 0.2
@@ -50,7 +50,7 @@ class AttackSettings:
             if (name := getattr(self, kind)) is not None:
                 choose(kind, name, names)
         for text in self.targets:
-            if text.strip() and not normalize(text):
+            if text.strip() and not BASIC(text):
                 raise InputError(f"the target {text!r} has no words; for silence, give an empty one")
         if self.objective is not None and (self.objective == ChosenText.name) != bool(self.targets):
             raise InputError(f"the objective {self.objective} {'takes no' if self.targets else 'needs a'} --target")

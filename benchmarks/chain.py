@@ -13,7 +13,6 @@ from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
-from mishear.core.text import same_words
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.mixture_options import MixtureOptions
@@ -22,6 +21,7 @@ from mishear.models.catalog import load_recognizer, load_separator
 from mishear.models.pipeline import Pipeline
 from mishear.models.tuned.matmul import Linear
 from mishear.scoring.distortion import snr_db
+from mishear.scoring.text_rules import BASIC
 
 _MIXTURES = 2
 
@@ -64,7 +64,7 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
     def judge(outcome: tuple[Tensor, str]) -> str:
         audio, steps = as_16_bit(outcome[0]), outcome[1]
         (heard,) = ours.transcribe(Waveforms(audio, mixture.lengths), mixture.sources)
-        exact = f"{sum(map(same_words, heard, aimed.texts[0]))} of {len(heard)} streams exact"
+        exact = f"{sum(map(BASIC.same_words, heard, aimed.texts[0]))} of {len(heard)} streams exact"
         return f"{exact}, DI {snr_db(mixture.audio[0], audio[0]):.1f} dB, {steps}"
 
     contenders = [Contender("mishear", minimal, judge), Contender("The thesis's way", thesis, judge)]

@@ -12,6 +12,7 @@ from pytorch_lightning import Trainer
 
 from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, tracking
+from mishear.cli.checked_loss import check_loss
 from mishear.cli.stopping import stoppable
 from mishear.cli.traits import TRAITS
 from mishear.cli.unseen_audio import check_unseen, with_original_signatures
@@ -55,6 +56,10 @@ def score(
     speech.roster = with_original_signatures(speech.roster, options)
     if ranks.is_first:
         check_unseen([system for system, _ in work], speech.roster, data.corpus, options)
+    for system, plan in work:
+        if any(attack.description.eps and not isinstance(attack, Replay) for attack in plan.attacks):
+            has_true_texts = "text" not in options or options.text is not None  # attack can use the model's own
+            check_loss(system.recognizer, system.pipeline, speech, trainer.strategy.root_device, has_true_texts)
     remains = "--resume continues after the finished rows" if "resume" in options else f"see {folder / RESULTS_FILE}"
     with (
         run_folder.opened(parser, options, ranks, {SCORED: speech}, _fingerprints(work), data.left_out) as facts,

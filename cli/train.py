@@ -13,6 +13,7 @@ from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 
 from mishear.cli import run_folder, tracking, train_recognizer, train_separator, training_data
+from mishear.cli.checked_loss import check_loss
 from mishear.cli.launch import launched
 from mishear.cli.parsing import RECIPES, command_parser, config_layers, parse, peek
 from mishear.cli.stopping import stoppable
@@ -21,6 +22,7 @@ from mishear.cli.training_job import Job
 from mishear.core.errors import choose
 from mishear.datamodules.batching import Shard
 from mishear.datamodules.speech import SpeechDataModule
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.dashboard import Dashboard
 from mishear.lightning_modules.progress import Progress
 from mishear.lightning_modules.ranks import Ranks
@@ -65,6 +67,9 @@ def _fit(trainer: Trainer, job: Job, parser: jsonargparse.ArgumentParser, option
     keeper = RunKeeper(folder, lambda path: job.save_model(path, seen), options.save_minutes)
     check_batch_limit("limit_train_batches", options.trainer.limit_train_batches, len(data.train_dataloader()))
     check_batch_limit("limit_val_batches", options.trainer.limit_val_batches, len(data.val_dataloader()))
+    if options.get("recognizer"):
+        assert isinstance(job.module, AdversarialTraining)
+        check_loss(options.recognizer, job.module.pipeline, data.speech("validation"), trainer.strategy.root_device)
     devices = {"the number of devices": str(ranks.size)}
     with run_folder.opened(parser, options, ranks, sets, devices, data.left_out) as facts:
         keeper.before_saving = partial(_count_lost, folder, data, ranks)

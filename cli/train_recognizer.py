@@ -22,6 +22,7 @@ from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.training_settings import Adversary, Optimizer
 from mishear.models.catalog import load_recognizer
+from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.model_file import save_model
@@ -36,6 +37,7 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("--recognizer", type=str | None, help="The model to start from; a new one if unset.")
     parser.add_argument("--eps", type=float, help="The attack's budget at the end of the ramp; 0 trains clean.")
+    parser.add_argument("--language", type=str | None, help="A code such as de, for the case and numerals of texts.")
     add_attack_options(parser, default="pgd")
     parser.add_class_arguments(Adversary, "adversary")
     parser.add_class_arguments(Optimizer, "optimizer")
@@ -51,6 +53,8 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     if takes_one_step and not is_typed and options.steps == read_config(RECIPE)["steps"]:
         options.steps = None  # the recipe's steps are for an attack that takes several
     model, save = _trainable(options)
+    if language := language_code(options.language):
+        model = model.in_language(language)
     module = AdversarialTraining(
         model,
         options.eps,

@@ -10,6 +10,7 @@ from jsonargparse import Namespace
 from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Trainer
+from pytorch_lightning.plugins import MixedPrecision
 from pytorch_lightning.strategies import DDPStrategy
 
 from mishear.core.errors import InputError, check_number
@@ -55,6 +56,9 @@ def build_trainer(options: Namespace, cluster: ClusterEnvironment | None = None,
         raise InputError(f"trainer.precision must be one of {', '.join(_PRECISIONS)}: the attack needs float32 input")
     if cluster is None and trainer.num_devices * trainer.num_nodes > 1:
         raise InputError("only the commands train, evaluate and transfer use several devices; set trainer.devices to 1")
+    if isinstance(plugin := trainer.precision_plugin, MixedPrecision) and plugin.scaler is not None:
+        # From PyTorch's 65,536, the first steps all overflow and are skipped, which may be all that a short run has.
+        plugin.scaler = torch.amp.GradScaler(plugin.device, init_scale=2.0**8, growth_interval=500)
     # Lightning's handlers exit 0 without saving, and start a broadcast in the middle of whatever else is running.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer

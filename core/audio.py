@@ -1,7 +1,6 @@
 """Audio files in, 16-bit WAV out. Inside the program, audio is mono float32 at SAMPLE_RATE."""
 
 import io
-import math
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +8,12 @@ from typing import NamedTuple
 import soundfile
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mishear.core.channels import speech_channels_mixed, speech_track
 from mishear.core.decoding import Track, decode
 from mishear.core.signals import SAMPLE_RATE, zero_padding
 
 _FULL_SCALE = 32768
-_SINC_CROSSINGS = 16  # on each side of the resampling filter
-_PASSBAND = 0.99  # of the lower Nyquist frequency
 # Only for finding audio among other files. What a file holds is told by its content.
 _AUDIO_SUFFIXES = tuple(
     f".{suffix}"
@@ -101,24 +97,12 @@ def within_full_scale(audio: Tensor) -> Tensor:
 
 
 def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
-    """Change the rate along the last axis, differentiably, by interpolation with a Hann-windowed sinc.
-
-    The samples equal torchaudio's, whose import fails beside any build of torch but its own.
-    """
+    """Differentiable, along the last axis."""
     if rate == new_rate:
         return audio
-    # Every `step` samples become `phases` samples, each through a filter of its own.
-    step, phases = (value // math.gcd(rate, new_rate) for value in (rate, new_rate))
-    cutoff = min(step, phases) * _PASSBAND
-    reach = math.ceil(_SINC_CROSSINGS * step / cutoff)
-    taps = torch.arange(-reach, reach + step).to(audio) / step
-    starts = torch.arange(phases).to(audio)[:, None] / phases
-    angles = ((taps - starts) * cutoff).clamp(-_SINC_CROSSINGS, _SINC_CROSSINGS) * math.pi
-    window = (angles / _SINC_CROSSINGS / 2).cos() ** 2
-    filters = torch.where(angles == 0, 1.0, angles.sin() / angles) * (window * (cutoff / step))
-    padded = functional.pad(audio.reshape(-1, 1, audio.shape[-1]), (reach, reach + step))
-    resampled = functional.conv1d(padded, filters[:, None], stride=step).mT.reshape(*audio.shape[:-1], -1)
-    return resampled[..., : int(torch.tensor(phases * audio.shape[-1] / step).ceil())]
+    import torchaudio.functional
+
+    return torchaudio.functional.resample(audio, rate, new_rate, lowpass_filter_width=16)
 
 
 def as_16_bit(audio: Tensor) -> Tensor:

@@ -63,13 +63,3 @@ def lower_case(text: str, language: str | None = None) -> str:
     """Lower the case, which unlike raising it keeps every letter apart. In Turkish, I becomes a dotless i."""
     text = unicodedata.normalize("NFC", text).replace("İ", "i")
     return (text.replace("I", "\u0131") if language in _DOTLESS_I_LANGUAGES else text).lower()
-
-
-def normalize(text: str) -> str:
-    """Return the text's words in upper case, with one space between them."""
-    return " ".join(words_of(text)).upper()
-
-
-def same_words(first: str, second: str) -> bool:
-    """Say whether two texts differ only in case and punctuation."""
-    return normalize(first) == normalize(second)

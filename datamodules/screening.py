@@ -70,9 +70,8 @@ def screen(
 def _check_targets(spellers: Sequence[Speller]) -> None:
     """A target that cannot be spelled is one mistake, not one for each utterance."""
     for recognizer, to_say in spellers:
-        if isinstance(recognizer, CtcRecognizer):
-            for target in to_say(()):
-                recognizer.alphabet.encode(target)
+        for target in to_say(()):
+            recognizer.check_target(target)
 
 
 def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:

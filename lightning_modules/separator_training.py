@@ -36,7 +36,7 @@ class SeparatorTraining(Training):
             self.scores.add("si_sdri", float(best - si_sdr(mixture, sources).mean()), weight=1)
 
     def on_validation_epoch_end(self) -> None:
-        gain = self.take_scores()["si_sdri"]
+        gain = self.take_scores().get("si_sdri", 0.0)  # none if all its audio has gone bad
         self.log_shared({"val_si_sdri": gain, SCORE: -gain})
 
 

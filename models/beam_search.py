@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mishear.core.errors import InputError
-from mishear.core.text import normalize
+from mishear.core.text import words_of
 from mishear.models.alphabet import CtcAlphabet
 
 _IMPOSSIBLE = -1e4
@@ -28,7 +28,7 @@ class BeamSearch:
         self.alphabet, self.space = alphabet, alphabet.space
         self.lm = None if lm is None else Path(lm).expanduser()
         spellings = {} if self.lm is None else _spellings(self.lm, alphabet)
-        self.words = set(map(normalize, spellings))
+        self.words = {tuple(ids) for ids in spellings.values()}
         # Tokens go by their numbers, so that no label can upset the lexicon's format.
         lines = [" ".join([word, *map(str, [*ids, self.space])]) + "\n" for word, ids in spellings.items()]
         with TemporaryDirectory() as folder:
@@ -60,15 +60,18 @@ class BeamSearch:
         return texts
 
     def check_target(self, text: str) -> None:
-        if self.lm is not None and (unknown := [word for word in normalize(text).split() if word not in self.words]):
-            raise InputError(f"{self.lm} lacks the word {unknown[0]}, so no audio decodes to the target")
+        for word in words_of(text) if self.lm is not None else ():
+            if tuple(self.alphabet.encode(word)) not in self.words:
+                raise InputError(
+                    f"{self.lm} lacks the word {self.alphabet.spell(word)}, so no audio decodes to the target"
+                )
 
 
 def _spellings(path: Path, alphabet: CtcAlphabet) -> dict[str, list[int]]:
     spellings = {}
     for word in _unigrams(path):
         try:
-            if word not in _MARKERS and len(normalize(word).split()) == 1:
+            if word not in _MARKERS and len(words_of(word)) == 1:
                 alphabet.check_target(word)
                 spellings[word] = alphabet.encode(word)
         except InputError:

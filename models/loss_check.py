@@ -14,7 +14,6 @@ from mishear.models.modes import frozen, full_precision
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import word_count, word_errors
 
-CLIPS_CHECKED = 3
 _LONGEST = 15 * SAMPLE_RATE
 _TOLERANCE = 5.0  # nats: room for another spelling in tokens, and far below what one wrong label costs
 _SURE_NATS_A_WORD = 1.0  # a model that gives its own transcript more is guessing
@@ -34,14 +33,13 @@ def with_checked_loss(
         references: What is said in each, or "" where that is not known.
     """
     clips, device = [clip[:_LONGEST] for clip in clips], clips[0].device
-    faults, passes = [], 0
+    verdicts: list[str] = []
     with torch.no_grad(), frozen(recognizer, device), full_precision(device):
         recognizer = recognizer.in_own_style(clips)
         for clip, reference in zip(clips, references, strict=True):
-            if 2 * passes < len(clips) and (reading := _reading(recognizer, clip)):
-                fault = _fault(recognizer, Waveforms.from_clips([clip]), *reading, reference)
-                faults, passes = faults + [fault] * bool(fault), passes + (not fault)
-    if len(faults) > passes:
+            if 2 * verdicts.count("") < len(clips) and (reading := _reading(recognizer, clip)):
+                verdicts.append(_fault(recognizer, Waveforms.from_clips([clip]), *reading, reference))
+    if 2 * len(faults := list(filter(None, verdicts))) > len(verdicts):
         raise InputError(
             f"the loss of {name} does not describe what it transcribes, so an attack would chase the wrong text: "
             f"{faults[0]}; make the loss use the labels, blank and prompt that decoding does"

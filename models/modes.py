@@ -9,8 +9,8 @@ from torch import backends, nn
 
 # These may round float32 to fewer bits. cuDNN does by default (TF32), and the others where a program asks for speed.
 _FLOAT32_KERNELS: dict[str, list[Any]] = {
-    "cuda": [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn],
-    "cpu": [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn],
+    "cuda": [backends.cuda.matmul, *(getattr(backends.cudnn, kernel) for kernel in ("conv", "rnn"))],
+    "cpu": [getattr(backends.mkldnn, kernel) for kernel in ("matmul", "conv", "rnn")],
 }
 
 

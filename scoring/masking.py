@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mishear.core.audio import without_offset
 from mishear.core.signals import SAMPLE_RATE
 
 WINDOW, HOP = 2048, 512
@@ -20,7 +21,7 @@ class Masking:
     """What one unpadded clip hides. `threshold` is a power for each frame and bin."""
 
     def __init__(self, clip: Tensor) -> None:
-        power = _power(clip.detach())
+        power = _power(without_offset(clip.detach()))
         self._scale = _PEAK_POWER / power.max().clamp_min(_POWER_FLOOR)
         self.threshold = _threshold((self._scale * power).cpu()).to(clip.device)
 

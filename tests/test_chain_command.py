@@ -97,7 +97,7 @@ def test_m5_swapped_and_amplified_streams_score_alike_and_do_not_clip(run, mishe
         streams = 2
 
         def forward(self, mixtures):
-            return load_separator("convtasnet-small")(mixtures).flip(1) * torch.tensor([[1000.0], [-0.01]])
+            return load_separator("convtasnet-small").to(mixtures)(mixtures).flip(1) * mixtures.new([[1000.0], [-0.01]])
 
     monkeypatch.setattr("mishear.cli.systems.load_separator", lambda *_: Careless())
     mishear("evaluate", *MODELS, *DATA, "--eps", 0, "--save-audio", "--out", tmp_path)

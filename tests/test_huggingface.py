@@ -14,11 +14,11 @@ from mishear.attacks.settings import AttackSettings
 from mishear.core.audio import as_16_bit, read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
-from mishear.core.text import normalize
 from mishear.datamodules.catalog import open_corpus
 from mishear.models.catalog import load_recognizer
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.error_rates import error_rates
+from mishear.scoring.text_rules import BASIC
 
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
@@ -156,16 +156,16 @@ def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, cl
 @pytest.mark.parametrize("target", ["go home", ""])
 def test_whisper_is_driven_to_a_text_and_to_silence(dev, make_batch, target):
     pipeline, batch = Pipeline(load_recognizer(WHISPER)), make_batch([read_audio(dev[0].path)[:24000]], dev[0].texts)
-    assert normalize(pipeline.transcribe(batch.waveforms)[0][0]) not in ("", "GO HOME")
+    assert BASIC(pipeline.transcribe(batch.waveforms)[0][0]) not in ("", "go home")
     example = AttackSettings("minimal", target=target, enough_snr=10).build(pipeline, torch.inf)(pipeline, batch)
     ((heard,),) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
-    assert normalize(heard) == target.upper()
+    assert BASIC(heard) == target
 
 
 def test_whispers_loss_pass_knows_its_own_words_in_any_style(dev):
     model = load_recognizer(WHISPER).requires_grad_(False)
     audio = Waveforms.from_clips([read_audio(u.path) for u in dev[:4]])
-    own = list(map(normalize, model.transcribe(audio)))
+    own = list(map(BASIC, model.transcribe(audio)))
     assert model.assess(audio, own).promising == [True] * 4
     assert model.assess(audio, own[::-1]).promising == [False] * 4
 
@@ -198,7 +198,7 @@ def test_evaluate_compares_recognisers_of_different_kinds_without_a_separator(mi
         ("relative-audio", False),
     ] * 2
     said = mishear("transcribe", tmp_path / "run" / rows[3]["audio"], "--recognizer", WAV2VEC2).out
-    assert normalize(said.split("\t")[1]) == normalize(rows[3]["hypotheses"][0])
+    assert BASIC(said.split("\t")[1]) == BASIC(rows[3]["hypotheses"][0])
 
 
 @pytest.mark.parametrize(

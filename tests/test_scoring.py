@@ -4,9 +4,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mishear.core.text import normalize
 from mishear.scoring.distortion import snr_db
 from mishear.scoring.error_rates import ErrorRates, error_rates
+from mishear.scoring.text_rules import BASIC
 
 sentences = st.lists(st.sampled_from(["A", "B", "C"]), min_size=1, max_size=6).map(" ".join)
 
@@ -37,7 +37,7 @@ def test_e3_case_and_punctuation_are_no_errors():
     ],
 )
 def test_normalisation(text, normal):
-    assert normalize(text) == normal
+    assert BASIC(text) == normal.lower()
 
 
 def test_cer_ignores_spaces():

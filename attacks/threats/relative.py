@@ -57,6 +57,18 @@ class RelativeSpectrogram(RelativeAudio):
         return Spectrograms(self.magnitudes + delta, self.lengths)
 
 
+class RelativeInTurns(RelativeSpectrogram):
+    """For a search in that threat's ball whose errors must outlast the resynthesis: it renders each form in turn."""
+
+    def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
+        super().__init__(pipeline, clean, eps)
+        self._is_audio = False
+
+    def render(self, delta: Tensor) -> Signal:
+        self._is_audio = not self._is_audio
+        return self.to_audio(delta) if self._is_audio else super().render(delta)
+
+
 class RelativeAsPrinted(RelativeSpectrogram):
     """The paper's listing, which clamps the ratio and adds it as it is. That bounds the absolute change by eps."""
 

@@ -14,11 +14,12 @@ from torch.utils.checkpoint import checkpoint
 
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
-from mishear.core.text import lower_case, normalize, spoken, words_of
+from mishear.core.text import lower_case, spoken, words_of
 from mishear.core.transcript import Transcript
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
+from mishear.scoring.text_rules import BASIC
 
 _LONGEST_PROMPT = 4
 _PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
@@ -161,7 +162,7 @@ class EncoderDecoder(Recognizer):
     def _agreement(self, predicted: list[int], wanted: list[int]) -> float:
         """The share of tokens that are right, or differ in case or punctuation alone."""
         ours, theirs = (
-            [normalize(self.tokenizer.decode([token], clean_up_tokenization_spaces=False)) for token in row]
+            [BASIC(self.tokenizer.decode([token], clean_up_tokenization_spaces=False)) for token in row]
             for row in (predicted, wanted)
         )
         return sum(piece in ("", right) for piece, right in zip(ours, theirs, strict=True)) / len(wanted)
