@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 from mishear.attacks.ctc_objectives import CtcLoss, WordMargins
-from mishear.attacks.ensemble import Fallback, Stage, WorstOf
+from mishear.attacks.ensemble import STEPS_TO_JUDGE_A_GRADIENT, Fallback, Stage, WorstOf
 from mishear.attacks.loop import Attack
 from mishear.attacks.objectives import Mistakes, Objective
 from mishear.attacks.rules.apgd import Apgd
@@ -46,11 +46,12 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
             Stage(in_both_forms(part(0.4, base.objective, _REFINE)), continues=True),
         ]
     elif isinstance(pipeline.recognizer, CtcRecognizer):
+        opening_share = min(0.3, max(0.15, STEPS_TO_JUDGE_A_GRADIENT / steps))
         stages = [
-            Stage(part(0.15, CtcLoss(), momentum(1.0), random_start=False)),
-            Stage(in_both_forms(part(0.23, CtcLoss(2.5), momentum(1.5)))),
-            Stage(in_both_forms(part(0.42, WordMargins(), momentum(1.5)))),
-            Stage(in_both_forms(part(0.2, CtcLoss(2.0), momentum(0.6))), continues=True),
+            Stage(part(opening_share, CtcLoss(), momentum(1.0), random_start=False)),
+            Stage(in_both_forms(part(0.21, CtcLoss(2.5), momentum(1.5)))),
+            Stage(in_both_forms(part(0.48, WordMargins(), momentum(1.2), random_start=False))),
+            Stage(in_both_forms(part(0.16, CtcLoss(2.0), momentum(0.6))), continues=True),
         ]
     else:
         stages = [

@@ -19,8 +19,9 @@ from mishear.scoring.harm import harm
 
 _NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
 _SLACK = 3.0  # log-odds below even, at which a word counts as safely broken
+_GROWTH, _HEAVIEST = 1.15, 200.0  # of a word's weight, which starts at 1
 _TEMPERATURE = 2.5  # softens the outputs, so that frames of which the model is sure can still gain a letter
-_ODDS_FOR_A_WORD, _ODDS_FOR_A_LETTER = 6.0, 2.0  # the log-odds of reference words that adding one is worth
+_ODDS_FOR_A_WORD, _ODDS_FOR_A_LETTER = 3.5, 1.2  # the log-odds of reference words that adding one is worth
 
 _Stream = tuple[str, int]  # an utterance's id, and one of its speakers
 
@@ -70,6 +71,7 @@ class WordMargins(_CtcObjective):
     """
 
     _windows: dict[_Stream, Windows] = field(default_factory=dict, init=False, compare=False)
+    _weights: dict[tuple[_Stream, int], float] = field(default_factory=dict, init=False, compare=False)
 
     def for_one_run(self) -> Self:
         return replace(self)
@@ -81,7 +83,15 @@ class WordMargins(_CtcObjective):
         windows = [self._windows.setdefault(stream, {}) for stream in streams]
         update_windows(alphabet, pooled.detach(), lengths, texts, windows)
         log_odds, rows = word_log_odds(alphabet, pooled, windows)
-        standing = log_odds.new_zeros(len(windows)).index_add(0, rows, functional.softplus(log_odds + _SLACK))
+        listed = [(stream, place) for stream, own in zip(streams, windows, strict=True) for place in own]
+        terms = self._grown_weights(listed, log_odds) * functional.softplus(log_odds + _SLACK)
+        standing = log_odds.new_zeros(len(windows)).index_add(0, rows, terms)
         softened = (pooled / _TEMPERATURE).log_softmax(dim=-1)
         words, letters = (count(alphabet, softened, lengths) for count in (expected_words, expected_letters))
         return _ODDS_FOR_A_WORD * words + _ODDS_FOR_A_LETTER * letters - standing
+
+    def _grown_weights(self, words: list[tuple[_Stream, int]], log_odds: Tensor) -> Tensor:
+        """A word of which the model is sure has a small gradient, so it weighs more with each step that it stands."""
+        for word, is_standing in zip(words, (log_odds > 0).tolist(), strict=True):
+            self._weights[word] = min(self._weights.get(word, 1.0) * _GROWTH**is_standing, _HEAVIEST)
+        return log_odds.new_tensor([self._weights[word] for word in words])

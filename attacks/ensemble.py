@@ -18,7 +18,7 @@ from mishear.scoring.error_rates import character_errors, word_count, words_lost
 from mishear.scoring.harm import harm
 
 _CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of the range of the noise's losses
-_FEWEST_STEPS = 4  # to judge a gradient by
+STEPS_TO_JUDGE_A_GRADIENT = 4
 
 
 class Stage(NamedTuple):
@@ -58,7 +58,7 @@ class WorstOf:
         assert opening.losses is not None
         faults = record.faults
         # Behind a random defence the loss is itself noisy, which would mislead both this test and the search.
-        if not record.paths[0].is_random and self.stages[0].attack.steps >= _FEWEST_STEPS:
+        if not record.paths[0].is_random and self.stages[0].attack.steps >= STEPS_TO_JUDGE_A_GRADIENT:
             for row, (clean, *by_noise) in zip(rows, record.run(Stage(fallback.noise), rows), strict=True):
                 lead = min([clean, *by_noise]) - median(opening.losses[row])
                 if lead <= _CLEAR_LEAD * (max(by_noise, default=0) - min(by_noise, default=0)):
@@ -103,7 +103,8 @@ class _Record:
         deltas = kept.delta.index_put((self.batch.lengths.new_tensor(rows),), found.delta)
         changed = [row for row in rows if not torch.equal(deltas[row], kept.delta[row])]
         for row, outcome in zip(changed, self._outcomes(deltas, changed) if changed else (), strict=True):
-            if outcome.harm > self.outcomes[row].harm:
+            lead = outcome.harm - self.outcomes[row].harm
+            if lead > 0 or (lead == 0 and kept.failures[row]):
                 self.outcomes[row], kept.delta[row] = outcome, deltas[row]
         for row, failure, curve in zip(rows, found.failures, found.losses, strict=True):
             kept.failures[row] = failure and kept.failures[row]

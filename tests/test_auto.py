@@ -9,8 +9,10 @@ from mishear.attacks.settings import AttackSettings
 from mishear.core.audio import as_16_bit, read_audio
 from mishear.core.seeding import generator_for
 from mishear.core.signals import Waveforms
+from mishear.datamodules.catalog import open_corpus
 from mishear.models.ctc import CtcRecognizer
-from mishear.scoring.error_rates import word_errors
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.error_rates import word_count, word_errors, words_lost
 
 DISTORTIONS = {
     "reversed": torch.neg,
@@ -127,3 +129,20 @@ def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_pa
     for row in fitted.results if threat == "linf" else ():
         change = read_audio(tmp_path / row.audio) - read_audio(tmp_path / row.clean_audio)
         torch.testing.assert_close(change, eps * pattern.tile(9)[: len(change)], atol=2e-5, rtol=0)
+
+
+def test_auto_takes_most_words_from_wav2vec2_at_40_db_without_doubting_its_gradient(librispeech, make_batch):
+    utterance = min(open_corpus(str(librispeech / "test-clean")).read("test"), key=lambda u: u.path.stat().st_size)
+    pipeline = Pipeline(api.load("facebook/wav2vec2-base-960h"))
+    batch = make_batch([read_audio(utterance.path)], utterance.texts)
+    example = AttackSettings(threat="snr", steps=27).build(pipeline, 40)(pipeline, batch)
+    (heard,) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
+    assert words_lost(utterance.texts, heard) >= 0.7 * word_count(utterance.texts)
+    assert example.gradient_faults == [None]
+
+
+def test_auto_attacks_each_word_of_both_streams_of_a_chain(chain, mixtures):
+    example = AttackSettings("auto", "snr", 14, objective="untargeted").build(chain, 25)(chain, mixtures)
+    heard = chain.transcribe(example.audio, mixtures.sources)
+    for said, own in zip(mixtures.texts, heard, strict=True):
+        assert words_lost(said, own) >= 0.7 * word_count(said)

@@ -22,7 +22,7 @@ FAULTS = {
     "gone": "missing",
     "junk": "unreadable",
     "untold": "without a transcript",
-    "digits": "with a text that cannot be spelled or fitted",
+    "symbols": "with a text that cannot be spelled or fitted",
     "wordy": "with a text that cannot be spelled or fitted",
 }
 
@@ -32,7 +32,7 @@ def damaged(manifest, utterances):
     """The three good utterances, and one with each fault."""
     for name in FAULTS:
         shutil.copyfile(utterances[0].path, manifest.with_name(f"{name}.wav"))
-        manifest.with_name(f"{name}.txt").write_text({"digits": "gate 7", "wordy": "go " * 99}.get(name, "go"))
+        manifest.with_name(f"{name}.txt").write_text({"symbols": "gate \u03a9", "wordy": "go " * 99}.get(name, "go"))
     manifest.with_name("gone.wav").unlink()
     manifest.with_name("untold.txt").unlink()
     manifest.with_name("junk.wav").write_text("junk")
@@ -91,7 +91,7 @@ def test_nothing_left_is_said_plainly(mishear, evaluation, manifest):
 def test_dropped_accents_are_announced_and_stay_in_the_reference(mishear, evaluation, manifest, listed, read_rows):
     listed[0].path.with_suffix(".txt").write_text("Café, s\u2019il!", encoding="utf-8")
     printed = mishear(*evaluation, "--data", manifest).err
-    assert f"lacks É, so accents are dropped to spell 1 utterance(s), such as {listed[0].id}" in printed
+    assert f"lacks é, so accents are dropped to spell 1 utterance(s), such as {listed[0].id}" in printed
     assert "É" in next(row for row in read_rows(evaluation[-1]) if row["id"] == listed[0].id)["references"][0].upper()
 
 
