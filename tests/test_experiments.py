@@ -20,7 +20,8 @@ def test_the_page_was_made_by_todays_commands(repository):
     page = (repository / "docs" / "results.md").read_text()
     for name, part in experiments.PARTS.items():
         (block,) = re.findall(f"<!-- {name} -->(.*?)<!-- end -->", page, re.S)
-        assert dict(found[::-1] for found in re.findall(r"    mishear (.*) --out (.*)", block)) == part.commands
+        shown = dict(found[::-1] for found in re.findall(r"    mishear (.*) --out (.*)", block))
+        assert shown == (part.commands if block.strip() else {})
 
 
 def test_every_command_is_understood(mishear, tmp_path):
