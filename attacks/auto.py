@@ -18,7 +18,7 @@ from mishear.core.seeding import derive_seed
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 
-DEFAULT_STEPS = 80  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
+DEFAULT_STEPS = 88  # with its decoding and its test of the gradient, this takes less time than 100 steps of PGD
 _NOISE_STEPS = 5  # the clean input, and four draws
 _SEARCH_SHARE = 15  # times the steps
 _EXPLORE, _REFINE = Apgd(2.0), Apgd(0.5)
@@ -37,8 +37,8 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
         """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""
         return replace(attack, threat=RelativeInTurns) if base.threat is RelativeSpectrogram else attack
 
-    def momentum(step_size: float) -> Momentum:
-        return Momentum(step_size if issubclass(base.threat, Box) else _BALL_STEP * step_size)
+    def momentum(step_size: float, decay: float = Momentum.decay) -> Momentum:
+        return Momentum(step_size if issubclass(base.threat, Box) else _BALL_STEP * step_size, decay)
 
     if base.objective.is_targeted:
         stages = [
@@ -46,12 +46,11 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
             Stage(in_both_forms(part(0.4, base.objective, _REFINE)), continues=True),
         ]
     elif isinstance(pipeline.recognizer, CtcRecognizer):
-        opening_share = min(0.3, max(0.15, STEPS_TO_JUDGE_A_GRADIENT / steps))
+        opening_share = min(0.3, max(0.09, STEPS_TO_JUDGE_A_GRADIENT / steps))
         stages = [
             Stage(part(opening_share, CtcLoss(), momentum(1.0), random_start=False)),
-            Stage(in_both_forms(part(0.21, CtcLoss(2.5), momentum(1.5)))),
-            Stage(in_both_forms(part(0.48, WordMargins(), momentum(1.2), random_start=False))),
-            Stage(in_both_forms(part(0.16, CtcLoss(2.0), momentum(0.6))), continues=True),
+            Stage(in_both_forms(part(0.18, CtcLoss(2.5), momentum(1.5)))),
+            Stage(in_both_forms(part(0.82 - opening_share, WordMargins(), momentum(1.4, decay=0.6))), continues=True),
         ]
     else:
         stages = [

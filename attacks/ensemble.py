@@ -14,7 +14,7 @@ from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.error_rates import character_errors, word_count, words_lost
+from mishear.scoring.error_rates import character_errors, word_count, word_errors
 from mishear.scoring.harm import harm
 
 _CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of the range of the noise's losses
@@ -69,7 +69,7 @@ class WorstOf:
 
 class _Outcome(NamedTuple):
     harm: float  # for a targeted attack, minus the character errors to the target
-    is_standing: bool  # it still claims some robustness: a word is right, or the target was missed
+    is_standing: bool  # it still claims some robustness: a WER under 100%, or a missed target
 
 
 class _Record:
@@ -127,5 +127,5 @@ class _Record:
         if targets is not None:
             misses = fmean(character_errors(targets[row], heard, rule) for heard in readings)
             return _Outcome(-misses, is_standing=misses > 0)
-        is_standing = any(words_lost(said, heard, rule) < word_count(said, rule) for heard in readings)
+        is_standing = any(word_errors(said, heard, rule) < word_count(said, rule) for heard in readings)
         return _Outcome(fmean(harm(said, heard, rule) for heard in readings), is_standing)

@@ -15,6 +15,8 @@ from mishear.scoring.rule_choice import NORMALIZERS, choose_rule, is_english, ru
 from mishear.scoring.run_config import CONFIG_FILE
 from mishear.scoring.text_rules import BASIC, TextRule
 
+_FIRST_ROWS_WITH_A_RULE = 4
+
 
 def add_normalizer_option(parser: jsonargparse.ArgumentParser) -> None:
     """Add the flag to a command that scores."""
@@ -44,7 +46,7 @@ def rule_for_transfer(options: Namespace, pipelines: Sequence[Pipeline], rows: S
 
 def settle(options: Namespace, pipelines: Sequence[Pipeline], rule: TextRule) -> None:
     """Give `rule` to the pipelines, and its name to `options` for config.yaml. A resumed run keeps the rule it had."""
-    if options.get("resume") and (earlier := _earlier_rule(options, rule)):
+    if options.get("resume") and (earlier := _earlier_rule(options, rule, _any_writes_prose(pipelines))):
         if options.normalizer not in ("auto", earlier.name):
             raise InputError(
                 f"cannot resume {options.out} with other settings: normalizer was {earlier.name} and is now "
@@ -59,13 +61,16 @@ def settle(options: Namespace, pipelines: Sequence[Pipeline], rule: TextRule) ->
             pipeline.recognizer = model.in_language(str(rule.language))
 
 
-def _earlier_rule(options: Namespace, chosen: TextRule) -> TextRule | None:
+def _earlier_rule(options: Namespace, chosen: TextRule, writes_prose: bool) -> TextRule | None:
+    """Rows from before there were rules misread prose, so they bind no run that has a model of prose."""
     folder = run_folder.path_of(options)
     if not (folder / CONFIG_FILE).exists():
         return None
-    if (folder / RESULTS_FILE).exists() and (rows := read_results(folder)):
-        return rows[0].rule
-    return TextRule(read_config(folder / CONFIG_FILE).get("normalizer", BASIC.name), chosen.language)
+    rows = read_results(folder) if (folder / RESULTS_FILE).exists() else []
+    if binding := [row for row in rows if row.format_version >= _FIRST_ROWS_WITH_A_RULE or not writes_prose]:
+        return binding[0].rule
+    name = read_config(folder / CONFIG_FILE).get("normalizer", None if writes_prose else BASIC.name)
+    return TextRule(name, chosen.language) if name else None
 
 
 def _any_writes_prose(pipelines: Sequence[Pipeline]) -> bool:

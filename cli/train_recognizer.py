@@ -17,6 +17,7 @@ from mishear.core.signatures import Signatures
 from mishear.datamodules.augmentation import Augmentation
 from mishear.datamodules.batching import Loader
 from mishear.datamodules.catalog import open_corpus
+from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.screening import Speller
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
@@ -28,6 +29,7 @@ from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.model_file import save_model
 from mishear.models.provenance import add_to_hugging_face_folder
 from mishear.models.recognizer import Recognizer
+from mishear.scoring.rule_choice import choose_rule, is_english
 
 RECIPE: Path = RECIPES["adversarial"]
 LISTS = ()
@@ -53,7 +55,8 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
     if takes_one_step and not is_typed and options.steps == read_config(RECIPE)["steps"]:
         options.steps = None  # the recipe's steps are for an attack that takes several
     model, save = _trainable(options)
-    if language := language_code(options.language):
+    corpus = with_validation(open_corpus(options.data), options.validation)
+    if language := language_code(options.language) or _foreign_language(corpus):
         model = model.in_language(language)
     module = AdversarialTraining(
         model,
@@ -64,9 +67,15 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
         options.seed,
     )
     loader, augmentation = Loader(**options.loader), Augmentation(**options.augment)
-    corpus = with_validation(open_corpus(options.data), options.validation)
     selection = {"limit": options.limit, "skip_bad": options.skip_bad, "seed": options.seed}
     return Job(save, module, SpeechDataModule(corpus, loader, augmentation, spellers=[Speller(model)], **selection))
+
+
+def _foreign_language(corpus: Corpus) -> str | None:
+    """The language of the training texts, where it is plainly not English and bears on their labels."""
+    texts = [text for utterance in corpus.listed("train") for text in utterance.texts]
+    language = choose_rule("auto", texts, writes_prose=False).language
+    return None if is_english(language) else language
 
 
 def _trainable(options: Namespace) -> tuple[Recognizer, Callable[[Path, Signatures], None]]:

@@ -162,13 +162,13 @@ def _read_plain(part: PlainSamples, total: _Total) -> _TrackReader:
 
 def _read_container(part: Part, total: _Total, trims: bool = True) -> list[_TrackReader]:
     options = _NOTHING_ELSE | dict(part.options)
-    with av.open(part.file, "r", part.format, container_options=options, metadata_errors="replace") as container:
+    with av.open(part.file, "r", part.format, container_options=options) as container:
         streams = [stream for stream in container.streams.audio if stream.codec_context]
         if not streams:
             raise ValueError("it has no audio track that can be decoded")
         kind, declared = container.format.name.partition(",")[0], _declared_seconds(container, streams[0])
         if kind in _DECLARES_SAMPLES | _DECLARES_AN_END:
-            _check_length(declared, declared * streams[0].rate * streams[0].channels)
+            _check_length(declared, declared * streams[0].codec_context.rate * streams[0].codec_context.channels)
         readers = {stream.index: _TrackReader(stream.codec_context, total, len(streams)) for stream in streams}
         if not trims:
             streams[0].codec_context.options = {"flags2": "+skip_manual"}
@@ -197,7 +197,7 @@ def _feed(container: InputContainer, readers: dict[int, _TrackReader]) -> float:
     """Hand each packet to its track's reader, and return the time at which the last stream ends, be it a picture."""
     ends: dict[int, int] = {}
     for packet in container.demux():
-        index = packet.stream.index
+        index = packet.stream_index
         if packet.pts is not None:
             ends[index] = max(ends.get(index, 0), packet.pts + (packet.duration or 0))
         if index in readers:

@@ -62,7 +62,8 @@ def set_aside_outdated(
             return False
         is_attacked = bool(row.eps) and row.made_against is None
         is_changed = has_changed(row.format_version, row.system, is_attacked, row.id)
-        return is_changed or _replays_newer_audio(by_name[row.system][1], row)
+        system, plan = by_name[row.system]
+        return is_changed or row.rule.name != system.pipeline.text_rule.name or _replays_newer_audio(plan, row)
 
     patterns = [
         file

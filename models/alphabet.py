@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
+import regex
 import torch
 from torch import Tensor
 
@@ -12,8 +13,6 @@ from mishear.core.text import lower_case, spoken, without_markup, words_of
 
 ENGLISH_LABELS = "_'ABCDEFGHIJKLMNOPQRSTUVWXYZ "
 BLANK_LABEL = "_"
-_TURKISH_LETTERS = {"\u0131", "\u0130"}  # the dotless i and the dotted I
-_MOST_LABELS_OF_ONE_LANGUAGE = 100
 
 
 class CtcAlphabet:
@@ -30,21 +29,32 @@ class CtcAlphabet:
             raise InputError(f"the labels {labels!r} need exactly one {blank!r}, the CTC blank")
         self.labels = labels
         self.blank = labels.index(blank)
-        is_turkish = not _TURKISH_LETTERS.isdisjoint(labels) and len(labels) <= _MOST_LABELS_OF_ONE_LANGUAGE
-        self.language = language or ("tr" if is_turkish else None)
+        self.language = language
         self.space = labels.index(" ") if " " in labels and blank != " " else None
-        self._ids: dict[str, int] = {}  # by lower-case letter
-        self._scored_as = [self._register(index, label) for index, label in enumerate(labels)]
+        self._ids: dict[str, int] = {}  # by the letter as it stands in a text without case and punctuation
+        self._unwritten: dict[int, None] = {}  # the marks that count as blanks, for `str.translate`
+        self._scored_as = list(range(len(labels)))
+        # A letter's plain form comes first, so that it stands for its variants.
+        for index in sorted(self._scored_as, key=lambda i: not unicodedata.is_normalized("NFKC", labels[i] or "")):
+            self._scored_as[index] = self._register(index, labels[index])
+        # Normalising splits some letters into a base and a mark, which are then one label all the same.
+        split = [regex.escape(key) for key in self._ids if regex.fullmatch(r".\p{M}+|\p{M}.", key)]
+        self._letter = regex.compile("|".join([*sorted(split, key=len, reverse=True), "."]))
         self._encoded: dict[str, list[int]] = {}
 
     def _register(self, index: int, label: str | None) -> int:
         """Return the label that stands for this one in a text without case and punctuation."""
         if index == self.blank or not label:
             return index
-        if len(label) == 1 and label != " " and words_of(f"a{label}a") == ["a", "a"]:
-            is_dash = unicodedata.category(label) == "Pd"
-            return self.space if is_dash and self.space is not None else self.blank
-        return self._ids.setdefault(lower_case(label, self.language).replace("\u2019", "'"), index)
+        if len(label) > 1 or label == " ":
+            return self._ids.setdefault(lower_case(label, self.language), index)
+        # No accent joins with a q, so what lies between two is the label as a text has it.
+        if key := self._lowered(without_markup(f"q{label}q"))[1:-1].strip():
+            return self._ids.setdefault(key, index)
+        if self.space is not None and (unicodedata.category(label) == "Pd" or label.isspace()):
+            return self.space
+        self._unwritten[ord(label)] = None
+        return self.blank
 
     def encode(self, text: str) -> list[int]:
         """Return the labels of a text's words. Numerals that the alphabet lacks are read out, and accents dropped."""
@@ -64,7 +74,7 @@ class CtcAlphabet:
 
     def accents_lost(self, text: str) -> set[str]:
         """Return the letters that `encode` replaces, in a text that it accepts."""
-        return set() if text.isascii() else set(self._letters(text)) - self._ids.keys() - {" "}
+        return set() if text.isascii() else set(self._letter.findall(self._letters(text))) - self._ids.keys() - {" "}
 
     def pooled(self, log_probs: Tensor) -> Tensor:
         """Move the probability of each label (..., labels) to the one that `encode` uses in its place.
@@ -89,13 +99,18 @@ class CtcAlphabet:
 
     def _letters(self, text: str) -> str:
         letters = self._lowered(without_markup(text))
-        return letters if self._ids.keys() >= set(letters) else self._lowered(spoken(text, self.language))
+        is_spelled = self._ids.keys() >= set(self._letter.findall(letters))
+        return letters if is_spelled else self._lowered(spoken(text, self.language))
 
     def _lowered(self, text: str) -> str:
-        return lower_case(" ".join(words_of(text)), self.language)
+        return lower_case(" ".join(words_of(text.translate(self._unwritten))), self.language)
 
     def _encode(self, text: str, letters: str) -> list[int]:
-        nearest = "".join(letter if letter in self._ids else self._nearest(letter) for letter in letters)
+        nearest = [
+            part
+            for letter in self._letter.findall(letters)
+            for part in ([letter] if letter in self._ids else self._nearest(letter))
+        ]
         if unknown := sorted(set(nearest) - self._ids.keys()):
             raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
         return [self._ids[letter] for letter in nearest]

@@ -51,7 +51,7 @@ def _reading(recognizer: Recognizer, clip: Tensor) -> tuple[str, float | None] |
     """The transcript, and the decoder's own loss for it where that is known. None if the clip can show nothing."""
     heard, loss = recognizer.read_greedily(clip) or (recognizer.transcribe(Waveforms.from_clips([clip]))[0], None)
     is_unusable = not words_of(heard) or _UNSCORED.search(heard) or getattr(heard, "reached_cap", False)
-    return None if is_unusable or (loss or 0) > _loss_when_sure(heard) else (str(heard), loss)
+    return None if is_unusable or (loss or 0) > _loss_when_sure(heard) else (heard, loss)
 
 
 def _fault(recognizer: Recognizer, audio: Waveforms, heard: str, decoded_loss: float | None, reference: str) -> str:

@@ -66,7 +66,7 @@ def word_errors(references: Sequence[str], hypotheses: Sequence[str], rule: Text
 
 
 def words_lost(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> int:
-    """Count the reference words outside the longest common subsequence. Inserted words cannot raise it."""
+    """Count the reference words outside the longest common subsequence. Inserted words do not count."""
     pairs = zip(references, hypotheses, strict=True)
     kept = sum(LCSseq.similarity(rule.words(said), rule.words(heard)) for said, heard in pairs)
     return word_count(references, rule) - kept

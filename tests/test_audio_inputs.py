@@ -45,7 +45,9 @@ def by_ffmpeg(kind, codec, *tracks, rate=16000, layout="mono", picture_seconds=0
         picture = container.add_stream("mpeg4", 2, width=16, height=16) if picture_seconds else None
         streams = [container.add_stream(codec, rate, layout=layout) for _ in tracks]
         for stream, samples in zip(streams, tracks, strict=True):
-            frame = av.AudioFrame.from_ndarray(np.tile(at_rate(samples, rate), (stream.channels, 1)), "fltp", layout)
+            frame = av.AudioFrame.from_ndarray(
+                np.tile(at_rate(samples, rate), (stream.codec_context.channels, 1)), "fltp", layout
+            )
             frame.rate, frame.pts = rate, 0
             container.mux(stream.encode(frame) + stream.encode(None))
         if picture:
@@ -148,6 +150,7 @@ WHOLE = {
     "WAV with a closing tag": lambda x: by_libsndfile(x, "WAV") + b"LIST" + (20_000).to_bytes(4, "little") * 5001,
     "joined WAV": lambda x: by_libsndfile(x[:HALF], "WAV") + by_libsndfile(x[HALF:], "WAV", 8000),
     "FLAC with a closing tag": lambda x: by_libsndfile(x, "FLAC") + b"TAG".ljust(128),
+    "MP3 with a tag in Latin-1": lambda x: by_libsndfile(x, "MP3") + b"TAGCaf\xe9".ljust(128),
     "3GP": lambda x: by_ffmpeg("3gp", "aac", x),
     "live WebM": lambda x: by_ffmpeg("webm", "libopus", x, live="1"),
     "a video that outlasts its sound": lambda x: by_ffmpeg("mp4", "aac", x, picture_seconds=4),

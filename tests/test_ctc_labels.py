@@ -58,8 +58,11 @@ def test_a_model_that_writes_case_and_punctuation_is_not_charged_for_them():
     ("labels", "text", "spelled"),
     [
         (TURKISH, "bir iki große", "bir iki große"),
-        (TURKISH, "İyi KIRMIZI", "iyi k\u0131rm\u0131z\u0131"),
-        ("_ BIİKR", "bir k\u0131r", "BİR KIR"),
+        ("_ \u0131ist", "IT IS", "it is"),
+        ("_\u0e19\u0e49\u0e33\u0e32", "\u0e19\u0e49\u0e33", "\u0e19\u0e49\u0e33"),
+        ("_ \u095b\u0930", "\u091c\u093c\u0930", "\u095b\u0930"),
+        ("_ moz\u02bc", "O'zom", "o\u02bczom"),
+        ("_ \u00aaab", "ab", "ab"),
         ("_ GROEß", "große", "GROßE"),
         ("_ egors", "Große", "grosse"),
         ("_ ΛΟΓΣ", "λογος", "ΛΟΓΟΣ"),
@@ -72,6 +75,24 @@ def test_a_model_that_writes_case_and_punctuation_is_not_charged_for_them():
 )
 def test_a_text_is_spelled_in_the_vocabularys_own_letters(labels, text, spelled):
     assert CtcAlphabet(labels).spell(text) == spelled
+
+
+@pytest.mark.parametrize(
+    ("labels", "text", "spelled"),
+    [(TURKISH, "İyi KIRMIZI", "iyi k\u0131rm\u0131z\u0131"), ("_ BIİKR", "bir k\u0131r", "BİR KIR")],
+)
+def test_turkish_keeps_its_dotted_and_dotless_i_apart(labels, text, spelled):
+    assert CtcAlphabet(labels, language="tr").spell(text) == spelled
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["col\u00b7leg", "\u0645\u06cc\u200c\u0631\u0648", "你好\uff0c世界", "a\u2018b c", "3.5 m", "\u0e17\u0e33"],
+)
+def test_a_model_is_sure_of_whatever_it_writes(written):
+    labels = "_" + "".join(sorted({" ", *written}))
+    log_probs = frames_writing("_".join(written), labels)[None]
+    assert text_losses(CtcAlphabet(labels), log_probs, torch.tensor([log_probs.shape[1]]), [written]) < 0.01
 
 
 def test_numerals_are_read_in_the_models_language_and_refused_in_a_target():

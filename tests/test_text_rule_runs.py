@@ -8,7 +8,7 @@ import pytest
 import yaml
 from pytorch_lightning import Trainer
 
-from mishear import Recognizer, evaluate
+from mishear import Recognizer, evaluate, load
 from mishear.core.transcript import Transcript
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
@@ -118,6 +118,31 @@ def test_a_run_of_format_3_resumes_under_its_rule(said, repository, mishear, ref
     assert (folder / "results.jsonl").read_text().startswith(kept)
     assert [(row.format_version, row.normalizer) for row in read_results(folder)] == [(3, "basic"), (4, "basic")]
     assert float(read_summary(folder)[0]["wer"]) == 3 / 8
+
+
+def test_a_run_of_format_3_with_a_model_of_prose_resumes_under_the_english_rule(said, tmp_path):
+    models = {"letters": load("ds2-an4"), "prose": Parrot("1 3 7.", writes_prose=True)}
+    data, run = said("one three seven"), tmp_path / "run"
+    evaluate(models, data, eps=0, normalizer="basic", out=run)
+    for name, new, old in ("results.jsonl", '_version": 4', '_version": 3'), ("config.yaml", "normalizer: basic", ""):
+        (run / name).write_text((run / name).read_text().replace(new, old))
+    for _ in range(2):
+        report = evaluate(models, data, eps=0, out=run, resume=True)
+        assert [(cell.wer, cell.normalizer) for cell in report.cells] == [(0, "english")] * 2
+        assert len(read_results(run / "set-aside" / "before-version-4")) == 2
+
+
+def test_training_reads_the_language_off_its_texts(said, mishear, monkeypatch):
+    labels, encode = set(), CtcAlphabet.encode
+
+    def noted(alphabet, text):
+        labels.add("".join(alphabet.labels[label] for label in encode(alphabet, text)))
+        return encode(alphabet, text)
+
+    monkeypatch.setattr(CtcAlphabet, "encode", noted)
+    data = said("Er hat nicht nur 2 Hunde", "Sie hat auch 2 Katzen")
+    mishear("train", "--config", "clean", "--recognizer", "ds2-an4", "--data", data, "--epochs", 1, "--out", "run")
+    assert any("ZWEI" in text for text in labels) and not any("HAT NICHT NUR TWO" in text for text in labels)
 
 
 def test_report_scores_again_from_the_raw_texts(repository, mishear, read_summary, tmp_path):

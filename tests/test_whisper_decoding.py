@@ -11,6 +11,7 @@ import mishear as api
 from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
+from mishear.core.transcript import Transcript
 from mishear.datamodules.catalog import open_corpus
 from mishear.models.decoding import Decoder, language_code
 from mishear.models.huggingface.style import Style
@@ -79,6 +80,11 @@ def test_a_text_that_never_ends_is_cut_by_the_clips_duration_and_marked(whisper,
         endless.check_text("go " * 30, 16000)
 
 
+def test_a_transcript_of_its_own_is_not_put_into_another_case(whisper):
+    for text, written in ("M-E-L.", " M-e-l."), (Transcript("M-E-L."), " M-E-L."):
+        assert whisper.tokenizer.decode(whisper.encode(text, 16000)[0], skip_special_tokens=True) == written
+
+
 def test_a_language_that_the_model_lacks_is_named(whisper):
     with pytest.raises(InputError, match=r"tiny: it cannot be set to the language xx, only to af, am"):
         Decoder().attach("tiny", whisper, "xx")
@@ -90,8 +96,9 @@ def test_a_language_that_the_model_lacks_is_named(whisper):
     ("own", "text", "written"),
     [
         ([" Hello, there.", " so it goes"], "I SAW IT [noise]", " I saw it."),
-        (["hello there"], "Yes, I saw it.", "yes i saw it"),
-        (["HELLO THERE"], "Yes, I saw it.", "YES I SAW IT"),
+        (["hello there", "good day"], "Yes, I saw it.", "yes i saw it"),
+        (["HELLO THERE", "GOOD DAY"], "Yes, I saw it.", "YES I SAW IT"),
+        ([" M-E-L-V-I-N", " 7 2"], "I SAW IT", " I saw it."),
         (["你好。"], "你好", "你好"),
     ],
 )

@@ -9,6 +9,8 @@ from mishear.core.text import lower_case, without_markup, words_of
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}]")
+_FULL_WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}]|\p{{L}}{{3,}}")
+_FEWEST_WORDS = 4  # spelled letters and a word or two show no habit of case or punctuation
 
 
 class Style(NamedTuple):
@@ -23,8 +25,11 @@ class Style(NamedTuple):
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
         """Read the style off texts exactly as a model wrote them. A habit counts if any of them shows it."""
+        opens_with_space = any(text.startswith(" ") or _UNSPACED.match(text) for text in texts)
+        if len(_FULL_WORD.findall(" ".join(texts))) < _FEWEST_WORDS:
+            return cls(opens_with_space)
         return cls(
-            opens_with_space=any(text.startswith(" ") or _UNSPACED.match(text) for text in texts),
+            opens_with_space,
             has_lower_case=not all(text.isupper() for text in texts),
             has_upper_case=not all(text.islower() for text in texts),
             is_punctuated=any(words_of(text) != text.split() for text in texts),

@@ -55,7 +55,9 @@ class Whisper(EncoderDecoder):
         return twin
 
     def encode(self, text: str, samples: int) -> list[list[int]]:
-        text, end = self.style.written(text, self.language), self.tokenizer.eos_token_id
+        end = self.tokenizer.eos_token_id
+        if not isinstance(text, Transcript):  # which is written as the model writes
+            text = self.style.written(text, self.language)
         if samples <= self._window:
             # Its decoding forbids a text to end at once, so the nearest to silence is a lone full stop.
             return [[*self._tokens(text or "."), end]]
