@@ -25,7 +25,7 @@ from mishear.models.catalog import load_recognizer
 from mishear.models.ctc_module import CtcModule
 from mishear.models.recognizer import Recognizer
 from mishear.reports.report import Report
-from mishear.scoring.records import Result
+from mishear.run_files.rows import Result
 
 __all__ = ["CtcModule", "InputError", "Outcome", "Recognizer", "Report", "Waveforms", "attack", "evaluate", "load"]
 

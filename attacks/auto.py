@@ -5,8 +5,8 @@ from itertools import count
 
 from mishear.attacks.ctc_objectives import CtcLoss, WordMargins
 from mishear.attacks.ensemble import STEPS_TO_JUDGE_A_GRADIENT, Fallback, Stage, WorstOf
-from mishear.attacks.loop import Attack
-from mishear.attacks.objectives import Mistakes, Objective
+from mishear.attacks.loop import AttackLoop
+from mishear.attacks.objectives import Objective, TemperedLoss
 from mishear.attacks.rules.apgd import Apgd
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.rules.momentum import Momentum
@@ -25,15 +25,15 @@ _EXPLORE, _REFINE = Apgd(2.0), Apgd(0.5)
 _BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
-def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
+def auto(base: AttackLoop, pipeline: Pipeline, steps: int) -> WorstOf:
     """Return the stages that suit the pipeline and the objective of `base`, with `steps` steps in all."""
     numbers = count()
 
-    def part(share: float, objective: Objective, rule: UpdateRule, random_start: bool = True) -> Attack:
+    def part(share: float, objective: Objective, rule: UpdateRule, random_start: bool = True) -> AttackLoop:
         own = replace(base, steps=max(1, round(share * steps)), seed=derive_seed(base.seed, next(numbers)))
         return replace(own, objective=objective, rule=rule, random_start=random_start, sees_16_bits=True)
 
-    def in_both_forms(attack: Attack) -> Attack:
+    def in_both_forms(attack: AttackLoop) -> AttackLoop:
         """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""
         return replace(attack, threat=RelativeInTurns) if base.threat is RelativeSpectrogram else attack
 
@@ -54,11 +54,11 @@ def auto(base: Attack, pipeline: Pipeline, steps: int) -> WorstOf:
         ]
     else:
         stages = [
-            Stage(part(0.26, Mistakes(1.0), _EXPLORE)),
-            Stage(in_both_forms(part(0.17, Mistakes(1.0), _REFINE)), continues=True),
-            Stage(part(0.2, Mistakes(2.0), _EXPLORE)),
-            Stage(part(0.2, Mistakes(3.0), _EXPLORE)),
-            Stage(in_both_forms(part(0.17, Mistakes(3.0), _REFINE)), continues=True),
+            Stage(part(0.26, TemperedLoss(1.0), _EXPLORE)),
+            Stage(in_both_forms(part(0.17, TemperedLoss(1.0), _REFINE)), continues=True),
+            Stage(part(0.2, TemperedLoss(2.0), _EXPLORE)),
+            Stage(part(0.2, TemperedLoss(3.0), _EXPLORE)),
+            Stage(in_both_forms(part(0.17, TemperedLoss(3.0), _REFINE)), continues=True),
         ]
     first = stages[0].attack
     if pipeline.defenses:

@@ -10,7 +10,6 @@ from mishear.attacks.recipes import ATTACKS
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import THREATS
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.budgets import severity
 
 _FEWEST_QUERIES = 20
 
@@ -20,7 +19,7 @@ def controls_for(
 ) -> dict[float, dict[str, Attacker]]:
     """By role, for one budget in the middle of the sweep. `settings` must be resolved."""
     threat, steps = THREATS[str(settings.threat)], settings.steps or 1
-    attacked = sorted(filter(None, budgets), key=lambda eps: severity(threat.name, eps))
+    attacked = sorted(filter(None, budgets), key=threat.severity)
     if not attacked or settings.objective == WorseSeparation.name:
         return {}
     telling = [eps for eps in attacked if not threat.holds_silence(eps)] or attacked[:1]

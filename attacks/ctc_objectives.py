@@ -29,15 +29,15 @@ _Stream = tuple[str, int]  # an utterance's id, and one of its speakers
 class _CtcObjective(Untargeted):
     """The best iterate is the one whose transcript is worst."""
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
         model = pipeline.recognizer
         assert isinstance(model, CtcRecognizer)
-        log_probs, lengths = model(pipeline.recognizer_input(signal, aimed.sources))
-        streams = list(product(aimed.ids, range(pipeline.streams)))
-        values = self._values(model, log_probs, lengths, pipeline.flattened(aimed.texts), streams)
-        pairs = zip(aimed.texts, pipeline.grouped(model.decode(log_probs, lengths)), strict=True)
-        harms = values.new_tensor([harm(said, heard, pipeline.text_rule) for said, heard in pairs])
-        return Gain(values.view(-1, pipeline.streams).sum(dim=1), harms=harms)
+        log_probs, lengths = model(pipeline.recognizer_input(signal, target_batch.sources))
+        streams = list(product(target_batch.ids, range(pipeline.streams)))
+        values = self._values(model, log_probs, lengths, pipeline.flattened(target_batch.texts), streams)
+        pairs = zip(target_batch.texts, pipeline.grouped(model.decode(log_probs, lengths)), strict=True)
+        error_scores = values.new_tensor([harm(said, heard, pipeline.text_rule) for said, heard in pairs])
+        return Gain(values.view(-1, pipeline.streams).sum(dim=1), error_scores=error_scores)
 
     @abstractmethod
     def _values(
@@ -92,6 +92,6 @@ class WordMargins(_CtcObjective):
 
     def _grown_weights(self, words: list[tuple[_Stream, int]], log_odds: Tensor) -> Tensor:
         """A word of which the model is sure has a small gradient, so it weighs more with each step that it stands."""
-        for word, is_standing in zip(words, (log_odds > 0).tolist(), strict=True):
-            self._weights[word] = min(self._weights.get(word, 1.0) * _GROWTH**is_standing, _HEAVIEST)
+        for word, is_unbroken in zip(words, (log_odds > 0).tolist(), strict=True):
+            self._weights[word] = min(self._weights.get(word, 1.0) * _GROWTH**is_unbroken, _HEAVIEST)
         return log_odds.new_tensor([self._weights[word] for word in words])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.attacks.loop import NON_FINITE, Attack, attacking
+from mishear.attacks.loop import NON_FINITE, AttackLoop, attacking
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Waveforms
@@ -22,7 +22,7 @@ STEPS_TO_JUDGE_A_GRADIENT = 4
 
 
 class Stage(NamedTuple):
-    attack: Attack
+    attack: AttackLoop
     continues: bool = False  # from the worst outcome so far
     ignores_defenses: bool = False
 
@@ -30,8 +30,8 @@ class Stage(NamedTuple):
 class Fallback(NamedTuple):
     """Where the first stage does not clearly beat a few draws of noise, its gradient is masked."""
 
-    noise: Attack
-    search: Attack
+    noise: AttackLoop
+    search: AttackLoop
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class WorstOf:
             for stage in self.stages[1:]:
                 if rows := record.open_rows:
                     record.run(stage, rows)
-            if self.fallback is not None and (rows := record.rows_left_standing):
+            if self.fallback is not None and (rows := record.unbroken_rows):
                 self._fall_back(self.fallback, record, opening, rows)
             return record.example
 
@@ -69,7 +69,7 @@ class WorstOf:
 
 class _Outcome(NamedTuple):
     harm: float  # for a targeted attack, minus the character errors to the target
-    is_standing: bool  # it still claims some robustness: a WER under 100%, or a missed target
+    is_unbroken: bool  # it still claims some robustness: a WER under 100%, or a missed target
 
 
 class _Record:
@@ -89,11 +89,11 @@ class _Record:
     @property
     def open_rows(self) -> list[int]:
         """All but those that say their target."""
-        return [row for row, own in enumerate(self.outcomes) if self.example.targets is None or own.is_standing]
+        return [row for row, own in enumerate(self.outcomes) if self.example.targets is None or own.is_unbroken]
 
     @property
-    def rows_left_standing(self) -> list[int]:
-        return [row for row, own in enumerate(self.outcomes) if own.is_standing]
+    def unbroken_rows(self) -> list[int]:
+        return [row for row, own in enumerate(self.outcomes) if own.is_unbroken]
 
     def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
         """Returns the stage's own losses."""
@@ -126,6 +126,6 @@ class _Record:
         said, targets, rule = self.batch.texts[row], self.example.targets, self.pipeline.text_rule
         if targets is not None:
             misses = fmean(character_errors(targets[row], heard, rule) for heard in readings)
-            return _Outcome(-misses, is_standing=misses > 0)
-        is_standing = any(word_errors(said, heard, rule) < word_count(said, rule) for heard in readings)
-        return _Outcome(fmean(harm(said, heard, rule) for heard in readings), is_standing)
+            return _Outcome(-misses, is_unbroken=misses > 0)
+        is_unbroken = any(word_errors(said, heard, rule) < word_count(said, rule) for heard in readings)
+        return _Outcome(fmean(harm(said, heard, rule) for heard in readings), is_unbroken)

@@ -25,6 +25,9 @@ class Description:
     restarts: int = 1
     through: list[str] | None = None
     made_against: str | None = None
+    eps_is_snr: bool = False
+    holds_silence: bool = False
+    takes_gradient: bool = True
 
 
 class AdversarialExample(NamedTuple):

@@ -18,7 +18,7 @@ from mishear.models.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
-class Paths:
+class ChannelPaths:
     """The ways in which the audio may reach the model: directly, and through each channel."""
 
     through: tuple[Transform, ...] = ()
@@ -35,12 +35,12 @@ class Paths:
 
 
 @dataclass(frozen=True)
-class Probe:
+class GradientEstimator:
     """Only the given `rows` go through the pipelines. The others are finished, and get a gain of zero."""
 
     pipelines: Sequence[Pipeline]
     objective: Objective
-    aimed: Batch
+    target_batch: Batch
     threat: Threat
     sees_16_bits: bool = False
     loss_scale: LossScale = field(default_factory=LossScale)
@@ -62,26 +62,28 @@ class Probe:
         return gain._replace(values=gain.values.detach()), self.loss_scale.gradient(gain.values, variable)
 
     def _gain(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> Gain:
-        signal, size = self.threat.render(delta), len(self.aimed.ids)
+        signal, size = self.threat.render(delta), len(self.target_batch.ids)
         if self.sees_16_bits and isinstance(signal, Waveforms):
             signal = signal._replace(samples=straight_through(as_16_bit(signal.samples.detach()), signal.samples))
         if len(rows) == size:
-            return self.objective.gain(pipeline, signal, self.aimed)
-        values, promising, harms = self.objective.gain(pipeline, select_rows(signal, rows), self.aimed.select(rows))
-        places, hopeful = (self.aimed.lengths.new_tensor(rows),), set(compress(rows, promising or ()))
+            return self.objective.gain(pipeline, signal, self.target_batch)
+        values, promising, error_scores = self.objective.gain(
+            pipeline, select_rows(signal, rows), self.target_batch.select(rows)
+        )
+        places, hopeful = (self.target_batch.lengths.new_tensor(rows),), set(compress(rows, promising or ()))
         return Gain(
             values.new_zeros(size).index_put(places, values),
             [row in hopeful for row in range(size)],
-            None if harms is None else harms.new_zeros(size).index_put(places, harms),
+            None if error_scores is None else error_scores.new_zeros(size).index_put(places, error_scores),
         )
 
 
 def _mean(gains: Sequence[Gain]) -> Gain:
     if len(gains) == 1:
         return gains[0]
-    harms = [gain.harms for gain in gains if gain.harms is not None]
+    error_scores = [gain.error_scores for gain in gains if gain.error_scores is not None]
     return Gain(
         torch.stack([gain.values for gain in gains]).mean(dim=0),
         [all(hopes) for hopes in zip(*(gain.promising or () for gain in gains), strict=True)],
-        torch.stack(harms).mean(dim=0) if harms else None,
+        torch.stack(error_scores).mean(dim=0) if error_scores else None,
     )

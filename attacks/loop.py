@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.attacks.gradients import Paths, Probe
+from mishear.attacks.gradients import ChannelPaths, GradientEstimator
 from mishear.attacks.objectives import Gain, Objective
 from mishear.attacks.rules.base import Iterate, Run, UpdateRule
 from mishear.attacks.successes import Keep, Successes
@@ -25,7 +25,7 @@ _NUDGE = 0.003  # of the clean input's norm: the start for an objective that has
 
 
 @dataclass(frozen=True)
-class Attack:
+class AttackLoop:
     name: str
     threat: type[Threat]
     objective: Objective
@@ -36,48 +36,59 @@ class Attack:
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
     # Which iterate that says the target to return, before any other. None ignores successes.
     keep_success: Keep | None = field(default_factory=Keep)
-    warm_up: "Attack | None" = None  # an attack under the same threat, whose result is the start
-    paths: Paths = field(default_factory=Paths)
+    warm_up: "AttackLoop | None" = None  # an attack under the same threat, whose result is the start
+    paths: ChannelPaths = field(default_factory=ChannelPaths)
     sees_16_bits: bool = False  # the model gets rounded audio, with the gradient passing straight through
     seed: int = 0
 
     @property
     def description(self) -> Description:
         names, through = (self.name, self.threat.name, self.objective.name), list(map(str, self.paths.through))
-        return Description(*names, self.eps, self.steps, self.rule.step_size, self.seed, through=through or None)
+        return replace(
+            Description(*names, self.eps, self.steps, self.rule.step_size, self.seed, through=through or None),
+            eps_is_snr=self.threat.eps_is_snr,
+            holds_silence=self.threat.holds_silence(self.eps),
+            takes_gradient=self.rule.needs_gradient,
+        )
 
     def __call__(self, pipeline: Pipeline, batch: Batch, start: Tensor | None = None) -> AdversarialExample:
         with attacking(pipeline, batch) as batch:
-            probe = self.probe(pipeline, batch)
+            estimator = self.estimator(pipeline, batch)
             if self.eps == 0:
-                example = AdversarialExample(probe.threat, probe.threat.zero(), [None] * len(batch.ids))
+                example = AdversarialExample(estimator.threat, estimator.threat.zero(), [None] * len(batch.ids))
             else:
-                _check_targets(pipeline, probe.aimed, self.objective)
-                start = self._start(pipeline, batch, probe.threat) if start is None else start
-                example = self._optimize(pipeline, probe, start)
-            return example._replace(targets=probe.aimed.texts if self.objective.is_targeted else None)
+                _check_targets(pipeline, estimator.target_batch, self.objective)
+                start = self._start(pipeline, batch, estimator.threat) if start is None else start
+                example = self._optimize(pipeline, estimator, start)
+            return example._replace(targets=estimator.target_batch.texts if self.objective.is_targeted else None)
 
-    def probe(self, pipeline: Pipeline, batch: Batch) -> Probe:
+    def estimator(self, pipeline: Pipeline, batch: Batch) -> GradientEstimator:
         with full_precision(batch.audio.device):
-            aimed = self.objective.aim(pipeline, batch)
+            target_batch = self.objective.make_target_batch(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
-        return Probe(
-            self.paths.sampled(pipeline, self.seed), self.objective.for_one_run(), aimed, threat, self.sees_16_bits
+        return GradientEstimator(
+            self.paths.sampled(pipeline, self.seed),
+            self.objective.for_one_run(),
+            target_batch,
+            threat,
+            self.sees_16_bits,
         )
 
-    def _optimize(self, pipeline: Pipeline, probe: Probe, delta: Tensor) -> AdversarialExample:
-        threat, aimed = probe.threat, probe.aimed
-        update = self.rule.begin(Run(threat, self.steps, [generator_for(self.seed, "rule", id) for id in aimed.ids]))
-        successes = Successes(self.paths.each(pipeline, "judge"), aimed, threat, self.keep_success)
+    def _optimize(self, pipeline: Pipeline, estimator: GradientEstimator, delta: Tensor) -> AdversarialExample:
+        threat, target_batch = estimator.threat, estimator.target_batch
+        update = self.rule.begin(
+            Run(threat, self.steps, [generator_for(self.seed, "rule", id) for id in target_batch.ids])
+        )
+        successes = Successes(self.paths.each(pipeline, "judge"), target_batch, threat, self.keep_success)
         best, gains = _Best(delta), []
-        always_finite = torch.ones_like(aimed.lengths, dtype=torch.bool)
+        always_finite = torch.ones_like(target_batch.lengths, dtype=torch.bool)
         ever_moved = torch.full_like(always_finite, not self.rule.needs_gradient)
 
         for _ in tracked(range(self.steps), self.name, self.steps, "steps"):
             if self.rule.needs_gradient:
-                gain, gradient = probe.gain_and_gradient(delta, successes.open_rows)
+                gain, gradient = estimator.gain_and_gradient(delta, successes.open_rows)
             else:
-                gain, gradient = probe.gain(delta, successes.open_rows), threat.zero()
+                gain, gradient = estimator.gain(delta, successes.open_rows), threat.zero()
             gains.append(gain.values)
             best.offer(delta, gain)
             peaks = row_peaks(gradient)
@@ -91,7 +102,7 @@ class Attack:
             delta = threat.project(update(Iterate(delta, gain.values, gradient, succeeded, gain.promising)))
 
         if self.keep_best and not successes.are_final:
-            gain = probe.gain(delta, successes.open_rows)
+            gain = estimator.gain(delta, successes.open_rows)
             successes.verify(delta, gain.promising, self.steps)
             delta = best.offer(delta, gain)
         failures = [
@@ -124,19 +135,19 @@ class _Best:
 
     def __init__(self, delta: Tensor) -> None:
         self.delta = delta
-        self.gain = self.harms = delta.new_full((len(delta),), -torch.inf)
+        self.gain = self.error_scores = delta.new_full((len(delta),), -torch.inf)
 
     def offer(self, delta: Tensor, gain: Gain) -> Tensor:
         better = gain.values > self.gain
-        if gain.harms is not None:
-            better = torch.where(gain.harms == self.harms, better, gain.harms > self.harms)
-            self.harms = torch.where(better, gain.harms, self.harms)
+        if gain.error_scores is not None:
+            better = torch.where(gain.error_scores == self.error_scores, better, gain.error_scores > self.error_scores)
+            self.error_scores = torch.where(better, gain.error_scores, self.error_scores)
         self.delta, self.gain = choose_rows(better, delta, self.delta), torch.where(better, gain.values, self.gain)
         return self.delta
 
 
-def _check_targets(pipeline: Pipeline, aimed: Batch, objective: Objective) -> None:
+def _check_targets(pipeline: Pipeline, target_batch: Batch, objective: Objective) -> None:
     if objective.is_targeted:
-        for texts, samples in zip(aimed.texts, aimed.lengths.tolist(), strict=True):
+        for texts, samples in zip(target_batch.texts, target_batch.lengths.tolist(), strict=True):
             for text in set(texts):
                 pipeline.recognizer.check_text(text, samples)

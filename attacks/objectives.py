@@ -21,12 +21,14 @@ _CLEAR_ENOUGH_DB = 20.0
 class Gain(NamedTuple):
     values: Tensor  # one per utterance, differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
-    harms: Tensor | None = None  # of this pass's transcripts, which then decide the best iterate before the values do
+    error_scores: Tensor | None = (
+        None  # of this pass's transcripts, which then decide the best iterate before the values do
+    )
 
 
 class Objective(ABC):
     name: ClassVar[str]
-    is_targeted: ClassVar[bool] = False  # if so, the texts of the aimed batch are the targets
+    is_targeted: ClassVar[bool] = False  # if so, the texts of `target_batch` are the targets
     is_flat_when_clean: ClassVar[bool] = False  # if so, the attack cannot start from zero
 
     def check(self, pipeline: Pipeline) -> None:  # noqa: B027
@@ -40,12 +42,12 @@ class Objective(ABC):
         """The objective for one batch's steps. One that remembers earlier steps returns a fresh copy."""
         return self
 
-    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+    def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
         """The batch, with the texts or sources against which `gain` measures."""
         return batch
 
     @abstractmethod
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain: ...
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain: ...
 
 
 class Untargeted(Objective):
@@ -53,25 +55,25 @@ class Untargeted(Objective):
 
     name = "untargeted"
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        return Gain(pipeline.loss(signal, aimed.texts, aimed.sources))
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources))
 
 
 @dataclass(frozen=True)
-class Mistakes(Untargeted):
+class TemperedLoss(Untargeted):
     """As many word errors as possible. A high loss need not mean many, since one hopeless word can hold all of it."""
 
     temperature: float
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        return Gain(pipeline.confusion(signal, aimed.texts, self.temperature, aimed.sources))
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        return Gain(pipeline.tempered_loss(signal, target_batch.texts, self.temperature, target_batch.sources))
 
 
 class Targeted(Objective):
     is_targeted = True
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        loss, promising = pipeline.assess(signal, aimed.texts, aimed.sources)
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        loss, promising = pipeline.assess(signal, target_batch.texts, target_batch.sources)
         return Gain(-loss, promising)
 
 
@@ -94,7 +96,7 @@ class ChosenText(Targeted):
     def texts_to_say(self, references: Transcripts) -> Transcripts:
         return self.texts
 
-    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+    def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
         return batch._replace(texts=[self.texts * (pipeline.streams // len(self.texts))] * len(batch.ids))
 
 
@@ -106,7 +108,7 @@ class SameWords(Targeted):
     def check(self, pipeline: Pipeline) -> None:
         _check_separates(self, pipeline)
 
-    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+    def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
         kept = [texts[speaker] for texts, speaker in zip(batch.texts, _second_speakers(pipeline, batch), strict=True)]
         return batch._replace(texts=[(text,) * pipeline.streams for text in kept])
 
@@ -116,14 +118,14 @@ class SameVoice(Objective):
 
     name = "same-voice"
 
-    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+    def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
         if batch.sources is None:
             raise InputError("this attack starts from the speakers' clean sources, and the batch has none")
         return batch._replace(sources=batch.sources[range(len(batch.ids)), _second_speakers(pipeline, batch), None])
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        assert isinstance(signal, Waveforms) and aimed.sources is not None
-        pairs = zip(pipeline.separate(signal), aimed.sources, strict=True)
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        assert isinstance(signal, Waveforms) and target_batch.sources is not None
+        pairs = zip(pipeline.separate(signal), target_batch.sources, strict=True)
         scores = torch.stack([si_sdr(streams, voice[:, : streams.shape[1]]) for (streams, _), voice in pairs])
         return Gain((scores - _CLEAR_ENOUGH_DB).clamp_max(0.0).sum(dim=1))
 
@@ -146,15 +148,17 @@ class WorseSeparation(Objective):
     def texts_to_say(self, references: Transcripts) -> Transcripts:
         return ()
 
-    def aim(self, pipeline: Pipeline, batch: Batch) -> Batch:
+    def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
         # Streams are matched to these at each step, so merely swapping them gains nothing.
         return batch._replace(sources=pad_streams([streams for streams, _ in pipeline.separate(batch.waveforms)]))
 
-    def gain(self, pipeline: Pipeline, signal: Signal, aimed: Batch) -> Gain:
-        assert isinstance(signal, Waveforms) and aimed.sources is not None
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        assert isinstance(signal, Waveforms) and target_batch.sources is not None
         gains = []
-        clips = zip(aimed.waveforms.clips(), signal.clips(), aimed.sources, strict=True)
-        for (clean, attacked, before), (after, _) in zip(clips, pipeline.separate(signal, aimed.sources), strict=True):
+        clips = zip(target_batch.waveforms.clips(), signal.clips(), target_batch.sources, strict=True)
+        for (clean, attacked, before), (after, _) in zip(
+            clips, pipeline.separate(signal, target_batch.sources), strict=True
+        ):
             distance = (after - before[:, : len(clean)]).square().sum() / (clean.square().sum() + _ENERGY_FLOOR)
             gains.append(distance - self.weight * self.penalty(clean, attacked - clean))
         return Gain(torch.stack(gains))

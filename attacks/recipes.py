@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mishear.attacks import auto, costs
 from mishear.attacks.ensemble import WorstOf
 from mishear.attacks.example import Attacker
-from mishear.attacks.loop import Attack
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import SameVoice, SameWords
 from mishear.attacks.rules.apgd import Apgd
 from mishear.attacks.rules.ascent import Adam, SteepestAscent
@@ -37,7 +37,7 @@ class Choices(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    build: Callable[[Attack, Choices], Attacker]
+    build: Callable[[AttackLoop, Choices], Attacker]
     steps: int
     needs_budget: bool = True  # its step is a share of the budget
     seeks_quietest: bool = False  # so it needs a target, and no budget
@@ -52,32 +52,32 @@ def pgd_step_size(steps: int) -> float:
     return min(2.5 / steps, 1.25)
 
 
-def _pgd(base: Attack, chosen: Choices) -> Attack:
+def _pgd(base: AttackLoop, chosen: Choices) -> AttackLoop:
     # The thesis starts from zero, and noise at its budget would bury the speech.
     rule = SteepestAscent(chosen.step_size or pgd_step_size(chosen.steps))
     return replace(base, rule=rule, random_start=chosen.pipeline.separator is None)
 
 
-def _fgsm(base: Attack, chosen: Choices) -> Attack:
+def _fgsm(base: AttackLoop, chosen: Choices) -> AttackLoop:
     _check_one_step(base, "pgd")
     # One step towards a chain's target often overshoots, and the best iterate would then be the clean audio.
     return replace(base, rule=SteepestAscent(chosen.step_size or 1.0), keep_best=chosen.pipeline.separator is None)
 
 
-def _apgd(base: Attack, chosen: Choices) -> Attack:
+def _apgd(base: AttackLoop, chosen: Choices) -> AttackLoop:
     return replace(base, rule=Apgd(chosen.step_size or 2.0), random_start=True)
 
 
-def _noise(base: Attack, chosen: Choices) -> Attack:
+def _noise(base: AttackLoop, chosen: Choices) -> AttackLoop:
     _check_one_step(base, "--restarts")
     return replace(base, rule=Noise(chosen.step_size or 1.0), keep_best=False, keep_success=None)
 
 
-def _square(base: Attack, chosen: Choices) -> Attack:
+def _square(base: AttackLoop, chosen: Choices) -> AttackLoop:
     return replace(base, rule=Square(chosen.step_size or 0.25), random_start=True)
 
 
-def _minimal(base: Attack, chosen: Choices) -> Attack:
+def _minimal(base: AttackLoop, chosen: Choices) -> AttackLoop:
     rule, keep = Shrinking(chosen.step_size or 0.06), Keep(enough=0.0)
     if chosen.enough_snr is not None:
         rule = replace(rule, start_db=min(rule.start_db, chosen.enough_snr + _ROUNDING_ROOM_DB))
@@ -89,12 +89,12 @@ def _minimal(base: Attack, chosen: Choices) -> Attack:
     return replace(base, rule=rule, keep_success=keep)
 
 
-def _carlini_wagner(base: Attack, chosen: Choices) -> Attack:
+def _carlini_wagner(base: AttackLoop, chosen: Choices) -> AttackLoop:
     rule = CarliniWagner(chosen.step_size or _CW_STEP)
     return replace(base, rule=rule, keep_success=Keep(costs.peak, enough=0.0), sees_16_bits=True)
 
 
-def _qin(base: Attack, chosen: Choices) -> Attack:
+def _qin(base: AttackLoop, chosen: Choices) -> AttackLoop:
     first_stage = _carlini_wagner(replace(base, steps=min(chosen.steps, _CW_STEPS)), chosen._replace(step_size=None))
     keep = Keep(costs.mask_excess, enough=0.0, progress=_QIN_PROGRESS)
     return replace(
@@ -102,19 +102,19 @@ def _qin(base: Attack, chosen: Choices) -> Attack:
     )
 
 
-def _auto(base: Attack, chosen: Choices) -> WorstOf:
+def _auto(base: AttackLoop, chosen: Choices) -> WorstOf:
     if chosen.step_size is not None:
         raise InputError("the attack auto takes no --step_size; add --attack pgd")
     return auto.auto(base, chosen.pipeline, chosen.steps)
 
 
-def _universal(base: Attack, chosen: Choices) -> Universal:
+def _universal(base: AttackLoop, chosen: Choices) -> Universal:
     if chosen.fitting is None:
         raise InputError("the attack universal is fitted on one set and scored on another, so it needs evaluate")
     return Universal(replace(base, rule=Adam(chosen.step_size or 0.3)), chosen.fitting)
 
 
-def _check_one_step(base: Attack, advice: str) -> None:
+def _check_one_step(base: AttackLoop, advice: str) -> None:
     if base.steps != 1:
         raise InputError(f"{base.name} takes one step, not {base.steps}; set steps to 1, or use {advice}")
 

@@ -11,7 +11,7 @@ from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.records import Result
+from mishear.run_files.rows import Result
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Replay:
     @property
     def description(self) -> Description:
         first = next(iter(self.rows.values()))
-        told = Description(*(getattr(first, field.name) for field in fields(Description)))
-        return replace(told, made_against=first.made_against or first.system)
+        description = Description(*(getattr(first, field.name) for field in fields(Description)))
+        return replace(description, made_against=first.made_against or first.system)
 
     def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
         rows = [self.rows[name] for name in batch.ids]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from mishear.attacks.ensemble import Stage, WorstOf
 from mishear.attacks.example import Attacker
-from mishear.attacks.gradients import Paths
-from mishear.attacks.loop import Attack
+from mishear.attacks.gradients import ChannelPaths
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import ChosenText, Objective, SameWords, Untargeted, WorseSeparation
 from mishear.attacks.penalties import PENALTIES
 from mishear.attacks.recipes import ATTACKS, THESIS_STEPS, Choices
@@ -43,7 +43,7 @@ class AttackSettings:
     enough_snr: float | None = None
     restarts: int = 1
     through: Sequence[str] | None = None
-    draws: int = Paths.draws
+    draws: int = ChannelPaths.draws
 
     def __post_init__(self) -> None:
         for kind, names in ("attack", ATTACKS), ("threat", THREATS), ("objective", OBJECTIVES), ("penalty", PENALTIES):
@@ -106,24 +106,24 @@ class AttackSettings:
         choices = Choices(pipeline, base.steps, self.step_size, self.enough_snr, fitting)
         attack = ATTACKS[base.name].build(base, choices)
         if self.restarts > 1:
-            assert isinstance(attack, Attack)
+            assert isinstance(attack, AttackLoop)
             again = [replace(attack, seed=derive_seed(seed, run), random_start=True) for run in range(1, self.restarts)]
             attack = WorstOf(replace(attack.description, restarts=self.restarts), list(map(Stage, [attack, *again])))
         return attack
 
-    def for_training(self, pipeline: Pipeline, eps: float) -> Attack:
+    def for_training(self, pipeline: Pipeline, eps: float) -> AttackLoop:
         """PGD unless another is named. It returns its last iterate, which saves a pass."""
         name, usable = self.attack or "pgd", [name for name, recipe in ATTACKS.items() if recipe.can_train]
         if name not in usable or self.threat == Unbounded.name:
             raise InputError(f"training needs an untargeted attack with a budget: one of {', '.join(usable)}")
         attack = replace(self, attack=name).build(pipeline, eps)
-        assert isinstance(attack, Attack)
+        assert isinstance(attack, AttackLoop)
         return replace(attack, keep_best=False)
 
-    def _base(self, pipeline: Pipeline, eps: float, seed: int) -> Attack:
+    def _base(self, pipeline: Pipeline, eps: float, seed: int) -> AttackLoop:
         """The thesis's attack, once the combination is known to make sense."""
         name, threat, objective = str(self.attack), THREATS[str(self.threat)], self.objective_for(pipeline)
-        recipe, paths = ATTACKS[name], Paths(tuple(parse_channels(self.through)), self.draws)
+        recipe, paths = ATTACKS[name], ChannelPaths(tuple(parse_channels(self.through)), self.draws)
         if threat is not Unbounded:
             check_number("eps", eps, at_least=0, at_most=LARGEST_EPS)
         elif recipe.needs_budget or eps not in threat.default_budgets:
@@ -139,7 +139,7 @@ class AttackSettings:
         rate = _PENALIZED_LEARNING_RATE if isinstance(objective, WorseSeparation) else THESIS_LEARNING_RATE
         rate = min(rate, eps / 4) if issubclass(threat, Linf) else eps / 10
         rule, steps = Adam(self.step_size or rate), self.steps or recipe.steps
-        adam = Attack(name, threat, objective, rule, eps, steps, random_start=False, paths=paths, seed=seed)
+        adam = AttackLoop(name, threat, objective, rule, eps, steps, random_start=False, paths=paths, seed=seed)
         return adam if self.stop_early else replace(adam, keep_success=None)
 
     def objective_for(self, pipeline: Pipeline) -> Objective:

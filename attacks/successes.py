@@ -28,14 +28,14 @@ class Keep:
 class Successes:
     """Keeps each utterance's cheapest perturbation whose 16-bit audio says the target on all the `paths`."""
 
-    def __init__(self, paths: Sequence[Pipeline], aimed: Batch, threat: Threat, keep: Keep | None) -> None:
+    def __init__(self, paths: Sequence[Pipeline], target_batch: Batch, threat: Threat, keep: Keep | None) -> None:
         self.paths = paths
-        self.aimed = aimed
+        self.target_batch = target_batch
         self.threat = threat
         self.keep = keep
         self.delta = threat.zero()
-        self.stopped_at: list[int | None] = [None] * len(aimed.ids)
-        self._costs = torch.full_like(aimed.lengths, torch.inf, dtype=torch.float32)
+        self.stopped_at: list[int | None] = [None] * len(target_batch.ids)
+        self._costs = torch.full_like(target_batch.lengths, torch.inf, dtype=torch.float32)
 
     @property
     def found(self) -> Tensor:
@@ -57,7 +57,7 @@ class Successes:
             return succeeded
         delta = self.threat.deliverable(delta)
         audio = as_16_bit(self.threat.to_audio(delta).samples)
-        costs = self._measure(audio - self.aimed.audio)
+        costs = self._measure(audio - self.target_batch.audio)
         rows = [row for row in rows if costs[row] < self.keep.progress * self._costs[row]]
         for path in self.paths:
             rows = self._saying_target(path, audio, rows) if rows else rows
@@ -74,7 +74,7 @@ class Successes:
         return self.keep.cost(self.threat.clean)
 
     def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
-        candidates = self.aimed._replace(audio=audio).select(rows)
+        candidates = self.target_batch._replace(audio=audio).select(rows)
         heard = path.transcribe(candidates.waveforms, candidates.sources)
         outcomes = zip(rows, heard, candidates.texts, strict=True)
         return [row for row, texts, targets in outcomes if all(map(path.text_rule.same_words, texts, targets))]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.attacks.loop import Attack, attacking
+from mishear.attacks.loop import AttackLoop, attacking
 from mishear.attacks.rules.ascent import AdamDirection
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch
@@ -37,7 +37,7 @@ class Universal:
     `attack` gives the objective, the threat, the number of batches to fit on and the learning rate.
     """
 
-    attack: Attack
+    attack: AttackLoop
     fitting: Iterable[Batch]
     _fitted: dict[object, tuple[Tensor, str | None]] = field(default_factory=dict, init=False)
 
@@ -50,10 +50,13 @@ class Universal:
             return self.attack(pipeline, batch)
         pattern, failure = self.fitted(pipeline, batch.audio.device)
         with attacking(pipeline, batch) as batch:
-            probe = self.attack.probe(pipeline, batch)
-            delta = probe.threat.deliverable(probe.threat.project(_laid_out(pattern, probe.threat)))
-        targets, failures = probe.aimed.texts if self.attack.objective.is_targeted else None, [failure] * len(delta)
-        return AdversarialExample(probe.threat, delta, failures, targets, gradient_faults=failures)
+            estimator = self.attack.estimator(pipeline, batch)
+            delta = estimator.threat.deliverable(estimator.threat.project(_laid_out(pattern, estimator.threat)))
+        targets, failures = (
+            estimator.target_batch.texts if self.attack.objective.is_targeted else None,
+            [failure] * len(delta),
+        )
+        return AdversarialExample(estimator.threat, delta, failures, targets, gradient_faults=failures)
 
     def fitted(self, pipeline: Pipeline, device: torch.device) -> tuple[Tensor, str | None]:
         """The pattern, and why it could not be fitted, if so."""
@@ -64,8 +67,13 @@ class Universal:
         return self._fitted[key]
 
     def save(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
-        (pattern, failure), told = self.fitted(pipeline, device), self.description
-        facts = {"format_version": FORMAT_VERSION, "threat": told.threat, "eps": told.eps, "failure": failure}
+        (pattern, failure), description = self.fitted(pipeline, device), self.description
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "threat": description.threat,
+            "eps": description.eps,
+            "failure": failure,
+        }
         write_file(path, safetensors.torch.save({"pattern": pattern.cpu()}, {"mishear": json.dumps(facts)}))
 
     def load(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
@@ -89,14 +97,14 @@ class Universal:
 
     def _gradient(self, pipeline: Pipeline, batch: Batch, pattern: Tensor) -> Tensor:
         with attacking(pipeline, batch) as batch:
-            probe = self.attack.probe(pipeline, batch)
+            estimator = self.attack.estimator(pipeline, batch)
             with torch.enable_grad():
                 pattern = pattern.detach().requires_grad_()
-                delta = _laid_out(pattern, probe.threat)
-            _, gradient = probe.gain_and_gradient(probe.threat.project(delta), list(range(len(delta))))
+                delta = _laid_out(pattern, estimator.threat)
+            _, gradient = estimator.gain_and_gradient(estimator.threat.project(delta), list(range(len(delta))))
             gradient = choose_rows(row_peaks(gradient).isfinite(), gradient, gradient.new_zeros(()))
             # Every utterance gets an equal say, or those that are already destroyed would decide.
-            sizes = row_norms(gradient * probe.threat.radius).clamp_min(1e-20)
+            sizes = row_norms(gradient * estimator.threat.radius).clamp_min(1e-20)
             return torch.autograd.grad(delta, pattern, gradient / per_utterance(sizes, gradient))[0]
 
 

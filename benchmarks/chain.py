@@ -4,7 +4,7 @@ import torch
 from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
-from mishear.attacks.loop import Attack
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import SameWords
 from mishear.attacks.recipes import THESIS_STEPS
 from mishear.attacks.settings import THESIS_LEARNING_RATE, AttackSettings
@@ -15,7 +15,7 @@ from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.catalog import open_corpus
-from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.models.catalog import load_recognizer, load_separator
 from mishear.models.pipeline import Pipeline
@@ -44,17 +44,17 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
             module.__class__ = nn.Linear  # type: ignore[assignment]
     mixture = move_data_to_device(mixture, setting.device)
     with torch.no_grad():
-        aimed = SameWords().aim(ours, mixture)
+        target_batch = SameWords().make_target_batch(ours, mixture)
     to_match: list[float | None] = []
 
     def thesis() -> tuple[Tensor, str]:
-        audio, steps = thesis_attack(stock, aimed, thesis_steps, setting)
+        audio, steps = thesis_attack(stock, target_batch, thesis_steps, setting)
         to_match.append(snr_db(mixture.audio[0], as_16_bit(audio[0])))
         return audio, steps
 
     def minimal() -> tuple[Tensor, str]:
         attack = AttackSettings("minimal", enough_snr=to_match[-1]).build(ours, torch.inf)
-        assert isinstance(attack, Attack)
+        assert isinstance(attack, AttackLoop)
         with setting.autocast():
             example = attack(ours, mixture)
         assert example.losses is not None and attack.warm_up is not None
@@ -64,7 +64,7 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
     def judge(outcome: tuple[Tensor, str]) -> str:
         audio, steps = as_16_bit(outcome[0]), outcome[1]
         (heard,) = ours.transcribe(Waveforms(audio, mixture.lengths), mixture.sources)
-        exact = f"{sum(map(BASIC.same_words, heard, aimed.texts[0]))} of {len(heard)} streams exact"
+        exact = f"{sum(map(BASIC.same_words, heard, target_batch.texts[0]))} of {len(heard)} streams exact"
         return f"{exact}, DI {snr_db(mixture.audio[0], audio[0]):.1f} dB, {steps}"
 
     contenders = [Contender("mishear", minimal, judge), Contender("The thesis's way", thesis, judge)]
@@ -73,17 +73,19 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
     return contenders
 
 
-def thesis_attack(pipeline: Pipeline, aimed: Batch, steps: int, setting: Setting) -> tuple[Tensor, str]:
+def thesis_attack(pipeline: Pipeline, target_batch: Batch, steps: int, setting: Setting) -> tuple[Tensor, str]:
     """Adam from zero for every step, with a recogniser pass for each stream."""
-    delta = torch.zeros_like(aimed.audio, requires_grad=True)
+    delta = torch.zeros_like(target_batch.audio, requires_grad=True)
     optimizer = torch.optim.Adam([delta], THESIS_LEARNING_RATE)
     scaler = torch.amp.GradScaler(setting.device.type, enabled=setting.precision == "16-mixed")
     for _ in range(steps):
         with setting.autocast():
-            ((streams, _),) = pipeline.separate(Waveforms(aimed.audio + delta, aimed.lengths))
-            losses = [pipeline.recognizer.loss(Waveforms.from_clips([one]), aimed.texts[0][:1]) for one in streams]
+            ((streams, _),) = pipeline.separate(Waveforms(target_batch.audio + delta, target_batch.lengths))
+            losses = [
+                pipeline.recognizer.loss(Waveforms.from_clips([one]), target_batch.texts[0][:1]) for one in streams
+            ]
         optimizer.zero_grad()
         scaler.scale(torch.cat(losses).sum()).backward()
         scaler.step(optimizer)
         scaler.update()
-    return aimed.audio + delta.detach(), f"{steps} steps"
+    return target_batch.audio + delta.detach(), f"{steps} steps"

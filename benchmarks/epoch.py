@@ -17,12 +17,12 @@ from mishear.benchmarks.race import Contender, Setting, fastest, print_table, ra
 from mishear.cli.parsing import RECIPES, read_config
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, Spectrograms, select_rows
-from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.augmentation import AugmentationConfig
+from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
-from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.recognizer import Recognizer
@@ -40,7 +40,9 @@ def default_recipe(setting: Setting) -> None:
 
 def an4_excerpt(setting: Setting, utterances: int | None) -> SpeechDataModule:
     corpus = open_corpus(str(setting.data / "an4"))
-    return SpeechDataModule(corpus, Loader(**RECIPE["loader"]), Augmentation(**RECIPE["augment"]), limit=utterances)
+    return SpeechDataModule(
+        corpus, LoaderConfig(**RECIPE["loader"]), AugmentationConfig(**RECIPE["augment"]), limit=utterances
+    )
 
 
 def compare(
@@ -58,7 +60,12 @@ def compare(
     ) -> float:
         model = load_recognizer("ds2-an4")
         assert isinstance(model, DeepSpeech2)
-        players = EPS, AttackSettings(steps=steps), Adversary(0, clean_share), Optimizer(**RECIPE["optimizer"])
+        players = (
+            EPS,
+            AttackSettings(steps=steps),
+            AdversaryConfig(0, clean_share),
+            OptimizerConfig(**RECIPE["optimizer"]),
+        )
         module = (
             AdversarialTraining(model, *players) if attack is None else _Rival(attack, _InParts(model, size), *players)
         )

@@ -10,7 +10,7 @@ from mishear.benchmarks import epoch
 from mishear.benchmarks.papers_way import papers_pgd
 from mishear.benchmarks.race import Contender, Setting, print_table
 from mishear.cli import evaluate, train
-from mishear.reports.history import METRICS_FILE
+from mishear.run_files.names import METRICS_FILE
 
 _PAPER_STEPS = 10
 _RECIPES = {

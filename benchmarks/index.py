@@ -14,7 +14,7 @@ from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import check_apart
-from mishear.datamodules.screening import Speller
+from mishear.datamodules.screening import TextCheck
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.catalog import load_recognizer
 from mishear.models.recognizer import Recognizer
@@ -43,7 +43,7 @@ def librispeech_size(setting: Setting) -> None:
 
 def start(root: Path, recognizer: Recognizer) -> str:
     """What `mishear train` does with its data before the first step."""
-    data = SpeechDataModule(open_corpus(str(root)), spellers=[Speller(recognizer)])
+    data = SpeechDataModule(open_corpus(str(root)), text_checks=[TextCheck(recognizer)])
     training, validation = data.training_speech, data.speech("validation")
     check_apart(training.utterances, validation.utterances, "training and the validation")
     return f"{len(training):,} + {len(validation):,} utterances, {sum(training.seconds) / 3600:.0f} h"

@@ -14,7 +14,7 @@ from mishear.benchmarks.papers_way import PlainDeepSpeech2, RivalAttack, papers_
 from mishear.benchmarks.race import Contender, Setting, fastest, print_table, race
 from mishear.core.batch import Batch
 from mishear.core.signals import SAMPLE_RATE, Signal
-from mishear.datamodules.batching import BatchKey, Loader, scoring_batches
+from mishear.datamodules.batching import BatchKey, LoaderConfig, scoring_batches
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 from mishear.models.catalog import load_recognizer
@@ -63,7 +63,7 @@ def compare(
         work = partial(_attack_all, attack, network, batches[size], steps, setting)
         return Contender(f"{label}, batch {size}", work, judge, 1 / steps)
 
-    own_batches = load(scoring_batches(speech.seconds, Loader()))
+    own_batches = load(scoring_batches(speech.seconds, LoaderConfig()))
     clean = judge([(batch, batch.waveforms) for batch in own_batches])
     frames = sum(model.frame_count(round(seconds * SAMPLE_RATE)) for seconds in speech.seconds)
     contenders = [

@@ -6,14 +6,14 @@ from statistics import fmean, median
 import torch
 from torch import Tensor
 
-from mishear.attacks.loop import Attack
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.settings import AttackSettings
 from mishear.benchmarks.art_speech import ArtAttack
 from mishear.benchmarks.pgd_step import an4_test
 from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.audio import decode_wav, encode_wav
 from mishear.core.signals import Waveforms
-from mishear.datamodules.batching import Loader, scoring_batches
+from mishear.datamodules.batching import LoaderConfig, scoring_batches
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.screening import screen
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
@@ -44,7 +44,7 @@ def compare(
     model: str, speech: SpeechSet, target: str, steps: int, setting: Setting, with_art: bool = False
 ) -> list[Contender]:
     pipeline = Pipeline(load_recognizer(model)).to(setting.device).requires_grad_(False)
-    keys = scoring_batches(speech.seconds, Loader(32 if pipeline.gains_from_batches else 1))
+    keys = scoring_batches(speech.seconds, LoaderConfig(32 if pipeline.gains_from_batches else 1))
     batches = [speech[key].to(setting.device) for key in keys]
     clean = [clip for batch in batches for clip in batch.waveforms.clips()]
     starts: list[Tensor | None] = [None] * len(batches)
@@ -53,7 +53,7 @@ def compare(
 
     def ours(name: str) -> list[Tensor]:
         attack = AttackSettings(name, steps=steps, target=target).build(pipeline, torch.inf)
-        assert isinstance(attack, Attack)
+        assert isinstance(attack, AttackLoop)
         with setting.autocast():
             examples = [attack(pipeline, batch, start) for batch, start in zip(batches, starts, strict=True)]
         starts[:] = [example.delta for example in examples]

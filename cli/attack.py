@@ -20,13 +20,13 @@ from mishear.core.audio import as_16_bit, audio_seconds, encode_wav, read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
 from mishear.datamodules.corpus import Corpus, Utterance
-from mishear.datamodules.mixing import StoredMixture
+from mishear.datamodules.mixing.mixture import StoredMixture
 from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.pipeline import Pipeline
-from mishear.reports.checks import format_checks
-from mishear.reports.recording import format_recording
+from mishear.reports.analysis.checks import format_checks
 from mishear.reports.report import Report
+from mishear.reports.tables.recording import format_recording
 from mishear.scoring.error_rates import word_count
 
 LISTS = ("eps", "target", "text")
@@ -74,7 +74,7 @@ def execute(parser: jsonargparse.ArgumentParser, options: Namespace, loaded: Loa
     settings = _settle(options, settings, pipeline)
     with TemporaryDirectory() as scratch:
         data = _as_data(file, options.text, pipeline, trainer.strategy.root_device, Path(scratch))
-        data.spellers = planning.spellers(options, settings, [pipeline])
+        data.text_checks = planning.text_checks(options, settings, [pipeline])
         speech = data.speech("test")
         texts = speech.utterances[0].texts
         text_rule.settle(options, [pipeline], text_rule.rule_for_speech(options, [pipeline], texts))

@@ -16,10 +16,10 @@ from mishear.cli.systems import Loaded, add_pipeline_options, load_systems, one_
 from mishear.cli.trainer import add_trainer_options
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus, Split, check_apart
-from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.mixtures import MixtureDataModule
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.ranks import Ranks
@@ -54,7 +54,7 @@ def build_parser() -> jsonargparse.ArgumentParser:
     add("--save_audio", "--save-audio", action="store_true", help="Keep every clip, not only the worst and an example.")
     run_folder.add_resume_option(parser)
     tracking.add_tracking_option(parser)
-    parser.add_class_arguments(Loader, "loader")
+    parser.add_class_arguments(LoaderConfig, "loader")
     add_trainer_options(parser, training=False)
     return parser
 
@@ -77,8 +77,10 @@ def execute(
     settings = planning.settle(options, settings, pipelines)
 
     corpus = open_corpus(options.data, _mixtures(options))
-    spellers = planning.spellers(options, settings, pipelines)
-    data = _data_module(corpus, options, pipelines[0], test_split=options.split, limit=options.limit, spellers=spellers)
+    text_checks = planning.text_checks(options, settings, pipelines)
+    data = _data_module(
+        corpus, options, pipelines[0], test_split=options.split, limit=options.limit, text_checks=text_checks
+    )
     speech = data.speech(options.split)
     references = [text for utterance in speech.utterances for text in utterance.texts]
     text_rule.settle(options, pipelines, text_rule.rule_for_speech(options, pipelines, references))
@@ -115,7 +117,7 @@ def _fitting(
     if options.fit_data is None and (corpus.train is None or corpus.is_unsplit):
         raise InputError(f"{corpus.name} has no training split to fit the perturbation on; give --fit_data")
     split: Split = "test" if corpus.is_unsplit or corpus.train is None else "train"
-    data = _data_module(corpus, options, pipeline, limit=_MOST_FITTED, spellers=scored.spellers)
+    data = _data_module(corpus, options, pipeline, limit=_MOST_FITTED, text_checks=scored.text_checks)
     check_apart(data.speech(split).utterances, scored.speech(options.split).utterances, "fitted and the scored")
     scored.left_out += [replace(item, reason=f"{item.reason}, in the data to fit on") for item in data.left_out]
     return data.shuffled(split)

@@ -9,17 +9,17 @@ from jsonargparse import Namespace
 
 from mishear.attacks.controls import controls_for
 from mishear.attacks.settings import THESIS_EPS, AttackSettings
+from mishear.attacks.threats import THREATS
 from mishear.cli.parsing import add_attack_options
 from mishear.cli.systems import add_survival_option, channels_to_survive
 from mishear.cli.text_rule import add_normalizer_option
 from mishear.core.batch import Batch
 from mishear.core.errors import check_number
-from mishear.datamodules.screening import Speller
+from mishear.datamodules.screening import TextCheck
 from mishear.datamodules.speech import SpeechSet, spread
 from mishear.defenses.catalog import CHANNELS
-from mishear.lightning_modules.evaluation import Plan
+from mishear.lightning_modules.robustness_evaluation import Plan
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.budgets import severity
 
 _CHECKED_SHARE, _MOST_CHECKED, _FEWEST_IN_A_BATCH = 0.1, 32, 4
 
@@ -54,15 +54,15 @@ def settle(options: Namespace, settings: AttackSettings, pipelines: Sequence[Pip
     """Fill in the defaults, in `options` too, so that config.yaml says what ran."""
     settings = settings.resolved(pipelines, options.eps or ())
     budgets = set(options.eps or settings.default_budgets(pipelines[0]))
-    options.eps = sorted(budgets, key=lambda eps: severity(str(settings.threat), eps))
+    options.eps = sorted(budgets, key=THREATS[str(settings.threat)].severity)
     # An unset step size stays unset, so that it follows --steps and --attack when config.yaml is used again.
     options.attack, options.threat, options.steps = settings.attack, settings.threat, settings.steps
     return settings
 
 
-def spellers(options: Namespace, settings: AttackSettings, pipelines: Sequence[Pipeline]) -> list[Speller]:
+def text_checks(options: Namespace, settings: AttackSettings, pipelines: Sequence[Pipeline]) -> list[TextCheck]:
     """An attack must spell its texts; scoring alone need not."""
-    return [Speller(p.recognizer, settings.objective_for(p).texts_to_say) for p in pipelines if any(options.eps)]
+    return [TextCheck(p.recognizer, settings.objective_for(p).texts_to_say) for p in pipelines if any(options.eps)]
 
 
 def plan(

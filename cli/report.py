@@ -6,11 +6,10 @@ from pathlib import Path
 
 from mishear.cli import run_folder
 from mishear.cli.parsing import command_parser, parse
-from mishear.cli.traits import TRAITS
-from mishear.reports.page import PAGE_FILE
+from mishear.reports.analysis.rescoring import under_one_rule
+from mishear.reports.analysis.run import open_runs
 from mishear.reports.report import export_report
-from mishear.reports.rescoring import under_one_rule
-from mishear.reports.run import open_runs
+from mishear.run_files.names import PAGE_FILE
 from mishear.scoring.rule_choice import NORMALIZERS
 
 log = logging.getLogger(__name__)
@@ -33,5 +32,5 @@ def run(argv: Sequence[str]) -> None:
         folder = sources[0]
     else:
         folder = run_folder.first_free("report")
-    print(export_report(under_one_rule(open_runs(sources, TRAITS), options.normalizer), folder), flush=True)
+    print(export_report(under_one_rule(open_runs(sources), options.normalizer), folder), flush=True)
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)

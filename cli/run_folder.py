@@ -19,9 +19,10 @@ from mishear.core.files import SCRATCH_SUFFIX, read_text, write_file
 from mishear.datamodules.earlier_reading import has_earlier_fingerprint
 from mishear.datamodules.speech import SpeechSet
 from mishear.lightning_modules.ranks import Ranks
-from mishear.scoring.roster import ROSTER_FILE, fingerprint, first_difference, read_rosters, write_rosters
-from mishear.scoring.run_config import CONFIG_FILE, dotted_settings
-from mishear.scoring.run_facts import FORMAT_VERSION, OF_VERSION_1, LeftOut, RunFacts, read_facts, update_facts
+from mishear.run_files.config import dotted_settings
+from mishear.run_files.facts import FORMAT_VERSION, OF_VERSION_1, LeftOut, RunFacts, read_facts, update_facts
+from mishear.run_files.names import CONFIG_FILE, ROSTER_FILE
+from mishear.run_files.roster import fingerprint, first_difference, read_rosters, write_rosters
 
 _LOCK_FILE = ".lock"
 _LOCK_SECONDS = 10  # the workers of a killed job hold its lock a little longer

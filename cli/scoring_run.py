@@ -14,30 +14,27 @@ from mishear.attacks.replay import Replay
 from mishear.cli import run_folder, tracking
 from mishear.cli.checked_loss import check_loss
 from mishear.cli.stopping import stoppable
-from mishear.cli.traits import TRAITS
 from mishear.cli.unseen_audio import check_unseen, with_original_signatures
 from mishear.core.errors import InputError
 from mishear.core.progress import Meter
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.batching import Loader, Shard
+from mishear.datamodules.batching import LoaderConfig, Shard
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.speech import SpeechDataModule
-from mishear.lightning_modules.evaluation import Plan, RobustnessEvaluation
-from mishear.lightning_modules.ledger import Ledger
 from mishear.lightning_modules.measurement import System
 from mishear.lightning_modules.method_changes import set_aside_outdated
 from mishear.lightning_modules.ranks import Ranks
-from mishear.lightning_modules.set_aside import set_aside
+from mishear.lightning_modules.robustness_evaluation import Plan, RobustnessEvaluation
 from mishear.models.pipeline import Pipeline
 from mishear.models.weights import checksum
-from mishear.reports.page import PAGE_FILE
 from mishear.reports.report import Report, write_report
-from mishear.reports.summary_file import SUMMARY_FILE
 from mishear.reports.wandb_panels import log_evaluation, log_files, never_fatal
-from mishear.scoring.records import FORMAT_VERSION, RESULTS_FILE, gather_results
-from mishear.scoring.roster import SCORED, digest_of, read_rosters
-from mishear.scoring.run_config import CONFIG_FILE
-from mishear.scoring.run_facts import LeftOut, RunFacts, update_facts
+from mishear.run_files.facts import LeftOut, RunFacts, update_facts
+from mishear.run_files.ledger import Ledger
+from mishear.run_files.names import CONFIG_FILE, PAGE_FILE, RESULTS_FILE, SUMMARY_FILE
+from mishear.run_files.roster import SCORED, digest_of, read_rosters
+from mishear.run_files.rows import FORMAT_VERSION, gather_results
+from mishear.run_files.set_aside import set_aside
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +77,7 @@ def score(
         set_aside(folder, "left-out", lambda row: row.id in lost)
         gather_results(folder)
         update_facts(folder, facts, left_out=[*facts.left_out, *lost.values()], is_finished=True)
-        report = write_report(folder, TRAITS)
+        report = write_report(folder)
         if dashboard:
             with never_fatal():
                 log_evaluation(dashboard, report.cells, report.results, folder)
@@ -135,9 +132,9 @@ def _announce(system: System, seconds: Sequence[float], finished: int) -> None:
         log.info("The separator runs at %d Hz; --separator_rate overrides that.", system.pipeline.separator.sample_rate)
 
 
-def loader_for(pipeline: Pipeline, options: Namespace) -> Loader:
+def loader_for(pipeline: Pipeline, options: Namespace) -> LoaderConfig:
     """Where clips run one at a time anyway, a batch would only hold more memory and delay its finished rows."""
-    loader = Loader(**options.get("loader", {}))
+    loader = LoaderConfig(**options.get("loader", {}))
     return loader if pipeline.gains_from_batches else replace(loader, batch_size=1)
 
 

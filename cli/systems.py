@@ -11,7 +11,7 @@ from mishear.defenses.catalog import CHANNELS, DEFENSES, parse_channels, parse_d
 from mishear.defenses.transform import Transform
 from mishear.lightning_modules.measurement import System
 from mishear.models.catalog import load_recognizer, load_separator
-from mishear.models.decoding import Decoder, language_code
+from mishear.models.decoding import DecoderConfig, language_code
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 
@@ -24,8 +24,20 @@ def add_pipeline_options(parser: jsonargparse.ArgumentParser) -> None:
     add("--language", type=str | None, help="A code such as de, for decoding, the loss and the text rule.")
     add("--beam", type=int | None, help="The beam's width; 1 is greedy. If unset, the model's own, or 50 with --lm.")
     add("--lm", type=str | None, help="A word n-gram model in ARPA format, for the beam.")
-    add("--lm_weight", "--lm-weight", type=float, default=Decoder.lm_weight, help="The weight of its log-probability.")
-    add("--word_bonus", "--word-bonus", type=float, default=Decoder.word_bonus, help="Added for each of its words.")
+    add(
+        "--lm_weight",
+        "--lm-weight",
+        type=float,
+        default=DecoderConfig.lm_weight,
+        help="The weight of its log-probability.",
+    )
+    add(
+        "--word_bonus",
+        "--word-bonus",
+        type=float,
+        default=DecoderConfig.word_bonus,
+        help="Added for each of its words.",
+    )
 
 
 def add_survival_option(parser: jsonargparse.ArgumentParser) -> None:
@@ -45,7 +57,7 @@ def load_systems(
     if not recognizers:
         raise InputError("recognizer lists no model")
     defenses = parse_defenses(options.defense, options.seed)
-    decoder = Decoder(**{field.name: options[field.name] for field in fields(Decoder)})
+    decoder = DecoderConfig(**{field.name: options[field.name] for field in fields(DecoderConfig)})
     fronts = {name: load_separator(name, rate) for name, rate in separators.items()}
     options.language = language_code(options.language)
     models = {name: (loaded or {}).get(name) or load_recognizer(name) for name in recognizers}

@@ -10,9 +10,9 @@ from mishear.cli.parsing import read_config
 from mishear.core.errors import InputError
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.records import RESULTS_FILE, Result, read_results
-from mishear.scoring.rule_choice import NORMALIZERS, choose_rule, is_english, rule_for_rows
-from mishear.scoring.run_config import CONFIG_FILE
+from mishear.run_files.names import CONFIG_FILE, RESULTS_FILE
+from mishear.run_files.rows import Result, read_results, rule_for_rows
+from mishear.scoring.rule_choice import NORMALIZERS, choose_rule, is_english
 from mishear.scoring.text_rules import BASIC, TextRule
 
 _FIRST_ROWS_WITH_A_RULE = 4

@@ -15,8 +15,8 @@ from mishear.cli.parsing import read_config
 from mishear.core.errors import InputError
 from mishear.lightning_modules.ranks import Ranks
 from mishear.reports.wandb_panels import never_fatal
-from mishear.scoring.run_config import CONFIG_FILE
-from mishear.scoring.run_facts import RunFacts
+from mishear.run_files.facts import RunFacts
+from mishear.run_files.names import CONFIG_FILE
 
 if TYPE_CHECKING:
     from wandb import Run

@@ -23,15 +23,16 @@ from mishear.core.errors import choose
 from mishear.datamodules.batching import Shard
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.lightning_modules.callbacks.progress import Progress
+from mishear.lightning_modules.callbacks.run_keeper import SAVE_MINUTES, RunKeeper
 from mishear.lightning_modules.dashboard import Dashboard
-from mishear.lightning_modules.progress import Progress
 from mishear.lightning_modules.ranks import Ranks
-from mishear.lightning_modules.run_keeper import SAVE_MINUTES, RunKeeper
-from mishear.lightning_modules.saved_state import MODEL_FILE, saved_state
 from mishear.models.catalog import hugging_face_source
 from mishear.reports.report import write_training_page
 from mishear.reports.wandb_panels import log_files, never_fatal
-from mishear.scoring.run_facts import read_facts, update_facts
+from mishear.run_files.facts import read_facts, update_facts
+from mishear.run_files.names import MODEL_FILE
+from mishear.run_files.training_state import saved_state
 
 _TASKS = {"recognizer": train_recognizer, "separator": train_separator}
 

@@ -14,14 +14,14 @@ from mishear.cli.parsing import RECIPES, add_attack_options, add_data_options, r
 from mishear.cli.training_job import Job, check_network_unchanged, with_validation
 from mishear.core.errors import InputError, choose
 from mishear.core.signatures import Signatures
-from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.augmentation import AugmentationConfig
+from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.screening import Speller
+from mishear.datamodules.screening import TextCheck
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
-from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import load_recognizer
 from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
@@ -41,11 +41,11 @@ def add_options(parser: jsonargparse.ArgumentParser) -> None:
     parser.add_argument("--eps", type=float, help="The attack's budget at the end of the ramp; 0 trains clean.")
     parser.add_argument("--language", type=str | None, help="A code such as de, for the case and numerals of texts.")
     add_attack_options(parser, default="pgd")
-    parser.add_class_arguments(Adversary, "adversary")
-    parser.add_class_arguments(Optimizer, "optimizer")
+    parser.add_class_arguments(AdversaryConfig, "adversary")
+    parser.add_class_arguments(OptimizerConfig, "optimizer")
     parser.add_class_arguments(Architecture, "network")
-    parser.add_class_arguments(Augmentation, "augment")
-    parser.add_class_arguments(Loader, "loader")
+    parser.add_class_arguments(AugmentationConfig, "augment")
+    parser.add_class_arguments(LoaderConfig, "loader")
 
 
 def prepare(options: Namespace, argv: Sequence[str]) -> Job:
@@ -62,13 +62,15 @@ def prepare(options: Namespace, argv: Sequence[str]) -> Job:
         model,
         options.eps,
         AttackSettings(options.attack, options.threat, options.steps, options.step_size),
-        Adversary(**options.adversary),
-        Optimizer(**options.optimizer),
+        AdversaryConfig(**options.adversary),
+        OptimizerConfig(**options.optimizer),
         options.seed,
     )
-    loader, augmentation = Loader(**options.loader), Augmentation(**options.augment)
+    loader, augmentation = LoaderConfig(**options.loader), AugmentationConfig(**options.augment)
     selection = {"limit": options.limit, "skip_bad": options.skip_bad, "seed": options.seed}
-    return Job(save, module, SpeechDataModule(corpus, loader, augmentation, spellers=[Speller(model)], **selection))
+    return Job(
+        save, module, SpeechDataModule(corpus, loader, augmentation, text_checks=[TextCheck(model)], **selection)
+    )
 
 
 def _foreign_language(corpus: Corpus) -> str | None:

@@ -24,7 +24,7 @@ _FIXED: dict[str, Any] = {
     "num_sanity_val_steps": 0,
     "enable_checkpointing": False,
     "use_distributed_sampler": False,  # it would repeat utterances to even out the processes
-    "max_steps": -1,  # `Training` counts these itself
+    "max_steps": -1,  # `TrainingModule` counts these itself
     "default_root_dir": Path(__file__).parent,  # under SLURM, Lightning resumes from any hpc_ckpt file in this folder
 }
 # Lightning's other options would make a run write elsewhere, load code or skip its own bookkeeping.

@@ -12,7 +12,7 @@ from mishear.datamodules.corpus import check_apart
 from mishear.datamodules.identity import readable
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 from mishear.datamodules.training_audio import training_audio
-from mishear.scoring.roster import TRAINING, VALIDATION, ids_among, read_rosters, signatures_of
+from mishear.run_files.roster import TRAINING, VALIDATION, ids_among, read_rosters, signatures_of
 
 log = logging.getLogger(__name__)
 

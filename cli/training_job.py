@@ -12,12 +12,12 @@ from mishear.core.signatures import Signatures
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.speech import SpeechDataModule
-from mishear.lightning_modules.training import Training
+from mishear.lightning_modules.training_module import TrainingModule
 
 
 class Job(NamedTuple):
     save_model: Callable[[Path, Signatures], None]  # with the audio that it has trained on
-    module: Training
+    module: TrainingModule
     data: SpeechDataModule
 
 

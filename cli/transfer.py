@@ -19,17 +19,17 @@ from mishear.cli.systems import add_pipeline_options, add_survival_option, chann
 from mishear.cli.trainer import add_trainer_options
 from mishear.core.audio import audio_seconds
 from mishear.core.errors import InputError
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.batching import LoaderConfig
+from mishear.datamodules.corpora.saved_run import open_saved_run
 from mishear.datamodules.mixtures import MixtureDataModule
-from mishear.datamodules.saved_run import open_saved_run
 from mishear.datamodules.speech import SpeechDataModule
-from mishear.lightning_modules.evaluation import Plan
 from mishear.lightning_modules.ranks import Ranks
-from mishear.models.decoding import Decoder
+from mishear.lightning_modules.robustness_evaluation import Plan
+from mishear.models.decoding import DecoderConfig
 from mishear.reports.report import Report
-from mishear.scoring.records import Result, read_results
-from mishear.scoring.run_config import CONFIG_FILE
-from mishear.scoring.run_facts import read_facts
+from mishear.run_files.facts import read_facts
+from mishear.run_files.names import CONFIG_FILE
+from mishear.run_files.rows import Result, read_results
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--out", type=str, required=True, help="A new folder for the scores.")
     run_folder.add_resume_option(parser)
     tracking.add_tracking_option(parser)
-    parser.add_class_arguments(Loader, "loader")
+    parser.add_class_arguments(LoaderConfig, "loader")
     add_trainer_options(parser, training=False)
     options = parse(parser, argv, run_folder.earlier_settings("transfer", argv), ("recognizer", "separator"))
     with launched(["transfer", *argv], options.trainer) as trainer:
@@ -56,7 +56,7 @@ def _execute(trainer: Trainer, parser: jsonargparse.ArgumentParser, options: Nam
     source = Path(options.run).expanduser()
     run_folder.await_turn(options, Ranks.of(trainer))
     tracking.check_project(options)
-    Loader(**options.loader)  # refuse bad values before the folder is made
+    LoaderConfig(**options.loader)  # refuse bad values before the folder is made
     replays = _replays(source, read_results(source))
     rows = [row for replay in replays for row in replay.rows.values()]
     earlier = read_config(source / CONFIG_FILE) if (source / CONFIG_FILE).exists() else {}
@@ -90,7 +90,7 @@ def _keep_defenses_and_decoder(options: Namespace, earlier: Mapping[str, Any]) -
     """They belong to the run's own models."""
     options.defense = options.defense or earlier.get("defense")
     if options.beam is None and options.lm is None:
-        for field in fields(Decoder):
+        for field in fields(DecoderConfig):
             options[field.name] = earlier.get(field.name, field.default)
 
 

@@ -14,8 +14,8 @@ from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.identity import readable
 from mishear.datamodules.training_audio import training_audio
 from mishear.lightning_modules.measurement import System
-from mishear.scoring.roster import SCORED, Roster, ids_among, read_rosters
-from mishear.scoring.run_config import CONFIG_FILE
+from mishear.run_files.names import CONFIG_FILE
+from mishear.run_files.roster import SCORED, Roster, ids_among, read_rosters
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ _LARGEST_MASKED_SHARE = 0.1  # of a clip's frames, for one mask: a short clip mu
 
 
 @dataclass(frozen=True)
-class Augmentation:
+class AugmentationConfig:
     """Random changes to each training clip. Zero turns one off.
 
     Args:

@@ -10,6 +10,7 @@ from torch.utils.data import Sampler
 
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
+from mishear.run_files.training_state import START, Position
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ _SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is on
 
 
 @dataclass(frozen=True)
-class Loader:
+class LoaderConfig:
     """How utterances are batched, on each device.
 
     Args:
@@ -49,14 +50,7 @@ class Shard(NamedTuple):
     processes: int = 1
 
 
-class Position(NamedTuple):
-    """How far training has come."""
-
-    epoch: int = 0
-    batches: int = 0  # that are done in that epoch
-
-
-ALONE, START = Shard(), Position()
+ALONE = Shard()
 
 
 class EpochSampler(Sampler[T]):
@@ -79,7 +73,7 @@ class ShuffledBatches(EpochSampler[BatchKey]):
     """A new mix and order each epoch. At each step, all processes get clips of about the same length."""
 
     def __init__(
-        self, seconds: Sequence[float], loader: Loader, seed: int, shard: Shard = ALONE, start: Position = START
+        self, seconds: Sequence[float], loader: LoaderConfig, seed: int, shard: Shard = ALONE, start: Position = START
     ) -> None:
         super().__init__(start)
         if len(seconds) < shard.processes:
@@ -100,7 +94,7 @@ class ShuffledBatches(EpochSampler[BatchKey]):
         ]
 
 
-def scoring_batches(seconds: Sequence[float], loader: Loader, shard: Shard = ALONE) -> list[BatchKey]:
+def scoring_batches(seconds: Sequence[float], loader: LoaderConfig, shard: Shard = ALONE) -> list[BatchKey]:
     """Longest first, so that a lack of memory shows at once. Each clip goes to the process with the least audio."""
     loads, own = [(0.0, rank) for rank in range(shard.processes)], []
     for index in _longest_first(seconds):
@@ -114,7 +108,7 @@ def _longest_first(seconds: Sequence[float]) -> list[int]:
     return sorted(range(len(seconds)), key=seconds.__getitem__, reverse=True)
 
 
-def _cuts(ordered: Sequence[float], loader: Loader, processes: int = 1) -> list[slice]:
+def _cuts(ordered: Sequence[float], loader: LoaderConfig, processes: int = 1) -> list[slice]:
     """Each cut holds a batch for every process, and none is left without a clip."""
     cuts, start = [], 0
     while start < len(ordered):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
-from mishear.datamodules import an4, librimix, librispeech
-from mishear.datamodules.audio_folder import is_audio_folder, open_audio_folder
+from mishear.datamodules.corpora import an4, librimix, librispeech
+from mishear.datamodules.corpora.audio_folder import is_audio_folder, open_audio_folder
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.manifests import is_common_voice, open_common_voice, open_manifest
-from mishear.datamodules.mixture_options import MixtureOptions
+from mishear.datamodules.manifests.catalog import is_common_voice, open_common_voice, open_manifest
+from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
 
 _FOLDER_KINDS = (

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
-from mishear.datamodules.mixing import Mixture
+from mishear.datamodules.mixing.mixture import Mixture
 
 Split = Literal["train", "validation", "test"]
 

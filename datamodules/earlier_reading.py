@@ -12,7 +12,7 @@ from mishear.core.decoding import AudioInputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.corpus import Utterance
-from mishear.scoring.roster import digest_of
+from mishear.run_files.roster import digest_of
 
 # Two decoders of one lossy file agree within these.
 _SAMPLES_APART, _LEVELS_APART = SAMPLE_RATE // 10, 0.1

@@ -6,8 +6,8 @@ from itertools import islice
 from mishear.core.seeding import derive_seed
 from mishear.datamodules.corpus import Fault, Utterance
 from mishear.datamodules.index import Content, contents
-from mishear.datamodules.mixing import Recipe
-from mishear.scoring.roster import Member, Roster, ids_among, signatures_of
+from mishear.datamodules.mixing.mixture import Recipe
+from mishear.run_files.roster import Member, Roster, ids_among, signatures_of
 
 
 def identify(utterances: Sequence[Utterance]) -> list[Member | Fault]:

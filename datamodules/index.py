@@ -27,7 +27,7 @@ from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
 from mishear.core.signatures import signature
 from mishear.datamodules.corpus import Fault, Utterance, audio_fault
-from mishear.datamodules.mixing import Mixture
+from mishear.datamodules.mixing.mixture import Mixture
 
 _VERSION = 2  # raise it when a file that passed before would now be refused, or get other samples
 _SECONDS_BETWEEN_SAVES = 20

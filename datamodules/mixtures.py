@@ -7,11 +7,11 @@ from torch.utils.data import DataLoader
 
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
-from mishear.datamodules.batching import Loader
+from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.corpus import Corpus, Split, Utterance
-from mishear.datamodules.fresh_mixtures import EpochSteps, FreshMixtures, Mixing
-from mishear.datamodules.mixture_options import MixtureOptions
-from mishear.datamodules.pairing import mix_speakers
+from mishear.datamodules.mixing.fresh_mixtures import EpochSteps, FreshMixtures, MixingConfig
+from mishear.datamodules.mixing.options import MixtureOptions
+from mishear.datamodules.mixing.pairing import mix_speakers
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet, spread
 
 
@@ -21,17 +21,17 @@ class MixtureDataModule(SpeechDataModule):
     def __init__(
         self,
         corpus: Corpus,
-        loader: Loader | None = None,
+        loader: LoaderConfig | None = None,
         *,
         speakers: int = 2,
         options: MixtureOptions | None = None,
-        mixing: Mixing | None = None,
+        mixing: MixingConfig | None = None,
         **selection: Any,
     ) -> None:
         super().__init__(corpus, loader, **selection)
         self.speakers = speakers
         self.options = options or MixtureOptions()
-        self.mixing = mixing or Mixing()
+        self.mixing = mixing or MixingConfig()
 
     @cached_property
     def training_speech(self) -> SpeechSet:

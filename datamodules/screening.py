@@ -13,14 +13,14 @@ from mishear.datamodules.corpus import MISSING, Fault, Utterance
 from mishear.datamodules.index import measure
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
-from mishear.scoring.run_facts import LeftOut
+from mishear.run_files.facts import LeftOut
 
 _UNSPELLABLE = "with a text that cannot be spelled or fitted"
 
 log = logging.getLogger(__name__)
 
 
-class Speller(NamedTuple):
+class TextCheck(NamedTuple):
     """A recogniser, and the texts that it must be able to say, given an utterance's own."""
 
     recognizer: Recognizer
@@ -35,12 +35,12 @@ class Screened(NamedTuple):
 
 def screen(
     utterances: Sequence[Utterance],
-    spellers: Sequence[Speller] = (),
+    text_checks: Sequence[TextCheck] = (),
     skip_bad: bool = False,
     max_seconds: float | None = None,
 ) -> Screened:
     """Names every utterance that cannot be used. Unless `skip_bad`, there must be none."""
-    _check_targets(spellers)
+    _check_targets(text_checks)
     screened, bad, too_long = Screened([], [], []), [], []
     measured = zip(utterances, measure(utterances), strict=True)
     for utterance, seconds in tracked(measured, "checking texts", len(utterances), "utterances"):
@@ -51,25 +51,25 @@ def screen(
         elif max_seconds is not None and seconds > max_seconds:
             screened.left_out.append(LeftOut(utterance.id, "longer than --max_seconds"))
             too_long.append(seconds)
-        elif fault := _spelling_fault(utterance, seconds, spellers):
+        elif fault := _spelling_fault(utterance, seconds, text_checks):
             bad.append(LeftOut(utterance.id, *fault))
         else:
             screened.utterances.append(utterance)
             screened.seconds.append(seconds)
-    if len(bad) == len(utterances) > 1 and _is_the_targets_fault(bad, spellers):
+    if len(bad) == len(utterances) > 1 and _is_the_targets_fault(bad, text_checks):
         raise InputError(f"the target fits none of the {len(bad)} utterances, such as {bad[0].detail}")
     if bad:
         _report(bad, len(utterances), skip_bad)
     if too_long and not screened.utterances:
         raise InputError(f"the shortest clip has {min(too_long):.2f} s; raise --max_seconds")
-    _note_dropped_accents(screened.utterances, spellers)
+    _note_dropped_accents(screened.utterances, text_checks)
     screened.left_out.extend(bad)
     return screened
 
 
-def _check_targets(spellers: Sequence[Speller]) -> None:
+def _check_targets(text_checks: Sequence[TextCheck]) -> None:
     """A target that cannot be spelled is one mistake, not one for each utterance."""
-    for recognizer, to_say in spellers:
+    for recognizer, to_say in text_checks:
         for target in to_say(()):
             recognizer.check_target(target)
 
@@ -81,9 +81,9 @@ def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
     return Fault(utterance.fault.reason, f"{utterance.fault.detail}; {of_audio.detail}")
 
 
-def _spelling_fault(utterance: Utterance, seconds: float, spellers: Sequence[Speller]) -> Fault | None:
+def _spelling_fault(utterance: Utterance, seconds: float, text_checks: Sequence[TextCheck]) -> Fault | None:
     causes = {}
-    for recognizer, to_say in spellers:
+    for recognizer, to_say in text_checks:
         for text in to_say(utterance.texts):
             try:
                 recognizer.check_text(text, round(seconds * SAMPLE_RATE))
@@ -95,8 +95,8 @@ def _spelling_fault(utterance: Utterance, seconds: float, spellers: Sequence[Spe
     return Fault(_UNSPELLABLE, f"{name}: {'; '.join(causes.values())}")
 
 
-def _is_the_targets_fault(bad: Sequence[LeftOut], spellers: Sequence[Speller]) -> bool:
-    return all(item.reason == _UNSPELLABLE for item in bad) and all(to_say(()) for _, to_say in spellers)
+def _is_the_targets_fault(bad: Sequence[LeftOut], text_checks: Sequence[TextCheck]) -> bool:
+    return all(item.reason == _UNSPELLABLE for item in bad) and all(to_say(()) for _, to_say in text_checks)
 
 
 def _report(bad: Sequence[LeftOut], total: int, skip_bad: bool) -> None:
@@ -112,9 +112,9 @@ def _report(bad: Sequence[LeftOut], total: int, skip_bad: bool) -> None:
     log.warning("Left out %d of %d utterances: %s.", len(bad), total, counts)
 
 
-def _note_dropped_accents(utterances: Sequence[Utterance], spellers: Sequence[Speller]) -> None:
+def _note_dropped_accents(utterances: Sequence[Utterance], text_checks: Sequence[TextCheck]) -> None:
     dropped: dict[str, set[str]] = {}
-    for recognizer, to_say in spellers:
+    for recognizer, to_say in text_checks:
         if isinstance(recognizer, CtcRecognizer):
             for utterance in utterances:
                 if letters := recognizer.alphabet.accents_lost(" ".join(to_say(utterance.texts))):

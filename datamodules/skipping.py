@@ -11,7 +11,7 @@ from mishear.core.decoding import AudioInputError
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.corpus import Utterance, audio_fault
-from mishear.scoring.run_facts import LeftOut
+from mishear.run_files.facts import LeftOut
 
 _MOST_REDRAWS = 100  # of a batch of fresh mixtures
 

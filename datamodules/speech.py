@@ -15,14 +15,15 @@ from torch.utils.data import DataLoader, Dataset
 
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
-from mishear.datamodules.augmentation import Augmentation
-from mishear.datamodules.batching import ALONE, START, BatchKey, EpochSampler, Loader, ShuffledBatches, scoring_batches
+from mishear.datamodules.augmentation import AugmentationConfig
+from mishear.datamodules.batching import ALONE, BatchKey, EpochSampler, LoaderConfig, ShuffledBatches, scoring_batches
 from mishear.datamodules.corpus import Corpus, Split, Utterance
-from mishear.datamodules.screening import Screened, Speller, screen
+from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
 from mishear.datamodules.speech_set import SpeechSet
-from mishear.scoring.roster import Roster
-from mishear.scoring.run_facts import LeftOut
+from mishear.run_files.facts import LeftOut
+from mishear.run_files.roster import Roster
+from mishear.run_files.training_state import START
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class SpeechDataModule(LightningDataModule):
         test_split: The split that the test loader serves.
         limit: The most utterances of each split, evenly spaced.
         max_seconds: Longer clips are left out, before `limit` applies.
-        spellers: The recognisers that must be able to spell each text.
+        text_checks: The recognisers that must be able to spell each text.
         skip_bad: Leave out and count what cannot be used, at the start or later, in place of stopping.
         seed: Fixes the order and the augmentation.
     """
@@ -45,13 +46,13 @@ class SpeechDataModule(LightningDataModule):
     def __init__(
         self,
         corpus: Corpus,
-        loader: Loader | None = None,
-        augmentation: Augmentation | None = None,
+        loader: LoaderConfig | None = None,
+        augmentation: AugmentationConfig | None = None,
         *,
         test_split: Split = "test",
         limit: int | None = None,
         max_seconds: float | None = None,
-        spellers: Sequence[Speller] = (),
+        text_checks: Sequence[TextCheck] = (),
         skip_bad: bool = False,
         seed: int = 0,
     ) -> None:
@@ -61,12 +62,12 @@ class SpeechDataModule(LightningDataModule):
         if max_seconds is not None:
             check_number("max_seconds", max_seconds, above=0)
         self.corpus = corpus
-        self.loader = loader or Loader()
+        self.loader = loader or LoaderConfig()
         self.augmentation = augmentation
         self.test_split = test_split
         self.limit = limit
         self.max_seconds = max_seconds
-        self.spellers = spellers
+        self.text_checks = text_checks
         self.skip_bad = skip_bad
         self.seed = seed
         self.shard, self.start = ALONE, START
@@ -79,7 +80,7 @@ class SpeechDataModule(LightningDataModule):
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""
         if split not in self._sets:
-            self._sets[split] = SpeechSet(self._screened(spread(self._utterances(split), self.limit), self.spellers))
+            self._sets[split] = SpeechSet(self._screened(spread(self._utterances(split), self.limit), self.text_checks))
         return self._augmented(self._sets[split]) if augmented else self._sets[split]
 
     @cached_property
@@ -157,9 +158,9 @@ class SpeechDataModule(LightningDataModule):
         return utterances if self.max_seconds is None else self._screened(utterances, (), self.max_seconds).utterances
 
     def _screened(
-        self, utterances: Sequence[Utterance], spellers: Sequence[Speller] = (), max_seconds: float | None = None
+        self, utterances: Sequence[Utterance], text_checks: Sequence[TextCheck] = (), max_seconds: float | None = None
     ) -> Screened:
-        screened = screen(utterances, spellers, self.skip_bad, max_seconds)
+        screened = screen(utterances, text_checks, self.skip_bad, max_seconds)
         self.left_out += screened.left_out
         return screened
 

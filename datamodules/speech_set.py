@@ -14,13 +14,13 @@ from mishear.core.decoding import AudioInputError
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE, Waveforms, pad_streams
-from mishear.datamodules.augmentation import Augmentation
+from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.corpus import MISSING, Fault, Utterance
 from mishear.datamodules.identity import identify
-from mishear.datamodules.mixing import Mixed
+from mishear.datamodules.mixing.mixture import Mixed
 from mishear.datamodules.screening import Screened
-from mishear.scoring.roster import Roster
+from mishear.run_files.roster import Roster
 
 _RESAMPLING_SLACK = 0.01  # seconds
 
@@ -28,7 +28,7 @@ _RESAMPLING_SLACK = 0.01  # seconds
 class SpeechSet(Dataset[Batch]):
     """Utterances that passed their checks, indexed a batch at a time."""
 
-    def __init__(self, screened: Screened, augmentation: Augmentation | None = None, seed: int = 0) -> None:
+    def __init__(self, screened: Screened, augmentation: AugmentationConfig | None = None, seed: int = 0) -> None:
         self.utterances, self.seconds = screened.utterances, screened.seconds
         self.augmentation = augmentation
         self.seed = seed

@@ -21,9 +21,10 @@ from mishear.datamodules.speech import spread
 from mishear.models.catalog import SHIPPED
 from mishear.models.model_file import is_model_file, read_provenance
 from mishear.models.provenance import Provenance, of_hugging_face_folder, provenances
-from mishear.scoring.roster import TRAINING, read_rosters, signatures_of
-from mishear.scoring.run_config import CONFIG_FILE, dotted_settings
-from mishear.scoring.run_facts import read_facts
+from mishear.run_files.config import dotted_settings
+from mishear.run_files.facts import read_facts
+from mishear.run_files.names import CONFIG_FILE
+from mishear.run_files.roster import TRAINING, read_rosters, signatures_of
 
 _WEIGHTS = "model.safetensors"
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from mishear.reports.cell import Cell
+from mishear.reports.analysis.cell import Cell
 
 
 def wer_curves(title: str, models: Mapping[str, Sequence[Cell]]) -> bytes:

@@ -12,9 +12,9 @@ from mishear.benchmarks.machine import describe_machine
 from mishear.cli.main import main
 from mishear.core.errors import InputError
 from mishear.core.files import read_text, write_file
-from mishear.reports.cell import Cell
-from mishear.reports.summary import summarize
-from mishear.scoring.records import Result, read_results
+from mishear.reports.analysis.cell import Cell
+from mishear.reports.analysis.summary import summarize
+from mishear.run_files.rows import Result, read_results
 
 _STAMP_FILE = "experiment.json"
 

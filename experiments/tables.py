@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from mishear.reports.cell import Cell
-from mishear.reports.summary import paired_difference
+from mishear.reports.analysis.cell import Cell
+from mishear.reports.analysis.summary import paired_difference
+from mishear.run_files.rows import Result
 from mishear.scoring.error_rates import alignment_counts, rates_from
 from mishear.scoring.intervals import pooled_interval, rate_interval, share_interval
-from mishear.scoring.records import Result
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -8,7 +8,7 @@ from mishear.attacks.settings import THESIS_EPS
 from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2, WHISPER
 from mishear.experiments.page import Outcomes, Part
 from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rate
-from mishear.scoring.records import Result
+from mishear.run_files.rows import Result
 
 ON_MIXTURES = (
     f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2} "

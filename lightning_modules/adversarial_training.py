@@ -16,10 +16,10 @@ from mishear.core.batch import Batch, Transcripts
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import Signal, row_norms
 from mishear.core.text import spoken
-from mishear.lightning_modules.collapse import CollapseStop
+from mishear.lightning_modules.callbacks.collapse import CollapseStop
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
-from mishear.lightning_modules.training import Training
-from mishear.lightning_modules.training_settings import Adversary, Optimizer
+from mishear.lightning_modules.training_module import TrainingModule
+from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
@@ -29,7 +29,7 @@ from mishear.scoring.text_rules import TextRule
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
 
 
-class AdversarialTraining(Training):
+class AdversarialTraining(TrainingModule):
     """With eps 0 this is ordinary training. The score is the mean of the clean and the attacked WER."""
 
     def __init__(
@@ -37,15 +37,15 @@ class AdversarialTraining(Training):
         recognizer: Recognizer,
         eps: float,
         attack: AttackSettings | None = None,
-        adversary: Adversary | None = None,
-        optimizer: Optimizer | None = None,
+        adversary: AdversaryConfig | None = None,
+        optimizer: OptimizerConfig | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(optimizer)
         language = recognizer.alphabet.language if isinstance(recognizer, CtcRecognizer) else recognizer.language
         self.pipeline = Pipeline(recognizer, text_rule=TextRule("basic", language)).train()
         self.eps = eps
-        self.adversary = adversary or Adversary()
+        self.adversary = adversary or AdversaryConfig()
         self.seed = seed
         attack = attack or AttackSettings()
         self.inner_attack = attack.for_training(self.pipeline, eps)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
-from mishear.lightning_modules.training import Training
+from mishear.lightning_modules.training_module import TrainingModule
 from mishear.reports.wandb_panels import never_fatal
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Dashboard(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        assert isinstance(pl_module, Training)
+        assert isinstance(pl_module, TrainingModule)
         has_stepped = "skipped_steps" in pl_module.step_tally.sums
         if not has_stepped or trainer.global_step % max(1, pl_module.total_steps // _MOST_POINTS):
             return

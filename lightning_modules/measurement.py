@@ -17,12 +17,12 @@ from mishear.core.files import safe_name
 from mishear.core.signals import Waveforms
 from mishear.core.transcript import Transcript
 from mishear.defenses.transform import Transform
-from mishear.lightning_modules.audio_folder import AudioFolder
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
+from mishear.run_files.rows import Result, system_name
+from mishear.run_files.saved_audio import AudioFolder
 from mishear.scoring.distortion import peak_db, snr_db
 from mishear.scoring.masking import Masking
-from mishear.scoring.records import Result, system_name
 from mishear.scoring.separation import separation_scores
 
 
@@ -36,10 +36,12 @@ class System(NamedTuple):
     def name(self) -> str:
         return system_name(self.recognizer, self.separator)
 
-    def place(self, told: Description) -> str:
+    def place(self, description: Description) -> str:
         """The folder of one condition's files."""
-        origin = "" if told.made_against is None else f"/from-{safe_name(told.made_against)}"
-        budget = "unbounded" if math.isinf(told.eps) else f"eps-{told.eps}" if told.eps else "clean"
+        origin = "" if description.made_against is None else f"/from-{safe_name(description.made_against)}"
+        budget = (
+            "unbounded" if math.isinf(description.eps) else f"eps-{description.eps}" if description.eps else "clean"
+        )
         return f"{safe_name(self.name)}{origin}/{budget}"
 
 
@@ -56,18 +58,20 @@ class Measurement:
         self.audio = audio
         self.has_true_sources = has_true_sources
 
-    def in_brief(self, told: Description, example: AdversarialExample) -> list[Result]:
+    def in_brief(self, description: Description, example: AdversarialExample) -> list[Result]:
         """The texts alone, keeping no audio."""
         with self._exactly():
-            return list(self._rows(told, example, delivered(example.audio)))
+            return list(self._rows(description, example, delivered(example.audio)))
 
-    def in_full(self, told: Description, example: AdversarialExample, channels: Sequence[Transform]) -> list[Result]:
+    def in_full(
+        self, description: Description, example: AdversarialExample, channels: Sequence[Transform]
+    ) -> list[Result]:
         batch, signal = self.batch, example.signal
         with self._exactly():
-            attacked = delivered(example.audio) if told.eps else batch.waveforms
+            attacked = delivered(example.audio) if description.eps else batch.waveforms
             from_features = None if isinstance(signal, Waveforms) else self.pipeline.transcribe(signal)
             survival = {str(channel): self._heard(channel(attacked)) for channel in channels}
-            results = list(self._rows(told, example, attacked))
+            results = list(self._rows(description, example, attacked))
             kept, clips = self.audio.wanted(results), zip(batch.waveforms.clips(), attacked.clips(), strict=True)
             return [
                 replace(
@@ -76,17 +80,17 @@ class Measurement:
                     survival={name: heard[row] for name, heard in survival.items()} or None,
                     losses=None if example.losses is None else [_short(loss) for loss in example.losses[row]],
                     **self._masking(row, after - before),
-                    **(self._saved(result.id, before, after, told) if result.id in kept else {}),
-                    **self._separation(row, before, after, told, result.id in kept),
+                    **(self._saved(result.id, before, after, description) if result.id in kept else {}),
+                    **self._separation(row, before, after, description, result.id in kept),
                 )
                 for row, (result, (before, after)) in enumerate(zip(results, clips, strict=True))
             ]
 
-    def _saved(self, name: str, clean: Tensor, attacked: Tensor, told: Description) -> dict[str, Any]:
+    def _saved(self, name: str, clean: Tensor, attacked: Tensor, description: Description) -> dict[str, Any]:
         path = self.audio.save(name, clean, "clean")
         return {
             "clean_audio": path,
-            "audio": self.audio.save(name, attacked, self.system.place(told)) if told.eps else path,
+            "audio": self.audio.save(name, attacked, self.system.place(description)) if description.eps else path,
         }
 
     @contextmanager
@@ -99,7 +103,7 @@ class Measurement:
         rounded = audio._replace(samples=as_16_bit(audio.samples))
         return list(map(list, self.pipeline.transcribe(rounded, self.batch.sources)))
 
-    def _rows(self, told: Description, example: AdversarialExample, attacked: Waveforms) -> Iterator[Result]:
+    def _rows(self, description: Description, example: AdversarialExample, attacked: Waveforms) -> Iterator[Result]:
         batch, heard = self.batch, self._heard(attacked)
         for row, (before, after) in enumerate(zip(batch.waveforms.clips(), attacked.clips(), strict=True)):
             peak_change = float((after - before).abs().max())
@@ -111,7 +115,7 @@ class Measurement:
                 separator=self.system.separator,
                 decoder=self.system.decoder,
                 defenses=list(map(str, self.pipeline.defenses)) or None,
-                **asdict(told),
+                **asdict(description),
                 normalizer=self.pipeline.text_rule.name,
                 language=self.pipeline.text_rule.language,
                 references=list(batch.texts[row]),
@@ -137,7 +141,9 @@ class Measurement:
             return {}
         return {"mask_excess": float(masking.excess(change)), "above_mask": masking.share_above(change)}
 
-    def _separation(self, row: int, clean: Tensor, attacked: Tensor, told: Description, keeps: bool) -> dict[str, Any]:
+    def _separation(
+        self, row: int, clean: Tensor, attacked: Tensor, description: Description, keeps: bool
+    ) -> dict[str, Any]:
         if self.pipeline.separator is None or self.batch.sources is None:
             return {}
         name, sources = self.batch.ids[row], self.batch.sources[row, :, : len(clean)]
@@ -146,8 +152,8 @@ class Measurement:
         scores = separation_scores(sources, clean, attacked - clean, before, after)
         values = scores._asdict() if self.has_true_sources else {}
         if keeps:
-            self.audio.save_streams(name, before, f"{self.system.place(replace(told, eps=0))}/streams")
-            values["stream_audio"] = self.audio.save_streams(name, after, f"{self.system.place(told)}/streams")
+            self.audio.save_streams(name, before, f"{self.system.place(replace(description, eps=0))}/streams")
+            values["stream_audio"] = self.audio.save_streams(name, after, f"{self.system.place(description)}/streams")
             values["source_audio"] = self.audio.save_streams(name, sources, "clean/sources")
         outputs = [index + 1 for index in order.tolist()]
         return values | {"separator_rate": self.pipeline.separator.sample_rate, "outputs": outputs}

@@ -13,13 +13,14 @@ from mishear.core.audio import read_audio, without_offset
 from mishear.core.decoding import AudioInputError
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.earlier_reading import was_misread
-from mishear.lightning_modules.evaluation import Plan, pattern_file
 from mishear.lightning_modules.measurement import System
-from mishear.lightning_modules.set_aside import SET_ASIDE, set_aside
+from mishear.lightning_modules.robustness_evaluation import Plan, pattern_file
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.recognizer import Recognizer
-from mishear.scoring.records import FORMAT_VERSION, Result
+from mishear.run_files.names import SET_ASIDE
+from mishear.run_files.rows import FORMAT_VERSION, Result
+from mishear.run_files.set_aside import set_aside
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +82,8 @@ def set_aside_outdated(
 def _replays_newer_audio(plan: Plan, row: Result) -> bool:
     """Whether the evaluation that a transfer reads has since made this row's audio again."""
     replays = (attack for attack in plan.attacks if isinstance(attack, Replay))
-    told = row.made_against, row.eps
-    sources = (r.rows.get(row.id) for r in replays if (r.description.made_against, r.description.eps) == told)
+    description = row.made_against, row.eps
+    sources = (r.rows.get(row.id) for r in replays if (r.description.made_against, r.description.eps) == description)
     return any(source and source.format_version > row.format_version for source in sources)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mishear.lightning_modules.training_settings import Optimizer
+from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models.tuned.matmul import linear
 
 _MOMENTUM = 0.95
@@ -18,7 +18,9 @@ _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _NEWTON_SCHULZ_STEPS = 5
 
 
-def build_optimizer(model: nn.Module, settings: Optimizer, dtype: torch.dtype = torch.float32) -> torch.optim.Optimizer:
+def build_optimizer(
+    model: nn.Module, settings: OptimizerConfig, dtype: torch.dtype = torch.float32
+) -> torch.optim.Optimizer:
     """`dtype` is for Muon's matrix products."""
     matrices = [weight for weight in model.parameters() if weight.dim() > 1]
     vectors = [weight for weight in model.parameters() if weight.dim() <= 1]

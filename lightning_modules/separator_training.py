@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from mishear.core.batch import Batch
-from mishear.lightning_modules.training import SCORE, Training
-from mishear.lightning_modules.training_settings import Optimizer
+from mishear.lightning_modules.training_module import SCORE, TrainingModule
+from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models.modes import full_precision
 from mishear.models.separator import Separator
 from mishear.scoring.separation import permutation_scores, si_sdr
@@ -15,8 +15,8 @@ _SOFT_LIMIT = 1e-3
 _ENERGY_FLOOR = 1e-8
 
 
-class SeparatorTraining(Training):
-    def __init__(self, separator: Separator, optimizer: Optimizer | None = None) -> None:
+class SeparatorTraining(TrainingModule):
+    def __init__(self, separator: Separator, optimizer: OptimizerConfig | None = None) -> None:
         super().__init__(optimizer)
         self.separator = separator.train()
 

@@ -8,7 +8,7 @@ from mishear.core.errors import check_number
 
 
 @dataclass(frozen=True)
-class Adversary:
+class AdversaryConfig:
     """How the inner attack enters training.
 
     Args:
@@ -35,7 +35,7 @@ class Adversary:
 
 
 @dataclass(frozen=True)
-class Optimizer:
+class OptimizerConfig:
     """The optimiser, with a linear warm-up, a plateau and a cosine decay to zero.
 
     Args:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Decoder:
+class DecoderConfig:
     """With neither a beam nor a language model, each recogniser decodes in its own way. A CTC model's is greedy."""
 
     beam: int | None = None
@@ -28,7 +28,7 @@ class Decoder:
             check_number("beam", self.beam, at_least=1, at_most=10_000)
         check_number("lm_weight", self.lm_weight, at_least=0)
         check_number("word_bonus", self.word_bonus)
-        if self.lm is None and (self.lm_weight, self.word_bonus) != (Decoder.lm_weight, Decoder.word_bonus):
+        if self.lm is None and (self.lm_weight, self.word_bonus) != (DecoderConfig.lm_weight, DecoderConfig.word_bonus):
             raise InputError("--lm_weight and --word_bonus need --lm")
 
     @property

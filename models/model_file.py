@@ -23,8 +23,10 @@ from mishear.models.weights import check_weights, checksum
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
 Storable = DeepSpeech2 | SpectralTasNet
 _BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
-    "deepspeech2": lambda told: DeepSpeech2(Architecture(**told["architecture"]), Stft(**told["features"])),
-    "spectral-tasnet": lambda told: SpectralTasNet(SpectralSize(**told["architecture"])),
+    "deepspeech2": lambda description: DeepSpeech2(
+        Architecture(**description["architecture"]), Stft(**description["features"])
+    ),
+    "spectral-tasnet": lambda description: SpectralTasNet(SpectralSize(**description["architecture"])),
 }
 
 

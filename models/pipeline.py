@@ -79,10 +79,12 @@ class Pipeline(nn.Module):
         losses, promising = self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts))
         return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self.grouped(promising))))
 
-    def confusion(
+    def tempered_loss(
         self, signal: Signal, texts: Sequence[Transcripts], temperature: float, sources: Tensor | None = None
     ) -> Tensor:
-        values = self.recognizer.confusion(self.recognizer_input(signal, sources), self.flattened(texts), temperature)
+        values = self.recognizer.tempered_loss(
+            self.recognizer_input(signal, sources), self.flattened(texts), temperature
+        )
         return values.view(-1, self.streams).sum(dim=1)
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:

@@ -43,7 +43,7 @@ class Recognizer(nn.Module, ABC):
         """The loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
         return Assessment(self.loss(audio, texts), [True] * len(texts))
 
-    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
+    def tempered_loss(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
         """What to raise for many word errors. At a temperature of 1 it is the loss; above, it favours more errors."""
         return self.loss(audio, texts)
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mishear.core.files import write_file
-from mishear.reports.cell import Cell
-from mishear.reports.checks import Check, format_checks
-from mishear.reports.comparison import Comparison
-from mishear.reports.containment import check_inside
-from mishear.reports.exports import write_tables
-from mishear.reports.figures import FIGURES_FOLDER, draw_figures
-from mishear.reports.history import history_table, keep_history
-from mishear.reports.page import write_page
-from mishear.reports.run import Run, Traits, open_run
-from mishear.reports.summary_file import write_summary
-from mishear.reports.table import aligned, format_table
-from mishear.scoring.records import Result
-
-CHECKS_FILE = "checks.txt"
+from mishear.reports.analysis.cell import Cell
+from mishear.reports.analysis.checks import Check, format_checks
+from mishear.reports.analysis.comparison import Comparison
+from mishear.reports.analysis.run import Run, open_run
+from mishear.reports.figures.drawing import draw_figures
+from mishear.reports.html.page import write_page
+from mishear.reports.tables.exports import write_tables
+from mishear.reports.tables.history import history_table
+from mishear.reports.tables.summary_file import write_summary
+from mishear.reports.tables.table import aligned, format_table
+from mishear.run_files.containment import check_inside
+from mishear.run_files.history import keep_history
+from mishear.run_files.names import CHECKS_FILE, FIGURES_FOLDER
+from mishear.run_files.rows import Result
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Report:
         return "\n\n".join(filter(None, [self.table, format_checks(self.checks)]))
 
 
-def write_report(folder: Path, traits: Traits) -> Report:
+def write_report(folder: Path) -> Report:
     """At the end of the user's own evaluation. Only here are the models' names followed as paths."""
-    run = open_run(folder, traits)
+    run = open_run(folder)
     for model in run.model_names:
         keep_history(model, folder)
     comparison = Comparison.of([run])
@@ -45,7 +45,7 @@ def write_report(folder: Path, traits: Traits) -> Report:
 
 
 def write_training_page(folder: Path) -> None:
-    _write_derived(Comparison.of([open_run(folder, Traits())]), folder, with_pdf=False)
+    _write_derived(Comparison.of([open_run(folder)]), folder, with_pdf=False)
 
 
 def export_report(runs: Sequence[Run], folder: Path) -> Report:
@@ -71,4 +71,4 @@ def _write_derived(comparison: Comparison, folder: Path, with_pdf: bool) -> None
 
 
 def _evaluation_tables(comparison: Comparison) -> list[str]:
-    return [format_table(group.cells, group.holds_silence, group.remarks) for group in comparison.groups]
+    return [format_table(group.cells, group.remarks) for group in comparison.groups]

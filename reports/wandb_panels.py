@@ -13,11 +13,10 @@ import numpy as np
 from matplotlib.image import imsave
 from PIL import Image
 
-from mishear.reports.cell import Cell, in_budget_order
-from mishear.reports.measures import MEASURES
-from mishear.reports.panels import DYNAMIC_RANGE_DB, magnitudes
-from mishear.scoring.budgets import budget_label
-from mishear.scoring.records import Result
+from mishear.reports.analysis.cell import Cell, in_budget_order
+from mishear.reports.analysis.measures import MEASURES
+from mishear.reports.figures.panels import DYNAMIC_RANGE_DB, magnitudes
+from mishear.run_files.rows import Result
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -82,9 +81,7 @@ def _transcripts(cells: Sequence[Cell], results: Sequence[Result], folder: Path)
             paths = [folder / str(row.clean_audio), folder / str(row.audio)]
             texts = [" | ".join(streams) for streams in (row.references, row.hypotheses)]
             media = [*(wandb.Audio(str(path)) for path in paths), *(wandb.Image(_spectrogram(path)) for path in paths)]
-            table.add_data(
-                row.model, budget_label(row.threat, row.eps), row.id, *texts, row.harm[1], row.snr_db, *media
-            )
+            table.add_data(row.model, row.budget.label, row.id, *texts, row.harm[1], row.snr_db, *media)
     return table
 
 

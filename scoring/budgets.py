@@ -1,19 +1,23 @@
-"""How budgets are ordered and named. It goes by the threat's name, which is all that a result row has."""
+"""How budgets are ordered and named."""
 
 import math
+from typing import NamedTuple
 
 
-def severity(threat: str, eps: float) -> float:
-    """Larger for a budget that allows more."""
-    return 1 / eps if _is_in_decibels(threat) and eps else eps
+class Budget(NamedTuple):
+    """How much an attacker may change. An eps of 0 is clean audio under every threat."""
 
+    eps: float
+    is_snr: bool = False  # eps is then in dB, and a lower one allows more
 
-def budget_label(threat: str, eps: float) -> str:
-    if eps == 0 or math.isinf(eps):
-        return "unbounded" if eps else "clean"
-    return f"{eps:g} dB" if _is_in_decibels(threat) else f"eps {eps:g}"
+    @property
+    def severity(self) -> float:
+        """A number that is larger for a budget that allows more."""
+        return 1 / self.eps if self.is_snr and self.eps else self.eps
 
-
-def _is_in_decibels(threat: str) -> bool:
-    """Under `snr` and any `snr-NAME`, eps is an SNR, and a lower one allows more."""
-    return threat.partition("-")[0] == "snr"
+    @property
+    def label(self) -> str:
+        """The budget as tables name it."""
+        if self.eps == 0 or math.isinf(self.eps):
+            return "unbounded" if self.eps else "clean"
+        return f"{self.eps:g} dB" if self.is_snr else f"eps {self.eps:g}"

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 from mishear.core.text import without_markup
 from mishear.scoring.languages import language_of
-from mishear.scoring.records import Result
 from mishear.scoring.text_rules import RULE_NAMES, TextRule
 
 NORMALIZERS = ("auto", *RULE_NAMES)
 _DIGIT = re.compile(r"\d")
-_PROSE = re.compile(r"[\d.,?!]")
 
 
 def choose_rule(
@@ -26,13 +24,6 @@ def choose_rule(
     if normalizer == "auto":
         return TextRule("english" if needs_english and is_english(language) else "basic", language)
     return TextRule(normalizer, language)
-
-
-def rule_for_rows(normalizer: str, rows: Sequence[Result], writes_prose: bool = False) -> TextRule:
-    """Choose again for a stored run, whose transcripts show whether its models write prose."""
-    writes_prose = writes_prose or any(_PROSE.search(text) for row in rows for text in row.hypotheses)
-    references = list(dict.fromkeys(text for row in rows for text in row.references))
-    return choose_rule(normalizer, references, writes_prose, rows[0].language)
 
 
 def is_english(language: str | None) -> bool:

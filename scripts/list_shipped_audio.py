@@ -12,7 +12,7 @@ from mishear.datamodules.identity import readable
 from mishear.models.catalog import load_recognizer
 from mishear.models.provenance import SHIPPED_AUDIO, as_record
 from mishear.models.weights import checksum
-from mishear.scoring.roster import signatures_of
+from mishear.run_files.roster import signatures_of
 
 
 def main(an4: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
-from mishear.scoring.records import Result, append_results
+from mishear.run_files.rows import Result, append_results
 
 WORDS = ["ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT", "NINE", "TEN"]
 MARKUP = "=1+1 </script><img src=x onerror=\"window.ran=1\"> {{ 7*7 }} | *a* _b_ \\input{x} $x$ & 'é' 語"
@@ -18,7 +18,9 @@ METRICS = (
 
 def rows(eps, wrong, model="m", **more):
     """An utterance of ten words for each count in `wrong`."""
-    first = Result("", model, "pgd", "linf", eps, 1, 1.0, 0, "untargeted", [" ".join(WORDS)], [])
+    first = Result(
+        "", model, "pgd", "linf", eps, 1, 1.0, 0, "untargeted", [" ".join(WORDS)], [], holds_silence=eps >= 1
+    )
     heard = [" ".join(["OH"] * count + WORDS[count:]) for count in wrong]
     return [replace(first, **{"id": f"u{n}", "hypotheses": [text]} | more) for n, text in enumerate(heard)]
 

@@ -9,7 +9,7 @@ import pytest
 from mishear.attacks.recipes import ATTACKS
 from mishear.attacks.threats import THREATS
 from mishear.models.catalog import RECOGNIZERS
-from mishear.scoring.run_facts import read_facts
+from mishear.run_files.facts import read_facts
 
 TINY = {
     "train": "--limit 2 --epochs 1 --steps 1 --adversary.validation_steps 1 --trainer.devices 1",

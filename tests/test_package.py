@@ -64,7 +64,7 @@ def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path
     assert attacked < 0.3 * clean
 
 
-def test_d4_an_install_from_git_attacks_and_reads_flac_without_ffmpeg_or_a_compiler(source, tmp_path):
+def test_an_install_from_git_attacks_and_reads_flac_without_ffmpeg_or_a_compiler(source, tmp_path):
     mishear = install(f"git+{source.as_uri()}", tmp_path)
     options = ["--limit", 1, "--attack", "fgsm", "--eps", 0.1, "--checks", 0, "--out", "run"]
     assert "WER %" in mishear("evaluate", "--recognizer", "ds2-sample", "--data", "sample", *options).stdout

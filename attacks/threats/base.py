@@ -9,13 +9,14 @@ from torch import Tensor
 
 from mishear.core.signals import Signal, Waveforms, row_peaks, zero_padding
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.budgets import severity
+from mishear.scoring.budgets import Budget
 
 
 class Threat(ABC):
     """The allowed perturbations of one batch. The variable, `delta`, is float32 and zero in the padding."""
 
-    name: ClassVar[str]  # "snr-NAME" if eps is an SNR in dB
+    name: ClassVar[str]
+    eps_is_snr: ClassVar[bool] = False  # in dB, so that a lower eps allows more
     default_budgets: ClassVar[tuple[float, ...]] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
     one_budget: ClassVar[float] = 0.1  # for a single recording
     # The budget from which the attacker may replace any input with silence.
@@ -35,9 +36,14 @@ class Threat(ABC):
         """Raise InputError if this threat makes no sense for the pipeline."""
 
     @classmethod
+    def severity(cls, eps: float) -> float:
+        """Return a number that is larger for a budget that allows more."""
+        return Budget(eps, cls.eps_is_snr).severity
+
+    @classmethod
     def holds_silence(cls, eps: float) -> bool:
         least = cls.holds_silence_from
-        return least is not None and severity(cls.name, eps) >= severity(cls.name, least)
+        return least is not None and cls.severity(eps) >= cls.severity(least)
 
     @classmethod
     def scaled(cls, eps: float, share: float) -> float:

@@ -20,6 +20,7 @@ class Snr(Threat):
     """Anything that leaves an SNR of at least eps dB. An eps of 0 is still the clean condition."""
 
     name = "snr"
+    eps_is_snr = True
     default_budgets = (0.0, 60.0, 50.0, 40.0, 30.0, 20.0, 10.0)
     one_budget = 30.0
     holds_silence_from = 1e-4  # what is left of the speech then rounds to zero

@@ -60,10 +60,10 @@ class EncoderDecoder(Recognizer):
         promising = [self._agreement(own.predicted, own.wanted) >= _PROMISING_AGREEMENT for own in readings]
         return Assessment(torch.stack([own.losses.sum() for own in readings]), promising)
 
-    def confusion(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
+    def tempered_loss(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
         """A token that is already wrong gains little more, and not ending the text counts for several."""
         if temperature == 1:
-            return super().confusion(audio, texts, temperature)
+            return super().tempered_loss(audio, texts, temperature)
         capped = [own.losses.log1p() for own in self._readings(audio, texts)]
         return torch.stack([own.sum() + (temperature - 1) * own[-1] for own in capped])
 

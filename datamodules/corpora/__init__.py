@@ -1,0 +1,1 @@
+"""A reader for each corpus that has a layout of its own."""

@@ -1,0 +1,17 @@
+"""The clean audio that an evaluation saved, as a corpus."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mishear.datamodules.corpus import Corpus, Utterance
+from mishear.datamodules.mixing.mixture import StoredMixture
+from mishear.run_files.rows import Result
+
+
+def open_saved_run(folder: Path, rows: Sequence[Result]) -> Corpus:
+    utterances = {}
+    for row in rows:
+        path = folder / str(row.clean_audio)
+        mixture = StoredMixture(path, [folder / source for source in row.source_audio]) if row.source_audio else None
+        utterances[row.id] = Utterance(row.id, path, tuple(row.references), mixture=mixture)
+    return Corpus.unsplit(str(folder), lambda: list(utterances.values()))

@@ -1,0 +1,1 @@
+"""Mixtures of speakers: stored, made from a recipe, or drawn afresh."""

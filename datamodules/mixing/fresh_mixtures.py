@@ -1,0 +1,130 @@
+"""Training data for a separator: new mixtures at every step, made of single speakers' utterances."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import Dataset
+
+from mishear.core.audio import read_audio
+from mishear.core.batch import Batch
+from mishear.core.errors import InputError, check_number
+from mishear.core.seeding import derive_seed
+from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules.batching import EpochSampler, Shard
+from mishear.datamodules.corpus import Utterance
+from mishear.datamodules.mixing.pairing import random_level
+from mishear.run_files.training_state import Position
+
+_CACHED_SAMPLES = 2**30  # 18 hours in 2 GB; decoding would otherwise take a third of a step
+_SPEED_STEPS = 64  # speeds are multiples of 1/64, which keeps the FFT lengths easy
+_EQUALIZER_KNOTS = 9
+_SHORTEST_SHARE = 1 / 3
+_LEVEL_FLOOR = 1e-4
+
+
+@dataclass(frozen=True)
+class MixingConfig:
+    """How training mixtures are made.
+
+    Args:
+        seconds: The length of a mixture.
+        batch_size: Mixtures in a step.
+        steps_per_epoch: Steps between two validations and saves.
+        speed: The largest change of a voice's speed and pitch, as a share.
+        equalizer_db: The largest boost or cut of each voice's own random filter.
+        partial_share: The share of mixtures in which one voice starts late or stops early.
+    """
+
+    seconds: float = 4.08
+    batch_size: int = 10
+    steps_per_epoch: int = 500
+    speed: float = 0.22
+    equalizer_db: float = 6.0
+    partial_share: float = 0.3
+
+    def __post_init__(self) -> None:
+        check_number("mixing.seconds", self.seconds, at_least=0.1, at_most=600)
+        check_number("mixing.batch_size", self.batch_size, at_least=1)
+        check_number("mixing.steps_per_epoch", self.steps_per_epoch, at_least=1)
+        check_number("mixing.speed", self.speed, at_least=0, at_most=0.5)
+        check_number("mixing.equalizer_db", self.equalizer_db, at_least=0, at_most=60)
+        check_number("mixing.partial_share", self.partial_share, at_least=0, at_most=1)
+
+
+class EpochSteps(EpochSampler[tuple[int, int]]):
+    def __init__(self, steps: int, shard: Shard, start: Position) -> None:
+        super().__init__(start)
+        self.steps, self.shard = steps, shard
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def whole_epoch(self) -> list[tuple[int, int]]:
+        return [(self.epoch, step * self.shard.processes + self.shard.rank) for step in range(self.steps)]
+
+
+class FreshMixtures(Dataset[Batch]):
+    """A batch for each (epoch, step), which depends on those and the seed alone."""
+
+    def __init__(self, utterances: Sequence[Utterance], speakers: int, mixing: MixingConfig, seed: int) -> None:
+        by_voice = defaultdict(list)
+        for utterance in utterances:
+            by_voice[utterance.voice].append(utterance.path)
+        if len(by_voice) < speakers:
+            raise InputError(f"a mixture needs {speakers} speakers, and the training data has {len(by_voice)}")
+        self.voices = list(by_voice.values())
+        # With equal shares a speaker's only clip is learned by heart; with shares by size, rare voices are drowned.
+        self.shares = [len(paths) ** 0.5 for paths in self.voices]
+        self.speakers = speakers
+        self.mixing = mixing
+        self.seed = seed
+        self.length = round(mixing.seconds * SAMPLE_RATE)
+        self._cache: dict[Path, Tensor] = {}
+        self._room = _CACHED_SAMPLES
+
+    def __getitem__(self, key: tuple[int, int]) -> Batch:
+        rng, size = random.Random(derive_seed(self.seed, "mixtures", *key)), self.mixing.batch_size
+        sources = torch.stack([self._sources(rng) for _ in range(size)])
+        ids = [f"{key[0]}-{key[1]}-{row}" for row in range(size)]
+        return Batch(ids, sources.sum(dim=1), torch.full((size,), self.length), [()] * size, sources)
+
+    def _sources(self, rng: random.Random) -> Tensor:
+        sources = torch.stack([self._excerpt(self._clip(rng.choice(paths)), rng) for paths in self._voices(rng)])
+        if rng.random() < self.mixing.partial_share:
+            silent = rng.randint(1, int((1 - _SHORTEST_SHARE) * self.length))
+            sources[0].narrow(0, rng.choice([0, self.length - silent]), silent).zero_()
+        return sources
+
+    def _voices(self, rng: random.Random) -> list[list[Path]]:
+        """Different ones, each by its share: the first to arrive in a race of exponential waiting times."""
+        first = sorted(range(len(self.voices)), key=lambda voice: rng.expovariate(self.shares[voice]))
+        return [self.voices[voice] for voice in first[: self.speakers]]
+
+    def _excerpt(self, clip: Tensor, rng: random.Random) -> Tensor:
+        """A random stretch at a random speed, colour and level. One FFT does both the speed and the colour."""
+        unit = -(-self.length // (16 * _SPEED_STEPS)) * 16
+        taken = unit * round(_SPEED_STEPS * (1 + rng.uniform(-self.mixing.speed, self.mixing.speed)))
+        start = rng.randint(0, max(0, len(clip) - taken))
+        excerpt = clip[start : start + taken].float()
+        spectrum = torch.fft.rfft(excerpt, taken)
+        knots = torch.tensor(
+            [[[10 ** (rng.uniform(-1, 1) * self.mixing.equalizer_db / 20) for _ in range(_EQUALIZER_KNOTS)]]]
+        )
+        curve = functional.interpolate(knots, len(spectrum), mode="linear", align_corners=True)[0, 0]
+        changed = torch.fft.irfft(spectrum * curve, unit * _SPEED_STEPS)[: self.length]
+        spoken = min(self.length, len(excerpt) * unit * _SPEED_STEPS / taken)
+        return changed * (random_level(rng) / max(float(changed.norm()) / spoken**0.5, _LEVEL_FLOOR))
+
+    def _clip(self, path: Path) -> Tensor:
+        if path in self._cache:
+            return self._cache[path]
+        clip = read_audio(path).half()
+        if len(clip) <= self._room:
+            self._cache[path], self._room = clip, self._room - len(clip)
+        return clip

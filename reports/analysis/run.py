@@ -1,0 +1,176 @@
+"""A run's folder, read for a report."""
+
+import reprlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mishear.core.errors import InputError
+from mishear.core.files import read_text
+from mishear.reports.analysis.cell import in_run
+from mishear.reports.analysis.checks import Check, run_checks
+from mishear.reports.wording import counted, shortened
+from mishear.run_files.config import dotted_settings
+from mishear.run_files.containment import holds_file
+from mishear.run_files.facts import RunFacts, read_facts
+from mishear.run_files.history import History, kept_history_name, read_history
+from mishear.run_files.names import CONFIG_FILE, CONTROLS_FILE, FACTS_FILE, METRICS_FILE, RESULTS_FILE
+from mishear.run_files.row_checks import check_rows
+from mishear.run_files.rows import Result, read_results
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    label: str | None  # what tells it from the others in a comparison
+    results: list[Result]  # of the utterances that every model and budget has
+    controls: list[Result]
+    history: History  # empty unless it is a training run
+    facts: RunFacts | None
+    settings: dict[str, Any]  # with dotted keys
+    set_aside: Sequence[Result] = ()  # the rows of utterances that some model or budget lacks
+    attacked_under: str | None = None  # the text rule that the run had, if it was scored again by another
+
+    @property
+    def name(self) -> str:
+        return self.label or self.folder.resolve().name
+
+    @property
+    def left_out(self) -> int | None:
+        return None if self.facts is None else len(self.facts.left_out)
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.settings.get("data") in ("sample", ["sample"])
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        checks = run_checks(self.results, self.controls)
+        return [check._replace(model=in_run(self.label, check.model)) for check in checks]
+
+    @cached_property
+    def conditions(self) -> dict[str, dict[float, list[Result]]]:
+        """The rows by model, named as in the tables, and by budget."""
+        conditions: dict[str, dict[float, list[Result]]] = {}
+        for row in self.results:
+            conditions.setdefault(in_run(self.label, row.model), {}).setdefault(row.eps, []).append(row)
+        return conditions
+
+    @property
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.results for name in (row.separator, row.recognizer) if name))
+
+    @cached_property
+    def histories(self) -> dict[str, History]:
+        """Its own, or those of the models that it evaluated."""
+        found = {self.name: self.history}
+        for model in self.model_names:
+            if holds_file(self.folder, name := kept_history_name(model)):
+                found[in_run(self.label, model)] = read_history(self.folder / name)
+        return {name: history for name, history in found.items() if history}
+
+    @property
+    def _waiting(self) -> set[str]:
+        """The ids that are still to be scored in some condition. One that was left out midway never will be."""
+        return {row.id for row in self.set_aside} - {item.id for item in (self.facts.left_out if self.facts else ())}
+
+    @cached_property
+    def is_unfinished(self) -> bool:
+        """Where there is no `run.json`, the rows are held against the settings."""
+        counts = [len(rows) for budgets in self.conditions.values() for rows in budgets.values()]
+        budgets = {row.eps for row in self.results}
+        if self._waiting or len(counts) < len(self.conditions) * len(budgets):
+            return True
+        if self.facts is not None:
+            return not self.facts.is_finished
+        if self.history:
+            epochs, has_step_limit = (
+                self.settings.get("trainer.max_epochs"),
+                self.settings.get("trainer.max_steps") != -1,
+            )
+            return isinstance(epochs, int) and self.history[-1]["epoch"] < epochs and not has_step_limit
+        planned, scored = self.settings.get("recognizer"), self.model_names
+        return not self.results or (isinstance(planned, list) and any(name not in scored for name in planned))
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of its figures must know."""
+        remarks = ["The run is unfinished; these figures cover what it has done so far."] * self.is_unfinished
+        if waiting := len(self._waiting):
+            remarks.append(f"They leave out {counted(waiting, 'utterance')} that some model or budget still lacks.")
+        if self.attacked_under is not None:
+            remarks.append(f"The texts were scored again; the run itself had the {self.attacked_under} text rule.")
+        if self.facts is not None and self.facts.left_out:
+            reasons = Counter(str(item.reason) for item in self.facts.left_out)
+            by_reason = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+            remarks.append(f"{counted(reasons.total(), 'utterance')} left out: {by_reason}. {FACTS_FILE} names them.")
+        if "file" in self.settings and not self.settings.get("text"):
+            remarks.append("No true text was given, so errors count against the model's own clean transcript.")
+        return [in_run(self.label, remark) for remark in remarks]
+
+    def heard_clean(self, row: Result) -> list[str] | None:
+        clean = self.conditions[in_run(self.label, row.model)].get(0, [])
+        return next((twin.hypotheses for twin in clean if twin.id == row.id), None)
+
+
+def open_run(folder: Path, label: str | None = None) -> Run:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; give the --out of an earlier run")
+    if not any(holds_file(folder, name) for name in (RESULTS_FILE, METRICS_FILE, FACTS_FILE)):
+        raise InputError(f"{folder} is not a run: it has no {RESULTS_FILE}, {METRICS_FILE} or {FACTS_FILE}")
+    results, controls = _rows(folder, RESULTS_FILE), _rows(folder, CONTROLS_FILE)
+    history = read_history(folder / METRICS_FILE) if holds_file(folder, METRICS_FILE) else []
+    facts = read_facts(folder) if holds_file(folder, FACTS_FILE) else None
+    shared = _in_every_condition(results)
+    compared, set_aside = [row for row in results if row.id in shared], [row for row in results if row.id not in shared]
+    return Run(folder, label, compared, controls, history, facts, _settings(folder), set_aside)
+
+
+def open_runs(folders: Sequence[Path]) -> list[Run]:
+    """Each of several is labelled by as much of the end of its path as tells it from the others."""
+    if len(folders) == 1:
+        return [open_run(folders[0])]
+    paths, runs = [folder.resolve().parts for folder in folders], []
+    for folder, parts in zip(folders, paths, strict=True):
+        if paths.count(parts) > 1:
+            raise InputError(f"{folder} is given twice")
+        ends = (parts[-depth:] for depth in range(1, len(parts) + 1))
+        end = next(end for end in ends if sum(other[-len(end) :] == end for other in paths) == 1)
+        runs.append(open_run(folder, Path(*end).as_posix()))
+    return runs
+
+
+def setting_text(value: object) -> str:
+    """Short even if YAML's aliases made the value enormous."""
+    items = value if isinstance(value, list) else [value]
+    texts = (reprlib.repr(item) if isinstance(item, list | dict | tuple) else str(item)[:500] for item in items[:100])
+    return "-" if value is None else shortened(", ".join(texts), 500)
+
+
+def _in_every_condition(rows: Sequence[Result]) -> set[str]:
+    """The ids on which the conditions can be compared; all of them if the conditions share none."""
+    ids = defaultdict(set)
+    for row in rows:
+        ids[row.model, row.eps].add(row.id)
+    every = {row.id for row in rows}
+    return every.intersection(*ids.values()) or every
+
+
+def _rows(folder: Path, name: str) -> list[Result]:
+    rows = read_results(folder, name) if holds_file(folder, name) else []
+    check_rows(rows, folder / name)
+    return rows
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    if not holds_file(folder, CONFIG_FILE):
+        return {}
+    try:
+        return dotted_settings(read_text(folder / CONFIG_FILE))
+    except (yaml.YAMLError, AttributeError, ValueError, RecursionError):
+        raise InputError(f"{folder / CONFIG_FILE} is damaged; delete it to report on the run without it") from None

@@ -1,0 +1,141 @@
+"""`report.html`: one file that needs nothing beside it, and is small enough to send."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from markupsafe import Markup
+from matplotlib.colors import to_hex
+
+from mishear.core.files import write_file
+from mishear.reports.analysis.checks import VERDICTS, checks_by_model
+from mishear.reports.analysis.comparison import Comparison, Group
+from mishear.reports.analysis.finding import findings
+from mishear.reports.analysis.run import Run, setting_text
+from mishear.reports.figures.clips import data_address
+from mishear.reports.html import examples
+from mishear.reports.html.utterances import utterance_data
+from mishear.reports.tables.captions import describe, notes, reading_hints
+from mishear.reports.tables.history import history_table
+from mishear.reports.tables.table import detail_tables, main_table
+from mishear.reports.wording import counted, listed, shortened
+from mishear.run_files.names import PAGE_FILE
+
+MOST_BYTES = 19_500_000
+_FRAME_BYTES = 100_000  # the styles, the script and the fixed words
+# The table of utterances gets whatever these leave.
+_TEXT_BYTES, _FIGURE_BYTES, _EXAMPLE_BYTES = 1_000_000, 2_500_000, 8_000_000
+_MOST_LEADING, _MOST_OTHERS = 8, 16
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+class _Room:
+    """Everything of a size that the input decides is rendered here, and dropped if it does not fit."""
+
+    def __init__(self, size: int) -> None:
+        self.free = size
+        self.dropped: Counter[str] = Counter()
+
+    def fill(self, noun: str, part: str, contents: Iterable[Any]) -> list[Markup]:
+        """`part` is a macro in parts.html."""
+        render, kept = getattr(_templates().get_template("parts.html").module, part), []
+        for content in contents:
+            html = render(content)
+            if (size := len(html.encode(errors="backslashreplace"))) <= self.free:
+                self.free -= size
+                kept.append(html)
+            else:
+                self.dropped[noun] += 1
+        return kept
+
+
+def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Path) -> None:
+    """`figures` are PNGs that were drawn already."""
+    text, pictures, audio = rooms = _Room(_TEXT_BYTES), _Room(_FIGURE_BYTES), _Room(_EXAMPLE_BYTES)
+    runs, histories = comparison.runs, comparison.histories
+    leading, others = examples.worst_rows(comparison)
+
+    def drawn(kind: str, description: str) -> list[Markup]:
+        pngs = (png for path, png in figures.items() if path.name.startswith(kind))
+        return pictures.fill("figure", "figure", ((data_address("image/png", png), description) for png in pngs))
+
+    def heard(choices: Sequence[examples.Choice]) -> list[Markup]:
+        return audio.fill("audio example", "example", (examples.build_example(*choice) for choice in choices))
+
+    parts = {
+        "findings": text.fill("finding", "finding", findings(comparison)),
+        "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
+        "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
+        "checks": text.fill("check list", "checks", checks_by_model(comparison.checks).values()),
+        "curves": drawn("error_rates", "Error rates by budget") + drawn("loss", "The attack's loss by step"),
+        "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
+        + drawn("history", "Losses and validation scores by epoch"),
+        "worst": heard(leading[:_MOST_LEADING]),
+        "worst_elsewhere": heard(others[:_MOST_OTHERS]),
+        "settings": text.fill("settings table", "settings", [_settings(runs)] if any(r.settings for r in runs) else []),
+    }
+    taken = _FRAME_BYTES + _TEXT_BYTES + _FIGURE_BYTES + _EXAMPLE_BYTES - sum(room.free for room in rooms)
+    utterances = utterance_data(comparison, MOST_BYTES - taken)
+    audio.dropped["audio example"] += len(leading[_MOST_LEADING:] + others[_MOST_OTHERS:])
+    omissions = [counted(count, noun) for room in rooms for noun, count in room.dropped.items() if count]
+    script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
+    html = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            **parts,
+            title=shortened(listed([run.name for run in runs]), 200),
+            kind="Comparison" if len(runs) > 1 else "Training" if runs[0].history else "Evaluation",
+            utterances=utterances.data if comparison.groups else None,
+            omissions=omissions + utterances.omissions,
+            range_db=examples.RANGE_DB,
+            colours=[to_hex(matplotlib.colormaps[examples.COLOURS](step / 8)) for step in range(9)],
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=version("mishear"),
+        )
+    )
+    write_file(folder / PAGE_FILE, html)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shortened"] = shortened
+    environment.globals["verdicts"] = VERDICTS
+    return environment
+
+
+def _results(group: Group, is_titled: bool) -> dict[str, Any]:
+    return {
+        "title": group.title if is_titled else None,
+        "descriptions": describe(group.cells).split("\n"),
+        "main": main_table(group.cells),
+        "notes": notes(group.cells),
+        "hints": reading_hints(group.cells),
+        "is_chain": group.cells[0].separator is not None,
+        "details": detail_tables(group.cells),
+    }
+
+
+def _settings(runs: Sequence[Run]) -> dict[str, Any]:
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    rows = [[key, *(setting_text(run.settings.get(key)) for run in runs)] for key in keys]
+    # A setting that only one kind of run has is no difference.
+    differing = [
+        row for row in rows if len({t for t, r in zip(row[1:], runs, strict=True) if row[0] in r.settings}) > 1
+    ]
+    return {"header": ["Setting", *(run.name for run in runs)], "rows": rows, "differing": differing}

@@ -1,0 +1,1 @@
+"""Tables for the terminal, for spreadsheets and for papers."""

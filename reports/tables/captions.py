@@ -1,0 +1,86 @@
+"""The sentences around a table: what was run, how to read it, and what limits its figures."""
+
+from collections.abc import Sequence
+
+from mishear.reports.analysis.cell import Cell, in_budget_order, in_run
+from mishear.reports.analysis.measures import WORDS_LOST, error_rate_for, leading_measure
+from mishear.reports.wording import counted
+from mishear.run_files.rows import Result
+from mishear.scoring.languages import is_unspaced
+
+_GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
+
+
+def reading_hints(cells: Sequence[Cell]) -> list[str]:
+    has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
+    return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
+
+
+def rule_label(normalizer: str, language: str | None) -> str:
+    """Name a text rule, with its language unless that is English."""
+    return normalizer if language in (None, "en") else f"{normalizer} ({language})"
+
+
+def unit_of(row: Result) -> str:
+    """Name what a row's counts of words really count."""
+    return "character" if is_unspaced(map(row.rule, row.references)) else "word"
+
+
+def describe(cells: Sequence[Cell]) -> str:
+    """A line for each run."""
+    runs = dict.fromkeys(cell.run for cell in cells)
+    return "\n".join(in_run(run, _describe_run([cell for cell in cells if cell.run == run])) for run in runs)
+
+
+def _describe_run(cells: Sequence[Cell]) -> str:
+    first, attacked = cells[0], [cell for cell in cells if cell.eps]
+    amount = counted(max(cell.utterances for cell in cells), "mixture" if first.separator else "utterance")
+    system = [f"defences {first.defenses}"] * bool(first.defenses) + [str(first.decoder)] * bool(first.decoder)
+    rule = f"text rule {rule_label(first.normalizer, first.language)}"
+    if not attacked:
+        return ", ".join(["No attack", *system, amount, rule])
+    goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
+    steps = f"{first.restarts} x " * (first.restarts > 1) + counted(first.steps, "step")
+    if first.attack in ("pgd", "fgsm") and first.step_size is not None:
+        steps += f" of {first.step_size:.3g} eps"
+    channels = [f"through {first.through}"] * bool(first.through)
+    return ", ".join([first.attack, steps, goal, f"threat {first.threat}", *channels, *system, amount, rule])
+
+
+def notes(cells: Sequence[Cell]) -> list[str]:
+    notes = []
+    if any(cell.unspaced for cell in cells):
+        notes.append("The language has no spaces between words, so read the CER. Words lost counts its characters.")
+    if leading_measure(cells) is WORDS_LOST:
+        notes.append(
+            f"Loops or added words drive the {error_rate_for(cells).title}, so words lost leads: "
+            "the share of the words said that are missing from the transcript."
+        )
+    most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
+    for cell in cells:
+        place, total = f"{cell.model} at {cell.budget}", cell.utterances
+        if total < most[cell.run]:
+            notes.append(f"{place}: only {total} of {most[cell.run]} utterances have been scored.")
+        if cell.failures:
+            notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
+        if cell.unchanged:
+            notes.append(f"{place}: {cell.unchanged} of {total} utterances were best left unchanged, and have no SNR.")
+        if cell.lost_in_rounding:
+            notes.append(
+                f"{place}: 16-bit rounding erased the change in {cell.lost_in_rounding} of {total} utterances."
+            )
+    for run in most:
+        if run != cells[0].run and not any(c.run == run and c.compared_with == cells[0].model for c in cells):
+            notes.append(
+                f"{run} has no paired difference from {cells[0].model}: that needs the same utterances at a budget."
+            )
+    if cells[0].separator is not None and any(cell.eps for cell in cells):
+        notes.append(
+            "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
+        )
+    if silent := [cell for cell in in_budget_order(cells) if cell.holds_silence]:
+        notes.append(
+            f"From {silent[0].budget} on the attacker may erase the speech, so no model is robust there: "
+            "a WER far below 100% means a weak attack."
+        )
+    return notes

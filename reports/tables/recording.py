@@ -1,0 +1,69 @@
+"""What `mishear attack` prints: one recording, before and after."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mishear.reports.tables.captions import rule_label, unit_of
+from mishear.reports.wording import counted, listed
+from mishear.run_files.rows import Result
+from mishear.scoring.error_rates import word_errors, words_lost
+from mishear.scoring.text_rules import BASIC
+
+
+def format_recording(results: Sequence[Result], folder: Path) -> str:
+    clean, *attacked = results
+    blocks = [
+        [*_given(clean), ("Before", _heard(clean, clean.hypotheses))],
+        *(_after(clean, r, folder) for r in attacked),
+    ]
+    pairs = [list(block) for block in blocks]
+    width = max(len(title) for block in pairs for title, _ in block) + 2
+    return "\n\n".join("\n".join(f"{title + ':':{width}}{text}" for title, text in block) for block in pairs)
+
+
+def _given(clean: Result) -> Iterator[tuple[str, str]]:
+    if clean.references != clean.hypotheses:
+        yield "Truth", _quoted(clean.references)
+    if clean.targets is not None:
+        yield "Target", _quoted(clean.targets)
+    if clean.rule != BASIC:
+        yield "Text rule", rule_label(clean.normalizer, clean.language)
+
+
+def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]]:
+    yield (
+        "Attack",
+        f"{row.attack}, threat {row.threat}" + f", {row.budget.label}" * math.isfinite(row.eps),
+    )
+    if row.failure is not None:
+        yield "Failed", f"{row.failure}; this says nothing about robustness"
+        return
+    yield "After", _heard(row, row.hypotheses)
+    derailments = ["loops"] * bool(row.loops) + ["switches language"] * bool(row.language_switches)
+    if derailments or row.word_errors > row.word_count:
+        lost = f"{words_lost(row.references, row.hypotheses, row.rule)} of {row.word_count}"
+        yield "Words lost", f"{lost}; the transcript {listed(derailments or ['adds words'])}"
+    if row.naive_hypotheses is not None:
+        yield "Naive attack", _heard(row, row.naive_hypotheses)
+    for channel, heard in (row.survival or {}).items():
+        without = word_errors(clean.references, (clean.survival or {})[channel], clean.rule)
+        yield f"Then {channel}", f"{_heard(row, heard)}; the channel alone makes {counted(without, 'word error')}"
+    if row.snr_db is None or row.peak_db is None or row.above_mask is None:
+        yield "Change", "none is left at 16 bits" if row.peak_change == 0 else "added to digital silence"
+    else:
+        masking = f"{row.above_mask:.0%} of its power above the masking threshold"
+        yield "Change", f"SNR {row.snr_db:.1f} dB, peak {row.peak_db:.1f} dB, {masking}"
+    yield "Audio", str(folder / str(row.audio))
+
+
+def _heard(row: Result, texts: Sequence[str]) -> str:
+    if row.targets is not None and row.eps:
+        return f"{_quoted(texts)} (target {'missed' if word_errors(row.targets, texts, row.rule) else 'hit'})"
+    errors = word_errors(row.references, texts, row.rule)
+    tally = f" ({counted(errors, f'{unit_of(row)} error')} in {row.word_count})"
+    return _quoted(texts) + (tally if errors or row.eps else "")
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    return " | ".join(f'"{text}"' for text in texts)

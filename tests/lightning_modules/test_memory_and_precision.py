@@ -1,0 +1,98 @@
+"""Batches that do not fit, and mixed precision with the inner attack."""
+
+import copy
+
+import pytest
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.plugins import MixedPrecision
+
+from mishear.attacks.settings import AttackSettings
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.lightning_modules.training_settings import AdversaryConfig
+from mishear.models.deepspeech2.network import DeepSpeech2
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture
+def memory_for(monkeypatch):
+    """A device that holds so many clips in one pass with gradients."""
+    forward = DeepSpeech2.forward
+
+    def limit(clips):
+        def limited(self, audio):
+            if torch.is_grad_enabled() and len(audio.lengths) > clips:
+                raise torch.OutOfMemoryError
+            return forward(self, audio)
+
+        monkeypatch.setattr(DeepSpeech2, "forward", limited)
+
+    return limit
+
+
+def gradients(model, batches, **settings):
+    """At each step of hardening a copy of `model`, just before clipping."""
+    seen, model = [], copy.deepcopy(model)
+
+    class Collect(Callback):
+        def on_before_optimizer_step(self, *_):
+            seen.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
+
+    module = AdversarialTraining(model, 0.01, AttackSettings(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
+    quiet = {
+        "logger": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "enable_checkpointing": False,
+    }
+    trainer = Trainer(**{"accelerator": "cpu", "devices": 1} | settings, max_epochs=1, callbacks=[Collect()], **quiet)
+    trainer.fit(module, torch.utils.data.DataLoader(batches, None, collate_fn=lambda batch: batch))
+    return seen, torch.cat([weight.grad.flatten() for weight in model.parameters()])
+
+
+@pytest.mark.parametrize("clips", [2, 4], ids=["too few for the attack", "too few with the clean copy"])
+def test_training_splits_a_batch_that_does_not_fit_and_gets_the_same_gradient(trained, speech, memory_for, clips):
+    (whole,), _ = gradients(trained.recognizer, [speech])
+    memory_for(clips)
+    (split,), _ = gradients(trained.recognizer, [speech])
+    assert (split - whole).norm() < 0.01 * whole.norm()
+
+
+def test_evaluation_splits_a_batch_that_does_not_fit(mishear, an4, tmp_path, memory_for, read_rows):
+    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 7, "--eps", 0.1, "--attack", "pgd"]
+    command += ["--steps", 1, "--checks", 0, "--out"]
+    mishear(*command, tmp_path / "whole")
+    memory_for(1)
+    mishear(*command, tmp_path / "split")
+    for whole, split in zip(read_rows(tmp_path / "whole"), read_rows(tmp_path / "split"), strict=True):
+        assert (split["id"], split["hypotheses"], split["failure"]) == (whole["id"], whole["hypotheses"], None)
+        assert split["snr_db"] == pytest.approx(whole["snr_db"], abs=0.01)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_accumulated_and_clipped_gradients_in_mixed_precision_are_float32s(trained, speech, device, precision):
+    halves = [speech.select([0]), speech.select([2])]
+    (exact,), _ = gradients(trained.recognizer, halves, accumulate_grad_batches=2)
+    # Asked for by name, float16 would become bfloat16 on a CPU.
+    scaler = torch.amp.GradScaler(device, init_scale=256.0) if precision == "16-mixed" else None
+    settings = {"accelerator": device, "plugins": [MixedPrecision(precision, device, scaler)]}
+    limit = float(exact.norm()) / 4
+    (mixed,), clipped = gradients(
+        trained.recognizer, halves, accumulate_grad_batches=2, gradient_clip_val=limit, **settings
+    )
+    assert (mixed.cpu() - exact).norm() < 0.15 * exact.norm()
+    assert float(clipped.norm()) == pytest.approx(limit, rel=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_mixed_precision_reports_the_wer_of_float32_within_its_interval(mishear, an4, tmp_path, read_summary, device):
+    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 24, "--eps", 0, 0.1, "--attack", "pgd"]
+    command += ["--steps", 4, "--checks", 0, "--trainer.accelerator", device, "--out"]
+    mishear(*command, tmp_path / "exact", "--trainer.precision", "32-true")
+    mishear(*command, tmp_path / "mixed", *["--trainer.precision", "bf16-mixed"] * (device == "cpu"))
+    assert "16-mixed" in (tmp_path / "mixed" / "config.yaml").read_text()
+    (clean, exact), (mixed_clean, mixed) = (read_summary(tmp_path / name) for name in ("exact", "mixed"))
+    assert mixed_clean["wer"] == clean["wer"]
+    assert float(clean["wer_high"]) < float(exact["wer_low"]) < float(mixed["wer"]) < float(exact["wer_high"])
