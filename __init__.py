@@ -1,17 +1,39 @@
 """Attack speech recognisers, and train them to resist."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mishear.api import CtcModule, InputError, Outcome, Recognizer, Report, Waveforms, attack, evaluate, load
+    from mishear.core.batch import Batch
+    from mishear.core.errors import InputError
+    from mishear.core.signals import Waveforms
+    from mishear.jobs import Outcome, attack, evaluate, train, transfer
+    from mishear.models import CtcModule, Pipeline, Recognizer, Separator, load, load_separator
+    from mishear.reports.report import Report
 
-__all__ = ["CtcModule", "InputError", "Outcome", "Recognizer", "Report", "Waveforms", "attack", "evaluate", "load"]
+__all__ = [
+    "Batch",
+    "CtcModule",
+    "InputError",
+    "Outcome",
+    "Pipeline",
+    "Recognizer",
+    "Report",
+    "Separator",
+    "Waveforms",
+    "attack",
+    "evaluate",
+    "load",
+    "load_separator",
+    "train",
+    "transfer",
+]
+_HOMES = ("core.errors", "core.batch", "models", "reports.report", "jobs")  # the quickest to import come first
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, so that `mishear --help` need not import torch."""
-    if name not in __all__:
-        raise AttributeError(f"module 'mishear' has no attribute {name!r}")
-    from mishear import api
-
-    return getattr(api, name)
+    """Import on first use, so that `mishear --help` need not import torch."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"mishear.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'mishear' has no attribute {name!r}")

@@ -26,20 +26,22 @@ _NUDGE = 0.003  # of the clean input's norm: the start for an objective that has
 
 @dataclass(frozen=True)
 class AttackLoop:
+    """Any threat, objective and update rule, run on any pipeline. Each named attack is one or several of these."""
+
     name: str
     threat: type[Threat]
     objective: Objective
     rule: UpdateRule
     eps: float
     steps: int
-    random_start: bool = True
+    paths: ChannelPaths = field(default_factory=ChannelPaths)
+    seed: int = 0
+    random_start: bool = False
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
     # Which iterate that says the target to return, before any other. None ignores successes.
     keep_success: Keep | None = field(default_factory=Keep)
     warm_up: "AttackLoop | None" = None  # an attack under the same threat, whose result is the start
-    paths: ChannelPaths = field(default_factory=ChannelPaths)
     sees_16_bits: bool = False  # the model gets rounded audio, with the gradient passing straight through
-    seed: int = 0
 
     @property
     def description(self) -> Description:
@@ -84,7 +86,7 @@ class AttackLoop:
         always_finite = torch.ones_like(target_batch.lengths, dtype=torch.bool)
         ever_moved = torch.full_like(always_finite, not self.rule.needs_gradient)
 
-        for _ in tracked(range(self.steps), self.name, self.steps, "steps"):
+        for _ in tracked(range(self.steps), self.name, self.steps, "steps", only_in_a_job=True):
             if self.rule.needs_gradient:
                 gain, gradient = estimator.gain_and_gradient(delta, successes.open_rows)
             else:

@@ -1,45 +1,66 @@
 """One perturbation for every utterance, fitted on one set and scored on another."""
 
-import json
 import logging
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
-from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
+from mishear.attacks.attack import Attack
 from mishear.attacks.example import AdversarialExample, Description
 from mishear.attacks.loop import AttackLoop, attacking
-from mishear.attacks.rules.ascent import AdamDirection
+from mishear.attacks.rules.ascent import AdamDirection, AdamRule
 from mishear.attacks.threats import Threat
 from mishear.core.batch import Batch
-from mishear.core.errors import check_format_version
-from mishear.core.files import write_file
+from mishear.core.errors import InputError
 from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
 from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, per_utterance, row_norms, row_peaks
 from mishear.models.pipeline import Pipeline
 
-FORMAT_VERSION = 1
+Fitted = tuple[Tensor, str | None]  # a pattern, and why its fitting failed
 _PERIOD_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Universal:
-    """A pattern in [-1, 1] that repeats after a second. It says how much of its own budget each element uses.
+@dataclass(frozen=True, kw_only=True)
+class Universal(Attack):
+    """One pattern for every utterance. It repeats after a second, and says how much of its budget each element uses.
 
-    `attack` gives the objective, the threat, the number of batches to fit on and the learning rate.
+    After Neekhara et al. (2019), Universal Adversarial Perturbations for Speech Recognition Systems, arXiv:1905.03828.
+    The first call on a model fits the pattern, on `steps` batches.
+
+    Args:
+        fitting: The batches to fit on, such as a `SpeechDataModule`'s training loader.
+        relative_step_size: Adam's first learning rate, as a share of the budget.
     """
+
+    name = "universal"
+    controls = ("noise",)
+
+    steps: int = 200
+    seed: int | None = 0
+    fitting: Iterable[Batch] | None = field(default=None, repr=False)
+    relative_step_size: float = 0.3
+    patterns: dict[object, Fitted] = field(default_factory=dict, repr=False, compare=False)  # those fitted so far
+
+    def build(self, pipeline: Pipeline) -> "PatternAttack":
+        if self.fitting is None:
+            raise InputError("the attack universal is fitted on one set and scored on another, so it needs evaluate")
+        return PatternAttack(self.loop(pipeline, AdamRule(self.relative_step_size)), self.fitting, self.patterns)
+
+
+@dataclass(frozen=True)
+class PatternAttack:
+    """Fits and applies a pattern in [-1, 1], with the objective, threat, steps and learning rate of `attack`."""
 
     attack: AttackLoop
     fitting: Iterable[Batch]
-    _fitted: dict[object, tuple[Tensor, str | None]] = field(default_factory=dict, init=False)
+    patterns: dict[object, Fitted]
 
     @property
     def description(self) -> Description:
@@ -58,31 +79,21 @@ class Universal:
         )
         return AdversarialExample(estimator.threat, delta, failures, targets, gradient_faults=failures)
 
-    def fitted(self, pipeline: Pipeline, device: torch.device) -> tuple[Tensor, str | None]:
-        """The pattern, and why it could not be fitted, if so."""
-        if (key := _key(pipeline)) not in self._fitted:
+    def key(self, pipeline: Pipeline) -> object:
+        """Return the place of this pipeline's pattern in `patterns`."""
+        settings = str(self.description), self.attack.objective.texts_to_say(()), id(self.fitting)
+        return pipeline.recognizer, pipeline.separator, pipeline.defenses, settings
+
+    def fitted(self, pipeline: Pipeline, device: torch.device) -> Fitted:
+        """Return the pattern, and why it could not be fitted, if so."""
+        if (key := self.key(pipeline)) not in self.patterns:
             log.info("Fitting one perturbation on %d batches.", self.attack.steps)
             with torch.inference_mode(False):
-                self._fitted[key] = self._fit(pipeline, device)
-        return self._fitted[key]
+                self.patterns[key] = self._fit(pipeline, device)
+        pattern, failure = self.patterns[key]
+        return pattern.to(device), failure
 
-    def save(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
-        (pattern, failure), description = self.fitted(pipeline, device), self.description
-        facts = {
-            "format_version": FORMAT_VERSION,
-            "threat": description.threat,
-            "eps": description.eps,
-            "failure": failure,
-        }
-        write_file(path, safetensors.torch.save({"pattern": pattern.cpu()}, {"mishear": json.dumps(facts)}))
-
-    def load(self, pipeline: Pipeline, device: torch.device, path: Path) -> None:
-        with safetensors.safe_open(path, "pt") as file:
-            facts = json.loads(file.metadata()["mishear"])
-            check_format_version(path, facts["format_version"], FORMAT_VERSION)
-            self._fitted[_key(pipeline)] = file.get_tensor("pattern").to(device), facts.get("failure")
-
-    def _fit(self, pipeline: Pipeline, device: torch.device) -> tuple[Tensor, str | None]:
+    def _fit(self, pipeline: Pipeline, device: torch.device) -> Fitted:
         period = Waveforms.from_clips([torch.zeros(_PERIOD_SECONDS * SAMPLE_RATE, device=device)])
         pattern = self.attack.threat(pipeline, period, self.attack.eps).uniform([generator_for(self.attack.seed)])[0]
         direction, moved = AdamDirection(pattern), False
@@ -106,10 +117,6 @@ class Universal:
             # Every utterance gets an equal say, or those that are already destroyed would decide.
             sizes = row_norms(gradient * estimator.threat.radius).clamp_min(1e-20)
             return torch.autograd.grad(delta, pattern, gradient / per_utterance(sizes, gradient))[0]
-
-
-def _key(pipeline: Pipeline) -> object:
-    return pipeline.recognizer, pipeline.separator, pipeline.defenses
 
 
 def _laid_out(pattern: Tensor, threat: Threat) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.estimator import BaseEstimator, LossGradientsMixin
 
-from mishear.attacks.recipes import pgd_step_size
+from mishear.attacks.pgd import pgd_step_size
 from mishear.attacks.threats.relative import RELATIVE_FLOOR
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.core.signals import Spectrograms

@@ -4,10 +4,10 @@ import torch
 from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
+from mishear.attacks.defaults import TRINH_LEARNING_RATE, TRINH_STEPS
 from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import SameWords
-from mishear.attacks.recipes import THESIS_STEPS
-from mishear.attacks.settings import THESIS_LEARNING_RATE, AttackSettings
+from mishear.attacks.settings import AttackSettings
 from mishear.benchmarks.papers_way import attack_mode
 from mishear.benchmarks.race import Contender, Setting, print_table, race
 from mishear.core.audio import as_16_bit
@@ -31,7 +31,7 @@ def shortest_mixtures(setting: Setting) -> None:
     corpus = open_corpus(str(setting.data / "libri2mix_metadata" / "libri2mix_test-clean.csv"), options)
     mixtures = MixtureDataModule(corpus, options=options).speech("test")
     for index in sorted(range(len(mixtures)), key=mixtures.seconds.__getitem__)[:_MIXTURES]:
-        compare("facebook/wav2vec2-base-960h", mixtures[BatchKey([index], 0)], THESIS_STEPS, setting)
+        compare("facebook/wav2vec2-base-960h", mixtures[BatchKey([index], 0)], TRINH_STEPS, setting)
 
 
 def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting) -> list[Contender]:
@@ -53,7 +53,7 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
         return audio, steps
 
     def minimal() -> tuple[Tensor, str]:
-        attack = AttackSettings("minimal", enough_snr=to_match[-1]).build(ours, torch.inf)
+        attack = AttackSettings(attack="minimal", enough_snr=to_match[-1]).build(ours, torch.inf)
         assert isinstance(attack, AttackLoop)
         with setting.autocast():
             example = attack(ours, mixture)
@@ -76,7 +76,7 @@ def compare(recognizer: str, mixture: Batch, thesis_steps: int, setting: Setting
 def thesis_attack(pipeline: Pipeline, target_batch: Batch, steps: int, setting: Setting) -> tuple[Tensor, str]:
     """Adam from zero for every step, with a recogniser pass for each stream."""
     delta = torch.zeros_like(target_batch.audio, requires_grad=True)
-    optimizer = torch.optim.Adam([delta], THESIS_LEARNING_RATE)
+    optimizer = torch.optim.Adam([delta], TRINH_LEARNING_RATE)
     scaler = torch.amp.GradScaler(setting.device.type, enabled=setting.precision == "16-mixed")
     for _ in range(steps):
         with setting.autocast():

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from mishear.attacks.recipes import pgd_step_size
+from mishear.attacks.pgd import pgd_step_size
 from mishear.attacks.robustness_step import RelativeStep
 from mishear.core.signals import Signal, Spectrograms, length_mask
 from mishear.models.ctc import CtcRecognizer

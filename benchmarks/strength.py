@@ -34,8 +34,8 @@ def compare(model: str, batches: Sequence[Batch], budgets: Sequence[float], step
     print("| eps | `auto` | PGD | ART's PGD | Time of `auto` over PGD's |\n|---|---|---|---|---|")
     for eps in budgets:
         ways: list[Way] = [
-            AttackSettings("auto").build(pipeline, eps),
-            AttackSettings("pgd", steps=steps).build(pipeline, eps),
+            AttackSettings(attack="auto").build(pipeline, eps),
+            AttackSettings(attack="pgd", steps=steps).build(pipeline, eps),
             partial(_art, eps, steps),
         ]
         totals, words = torch.zeros(len(ways), 3), sum(word_count(texts) for b in batches for texts in b.texts)

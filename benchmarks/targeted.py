@@ -52,7 +52,7 @@ def compare(
     from_art: list[Tensor] = []
 
     def ours(name: str) -> list[Tensor]:
-        attack = AttackSettings(name, steps=steps, target=target).build(pipeline, torch.inf)
+        attack = AttackSettings(attack=name, steps=steps, target=target).build(pipeline, torch.inf)
         assert isinstance(attack, AttackLoop)
         with setting.autocast():
             examples = [attack(pipeline, batch, start) for batch, start in zip(batches, starts, strict=True)]

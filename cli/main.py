@@ -2,13 +2,15 @@
 
 import argparse
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from mishear.cli.messages import configure_messages, silence_irrelevant_advice
-from mishear.core.errors import InputError
+from mishear.core.errors import choose, exit_status
+from mishear.core.progress import MessageHandler
+from mishear.core.quiet import quiet_libraries, silence_irrelevant_advice
 
 COMMANDS = {
     "demo": "harden a small model and attack a separation chain, on bundled synthetic speech",
@@ -29,21 +31,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         _overview().parse_args(arguments[:1] or ["--help"])
-    try:
-        if arguments[0] not in COMMANDS:
-            raise InputError(f"unknown command {arguments[0]!r}; choose from {', '.join(COMMANDS)}")
-        silence_irrelevant_advice()
-        for variable, capacity in _KERNEL_CACHES.items():
-            os.environ.setdefault(variable, capacity)
-        command = importlib.import_module(f"mishear.cli.{arguments[0]}")
-        configure_messages()
-        command.run(arguments[1:])
-    except (InputError, OSError) as error:
-        print("mishear: error:", *str(error).splitlines(), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return exit_status(lambda: _run(arguments[0], arguments[1:]))
+
+
+def configure_messages() -> None:
+    """Send mishear's own messages to standard error, above any progress bar."""
+    ours = logging.getLogger("mishear")
+    ours.handlers, ours.propagate = [MessageHandler(sys.stderr)], False
+    ours.setLevel(logging.INFO)
+
+
+def _run(command: str, argv: Sequence[str]) -> None:
+    choose("command", command, COMMANDS)
+    silence_irrelevant_advice()
+    for variable, capacity in _KERNEL_CACHES.items():
+        os.environ.setdefault(variable, capacity)
+    commands = importlib.import_module("mishear.cli.demo" if command == "demo" else "mishear.cli.commands")
+    configure_messages()
+    with quiet_libraries():
+        getattr(commands, command)(argv)
 
 
 def _overview() -> argparse.ArgumentParser:

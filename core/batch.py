@@ -6,17 +6,47 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mishear.core.signals import Waveforms
+from mishear.core.errors import InputError
+from mishear.core.signals import Waveforms, zero_padding
 
 Transcripts = tuple[str, ...]  # one text per speaker
+_LOUDEST = 16.0  # augmentation may pass full scale a little, and unscaled 16-bit samples pass it by far
 
 
 class Batch(NamedTuple):
+    """Utterances at 16 kHz, as DataModules serve them and as attacks and LightningModules take them."""
+
     ids: list[str]
     audio: Tensor  # (batch, time), float32 in [-1, 1], zero-padded
     lengths: Tensor
     texts: list[Transcripts]
     sources: Tensor | None = None  # (batch, speakers, time), for mixtures
+
+    @classmethod
+    def of(
+        cls,
+        audio: Tensor,
+        texts: Sequence[str | Sequence[str]] | None,
+        lengths: Tensor | Sequence[int] | None = None,
+        sources: Tensor | None = None,
+    ) -> "Batch":
+        """Check and arrange a caller's tensors: `audio` (batch, time), a text and a length in samples for each row."""
+        if not isinstance(audio, Tensor) or audio.dim() != 2 or not audio.numel() or not audio.is_floating_point():
+            raise InputError("audio must be a tensor of floats of shape (batch, time)")
+        size, width = audio.shape
+        texts = [""] * size if texts is None else texts
+        if isinstance(texts, str) or len(texts) != size:
+            raise InputError(f"texts must be a list with one text for each of the {size} clips")
+        lengths = torch.as_tensor([width] * size if lengths is None else lengths, device=audio.device)
+        if lengths.shape != (size,) or lengths.is_floating_point() or not ((lengths > 0) & (lengths <= width)).all():
+            raise InputError(f"lengths must be {size} whole numbers of samples, each from 1 to {width}")
+        longest = int(lengths.max())
+        samples = zero_padding(audio.detach()[:, :longest].float(), lengths)
+        if not samples.abs().max() <= _LOUDEST:
+            raise InputError("audio must be finite and scaled to [-1, 1]")
+        transcripts = [(text,) if isinstance(text, str) else tuple(text) for text in texts]
+        sources = None if sources is None else sources.detach()[..., :longest].float()
+        return cls(list(map(str, range(size))), samples.clamp(-1, 1), lengths.long(), transcripts, sources)
 
     @property
     def waveforms(self) -> Waveforms:

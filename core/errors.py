@@ -1,7 +1,8 @@
 """The error for a user's mistake, and the checks that raise it."""
 
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,6 +17,18 @@ class Stopped(BaseException):
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number
+
+
+def exit_status(work: Callable[[], object]) -> int:
+    """Do a process's work, and return its exit status. A user's mistake is printed as one line."""
+    try:
+        work()
+    except (InputError, OSError) as error:
+        print("mishear: error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
 
 
 def check_number(

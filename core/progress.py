@@ -20,8 +20,11 @@ log = logging.getLogger(__name__)
 class Meter:
     """It stays out of sight for work that ends quickly. The unit "bytes" is shown in kB, MB and GB."""
 
+    shown = 0  # the meters that are open
+
     def __init__(self, title: str, total: float | None, unit: str, done: float = 0) -> None:
         self.title, self.total, self.unit = title, total, unit
+        Meter.shown += 1
         self._done = self._done_at_start = done
         self._started = self._last_line = time.monotonic()
         self._bar = tqdm(
@@ -44,6 +47,7 @@ class Meter:
             log.info("%s: %s", self.title, self._position(now - self._started))
 
     def close(self) -> None:
+        Meter.shown -= 1
         self._bar.close()
 
     def __enter__(self) -> "Meter":
@@ -68,7 +72,11 @@ class MessageHandler(logging.StreamHandler):
             super().emit(record)
 
 
-def tracked(items: Iterable[T], title: str, total: int, unit: str) -> Iterator[T]:
+def tracked(items: Iterable[T], title: str, total: int, unit: str, only_in_a_job: bool = False) -> Iterator[T]:
+    """Yield the items under a meter. With `only_in_a_job`, there is none unless another is open around it."""
+    if only_in_a_job and not Meter.shown:
+        yield from items
+        return
     with Meter(title, total, unit) as meter:
         for item in items:
             yield item

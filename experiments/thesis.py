@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import starmap
 
-from mishear.attacks.settings import THESIS_EPS
+from mishear.attacks.defaults import TRINH_EPS
 from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2, WHISPER
 from mishear.experiments.page import Outcomes, Part
 from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rate
@@ -46,14 +46,14 @@ def _tables(outcomes: Outcomes) -> str:
         _published(None, 114.1, 4.22, 4.21, 7.62),
         _words("GD", gd),
         _published(None, 24.77, 64.07, 58.58, 79.49),
-        _words("PGD", pgd.rows(THESIS_EPS)),
+        _words("PGD", pgd.rows(TRINH_EPS)),
         _published(None, None, 61.63, 56.82, 77.94),
         *starmap(_words, ours.items()),
     ]
     sizes = [
         _sizes("GD", gd),
         _published(None, 12.92, 0.34),
-        _sizes("PGD", pgd.rows(THESIS_EPS)),
+        _sizes("PGD", pgd.rows(TRINH_EPS)),
         _published(None, 6.27, 0.29),
         *starmap(_sizes, ours.items()),
     ]
@@ -77,9 +77,9 @@ def _tables(outcomes: Outcomes) -> str:
 
 THESIS = Part(
     {
-        "gd": f"{_CHAIN} --max_seconds 3.7 --save-audio",
-        "projected": f"{_CHAIN} --max_seconds 3.7 --limit 2 --eps {THESIS_EPS}",
-        "minimal": f"{_CHAIN} --max_seconds 4 --attack minimal --save-audio --survive",
+        "gd": f"{_CHAIN} --max_seconds 3.7 --save_audio",
+        "projected": f"{_CHAIN} --max_seconds 3.7 --limit 2 --eps {TRINH_EPS}",
+        "minimal": f"{_CHAIN} --max_seconds 4 --attack minimal --save_audio --survive",
         "minimal-longer": f"{_CHAIN} --max_seconds 3.3 --attack minimal --steps 500 --enough_snr 25",
     }
     | {name: f"{_CHAIN} --max_seconds 4 --objective separation --penalty {name} --steps 100" for name in _BASELINES}

@@ -1,1 +1,16 @@
-"""Adversarial training and robustness evaluation under a Lightning Trainer."""
+"""The LightningModules. Each works under any `Trainer`, and the jobs run the same ones."""
+
+from mishear.lightning_modules.adversarial_training import AdversarialTraining
+from mishear.lightning_modules.robustness_evaluation import RobustnessEvaluation
+from mishear.lightning_modules.separation_chain_attack import SeparationChainAttack
+from mishear.lightning_modules.separator_training import SeparatorTraining
+from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
+
+__all__ = [
+    "AdversarialTraining",
+    "AdversaryConfig",
+    "OptimizerConfig",
+    "RobustnessEvaluation",
+    "SeparationChainAttack",
+    "SeparatorTraining",
+]

@@ -1,77 +1,132 @@
 """Madry et al.'s min-max training: the attack raises the loss, then the weights lower it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from statistics import fmean
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mishear.attacks.settings import AttackSettings
+from mishear.attacks import PGD, Attack
+from mishear.attacks.catalog import ATTACKS
+from mishear.attacks.defaults import TRAINING
+from mishear.attacks.loop import AttackLoop
+from mishear.attacks.threats import Unbounded
 from mishear.core.batch import Batch, Transcripts
+from mishear.core.errors import InputError, choose
 from mishear.core.seeding import derive_seed
+from mishear.core.settings import validated
 from mishear.core.signals import Signal, row_norms
 from mishear.core.text import spoken
+from mishear.datamodules import SpeechDataModule
+from mishear.datamodules.screening import TextCheck
 from mishear.lightning_modules.callbacks.collapse import CollapseStop
+from mishear.lightning_modules.loss_guard import check_loss
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
+from mishear.models.catalog import as_recognizer
 from mishear.models.ctc import CtcRecognizer
+from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.lightning_checkpoint import rebuild
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
+_FINE_TUNING = {"lr": 2e-5, "weight_decay": 0.01}  # a DeepSpeech2's rate would wipe out a large model's pretraining
 
 
 class AdversarialTraining(TrainingModule):
-    """With eps 0 this is ordinary training. The score is the mean of the clean and the attacked WER."""
+    """Trains a recogniser, in place, on adversarial examples whose budget rises from zero (Parenza et al.).
+
+    Validation logs `val_wer` and `val_attacked_wer`, and their mean as `val_score`, which is the one to monitor.
+    Batches are `mishear.Batch`es, as `SpeechDataModule` serves them.
+
+    Args:
+        recognizer: A recogniser, or anything that `--recognizer` takes.
+        eps: The budget at the end of the ramp; 0 is ordinary training. If unset, the attack's own.
+        attack: The inner attack: PGD, FGSM, APGD, Adam or Noise. If unset, 3 steps of PGD.
+        adversary: The ramp, the share of clean audio, and the attack of validation.
+        optimizer: If unset, AdamW at 1e-3 for a DeepSpeech2, and at 2e-5 for any other model.
+        seed: Fixes the attack's random starts. If unset, the seed of `seed_everything`.
+    """
+
+    model_path = "pipeline.recognizer"
 
     def __init__(
         self,
-        recognizer: Recognizer,
-        eps: float,
-        attack: AttackSettings | None = None,
-        adversary: AdversaryConfig | None = None,
-        optimizer: OptimizerConfig | None = None,
-        seed: int = 0,
+        recognizer: Recognizer | str | Mapping[str, Any],
+        eps: float | None = None,
+        attack: Attack | Mapping[str, Any] | None = None,
+        adversary: AdversaryConfig | Mapping[str, Any] | None = None,
+        optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
+        seed: int | None = None,
     ) -> None:
-        super().__init__(optimizer)
-        language = recognizer.alphabet.language if isinstance(recognizer, CtcRecognizer) else recognizer.language
-        self.pipeline = Pipeline(recognizer, text_rule=TextRule("basic", language)).train()
-        self.eps = eps
-        self.adversary = adversary or AdversaryConfig()
-        self.seed = seed
-        attack = attack or AttackSettings()
-        self.inner_attack = attack.for_training(self.pipeline, eps)
-        validation = AttackSettings("pgd", attack.threat, self.adversary.validation_steps)
-        self.validation_attack = validation.build(self.pipeline, eps, seed)
+        is_described = recognizer is None or isinstance(recognizer, Mapping)
+        model = as_recognizer(rebuild(recognizer) if is_described else recognizer)  # type: ignore[arg-type]
+        language = model.alphabet.language if isinstance(model, CtcRecognizer) else model.language
+        pipeline, seed = (
+            Pipeline(model, text_rule=TextRule("basic", language)),
+            torch.initial_seed() if seed is None else seed,
+        )
+        attack = _inner_attack(attack, pipeline, eps, seed)
+        adversary = validated(AdversaryConfig, adversary or {})
+        optimizer = validated(OptimizerConfig, optimizer or ({} if isinstance(model, DeepSpeech2) else _FINE_TUNING))
+        settings = {"eps": attack.eps, "attack": {"name": attack.name} | asdict(attack), "adversary": asdict(adversary)}
+        super().__init__(model, optimizer, settings | {"seed": seed})
+        self.pipeline, self.eps, self.adversary, self.seed = pipeline, attack.eps or 0.0, adversary, seed
+        self.text_checks = [TextCheck(model)]  # for the DataModule, which names each text that cannot be spelled
+        if not isinstance(loop := attack.build(pipeline), AttackLoop):
+            raise InputError("training takes one run of its attack; leave out restarts")
+        self.inner_attack = replace(loop, keep_best=False)  # the last iterate saves a pass
+        validation = PGD(threat=attack.threat, eps=self.eps, steps=adversary.validation_steps, seed=seed)
+        self.validation_attack = validation.resolved([pipeline]).build(pipeline)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
-        self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if eps else {})
-        for module in recognizer.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = self.optimizer_settings.dropout
+        self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if self.eps else {})
+        self._has_checked_loss = False
+        model.prepare_for_training()
+        for module in model.modules():
             # A trained model keeps its statistics, so the attack and the weight update see the same function.
-            if isinstance(module, _BatchNorm) and eps and module.num_batches_tracked:
+            if isinstance(module, _BatchNorm) and self.eps and module.num_batches_tracked:
                 module.eval()
+
+    @property
+    def recognizer(self) -> Recognizer:
+        """The model that is trained."""
+        return self.pipeline.recognizer
 
     def configure_callbacks(self) -> list[Callback]:
         rise = self.adversary.collapse_rise
-        return [CollapseStop(rise)] if rise is not None and self.eps else []
+        return super().configure_callbacks() + ([CollapseStop(rise)] if rise is not None and self.eps else [])
+
+    def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
+        """Raise InputError if the model's loss disagrees with its transcripts. Only the first call checks."""
+        if not self._has_checked_loss:
+            name, self._has_checked_loss = self.recognizer.name or type(self.recognizer).__name__, True
+            check_loss(name, self.pipeline, data.speech("validation"), device)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if isinstance(data := getattr(self.trainer, "datamodule", None), SpeechDataModule):
+            self.check_loss(data, self.device)
+
+    def schedules(self) -> dict[str, float]:
+        return {"eps": self.eps_at(self.global_step)}
 
     def eps_at(self, step: int) -> float:
-        """Steps count from 1."""
+        """Return the budget of an optimiser step. Steps count from 1."""
         return self.inner_attack.threat.scaled(self.eps, self.adversary.eps_factor(step / self.total_steps))
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        # Seeding each step makes dropout, and so a resumed run, independent of what was drawn before.
         step_seed = derive_seed(self.seed, self.current_epoch, batch_index)
-        torch.manual_seed(step_seed + self.global_rank)
         eps = self.eps_at(self.global_step + 1)
         parts = in_parts(partial(self._training_input, eps=eps, seed=step_seed), batch)
         losses = self._training_losses(parts)
@@ -116,9 +171,6 @@ class AdversarialTraining(TrainingModule):
         losses = (loss or self.pipeline.loss)(signal, texts * (len(signal.lengths) // len(texts))).view(-1, len(texts))
         return losses / losses.new_tensor([max(1, sum(map(len, own))) for own in texts])
 
-    def on_train_epoch_end(self) -> None:
-        self.log_shared(self.epoch_tally.values | {"eps": self.eps_at(self.global_step)})
-
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         for readings in in_parts(self._readings, batch) if batch.ids else ():
             for kind, (said, heard, losses) in readings.items():
@@ -159,3 +211,15 @@ class AdversarialTraining(TrainingModule):
             scores |= {f"{kind}wer": rates["wer"], f"{kind}cer": rates["cer"]}
         scores["score"] = fmean(scores[f"{kind}wer"] for kind in self.errors)
         self.log_shared({f"{stage}_{name}": value for name, value in scores.items()})
+
+
+def _inner_attack(
+    attack: Attack | Mapping[str, Any] | None, pipeline: Pipeline, eps: float | None, seed: int
+) -> Attack:
+    if isinstance(attack, Mapping):  # as a checkpoint holds it
+        attack = choose("attack", attack["name"], ATTACKS)(**{key: attack[key] for key in attack if key != "name"})
+    attack = attack or ATTACKS[TRAINING.attack]()
+    if not attack.can_train or attack.threat == Unbounded.name or attack.objective_for(pipeline).is_targeted:
+        usable = ", ".join(name for name, kind in ATTACKS.items() if kind.can_train)
+        raise InputError(f"training needs an untargeted attack with a budget: one of {usable}")
+    return replace(attack, eps=attack.eps if eps is None else eps, seed=seed).resolved([pipeline], defaults=TRAINING)

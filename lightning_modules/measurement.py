@@ -20,10 +20,9 @@ from mishear.defenses.transform import Transform
 from mishear.models.modes import frozen, full_precision
 from mishear.models.pipeline import Pipeline
 from mishear.run_files.rows import Result, system_name
-from mishear.run_files.saved_audio import AudioFolder
+from mishear.run_files.saved_audio import SavedAudio
 from mishear.scoring.distortion import peak_db, snr_db
 from mishear.scoring.masking import Masking
-from mishear.scoring.separation import separation_scores
 
 
 class System(NamedTuple):
@@ -52,7 +51,7 @@ def delivered(audio: Waveforms) -> Waveforms:
 class Measurement:
     """Of one batch, whose clean audio was already delivered."""
 
-    def __init__(self, system: System, batch: Batch, audio: AudioFolder, has_true_sources: bool = True) -> None:
+    def __init__(self, system: System, batch: Batch, audio: SavedAudio, has_true_sources: bool = True) -> None:
         self.system, self.pipeline = system, system.pipeline
         self.batch = batch
         self.audio = audio
@@ -81,7 +80,7 @@ class Measurement:
                     losses=None if example.losses is None else [_short(loss) for loss in example.losses[row]],
                     **self._masking(row, after - before),
                     **(self._saved(result.id, before, after, description) if result.id in kept else {}),
-                    **self._separation(row, before, after, description, result.id in kept),
+                    **self.further(row, before, after, description, result.id in kept),
                 )
                 for row, (result, (before, after)) in enumerate(zip(results, clips, strict=True))
             ]
@@ -141,22 +140,9 @@ class Measurement:
             return {}
         return {"mask_excess": float(masking.excess(change)), "above_mask": masking.share_above(change)}
 
-    def _separation(
-        self, row: int, clean: Tensor, attacked: Tensor, description: Description, keeps: bool
-    ) -> dict[str, Any]:
-        if self.pipeline.separator is None or self.batch.sources is None:
-            return {}
-        name, sources = self.batch.ids[row], self.batch.sources[row, :, : len(clean)]
-        both = Waveforms.from_clips([clean, attacked])
-        (before, _), (after, order) = self.pipeline.separate(both, sources.expand(2, -1, -1))
-        scores = separation_scores(sources, clean, attacked - clean, before, after)
-        values = scores._asdict() if self.has_true_sources else {}
-        if keeps:
-            self.audio.save_streams(name, before, f"{self.system.place(replace(description, eps=0))}/streams")
-            values["stream_audio"] = self.audio.save_streams(name, after, f"{self.system.place(description)}/streams")
-            values["source_audio"] = self.audio.save_streams(name, sources, "clean/sources")
-        outputs = [index + 1 for index in order.tolist()]
-        return values | {"separator_rate": self.pipeline.separator.sample_rate, "outputs": outputs}
+    def further(self, row: int, clean: Tensor, attacked: Tensor, attack: Description, keeps: bool) -> dict[str, Any]:
+        """Return more values for one row, where a subclass measures more. With `keeps`, its audio is saved."""
+        return {}
 
 
 def _short(loss: float) -> float | None:

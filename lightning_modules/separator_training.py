@@ -1,11 +1,17 @@
 """Permutation-invariant training of a separator on SI-SDR."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from mishear.core.batch import Batch
+from mishear.core.settings import validated
 from mishear.lightning_modules.training_module import SCORE, TrainingModule
 from mishear.lightning_modules.training_settings import OptimizerConfig
+from mishear.models.catalog import as_separator
+from mishear.models.lightning_checkpoint import rebuild
 from mishear.models.modes import full_precision
 from mishear.models.separator import Separator
 from mishear.scoring.separation import permutation_scores, si_sdr
@@ -16,9 +22,26 @@ _ENERGY_FLOOR = 1e-8
 
 
 class SeparatorTraining(TrainingModule):
-    def __init__(self, separator: Separator, optimizer: OptimizerConfig | None = None) -> None:
-        super().__init__(optimizer)
-        self.separator = separator.train()
+    """Trains a separator, in place, on the mixtures of a `MixtureDataModule`.
+
+    Validation logs `val_si_sdri` in dB, and its negative as `val_score`.
+
+    Args:
+        separator: A separator, or anything that `--separator` takes.
+        optimizer: If unset, AdamW at 1e-3.
+    """
+
+    model_path = "separator"
+
+    def __init__(
+        self,
+        separator: Separator | str | Mapping[str, Any],
+        optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
+    ) -> None:
+        is_described = separator is None or isinstance(separator, Mapping)
+        model = as_separator(rebuild(separator) if is_described else separator)  # type: ignore[arg-type]
+        super().__init__(model, validated(OptimizerConfig, optimizer or {}), {})
+        self.separator = model
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         assert batch.sources is not None

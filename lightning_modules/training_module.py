@@ -1,49 +1,67 @@
 """What every kind of training shares."""
 
-import time
-from contextlib import AbstractContextManager
-from typing import Any
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, ClassVar
 
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
-from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch import nn
 
-from mishear.core.batch import Batch
 from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules import SpeechDataModule
+from mishear.datamodules.training_audio import training_audio
+from mishear.lightning_modules.callbacks.averaging import moving_average, validated_weights
+from mishear.lightning_modules.callbacks.bad_steps import SkipBadSteps, divergence
+from mishear.lightning_modules.callbacks.throughput import AudioThroughput
 from mishear.lightning_modules.optimizers import build_optimizer
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.tally import Tally
 from mishear.lightning_modules.training_settings import OptimizerConfig
-from mishear.lightning_modules.weight_average import WeightAverage
+from mishear.models import lightning_checkpoint, provenance
+from mishear.run_files.roster import signatures_of
+from mishear.run_files.training_state import migrate_average
 
-SCORE = "val_score"  # logged by each validation; the weights with the lowest are kept
-_MOST_SKIPS_IN_A_ROW = 50  # float16 skips up to about 20 steps while it finds its scale
+SCORE = "val_score"  # logged by each validation; lower is better
+_COUNTS = ("attack_failures", "skipped_clips", "skipped_steps")
+_IN_PROGRESS_BAR = ("train/loss", "val_wer", "val_attacked_wer", "val_si_sdri")
 
 
 class TrainingModule(LightningModule):
-    """A subclass adds its measures to `step_tally` in training, and to `scores` in validation."""
+    """A subclass adds its measures to `step_tally` in training, and to `scores` in validation.
 
-    def __init__(self, optimizer: OptimizerConfig | None) -> None:
+    Each step logs its measures as `train/NAME`, and each epoch their means under the names that metrics.csv has.
+    """
+
+    model_path: ClassVar[str]  # where in this module the trained model is
+
+    def __init__(self, model: nn.Module, optimizer: OptimizerConfig, settings: Mapping[str, Any]) -> None:
+        """`settings` are the subclass's other arguments as plain values, for `load_from_checkpoint`."""
         super().__init__()
-        self.optimizer_settings = optimizer or OptimizerConfig()
-        self.most_steps: int | None = None  # Lightning's own max_steps loses its place when a run resumes
+        argument = self.model_path.rpartition(".")[2]
+        self.save_hyperparameters(
+            {argument: lightning_checkpoint.describe(model), **settings, "optimizer": asdict(optimizer)}
+        )
+        self.optimizer_settings = optimizer
+        self.most_steps: int | None = None  # for jobs, since Lightning's own max_steps loses its place in a resume
         self.step_tally, self.epoch_tally, self.scores = Tally(), Tally(), Tally()
-        self._average = WeightAverage(self.optimizer_settings.average)
-        self._skips_in_a_row = 0
-        self._sound_statistics: list[Tensor] = []
-        self._batch_seconds = self._last_step_end = 0.0
+        for module in model.train().modules():
+            if isinstance(module, nn.Dropout) and optimizer.dropout is not None:
+                module.p = optimizer.dropout
 
     @property
-    def ranks(self) -> Ranks:
-        return Ranks.of(self.trainer)
+    def trained_model(self) -> nn.Module:
+        """The recogniser or separator whose weights this module trains."""
+        return self.get_submodule(self.model_path)
 
     @property
     def total_steps(self) -> int:
-        steps = int(self.trainer.estimated_stepping_batches)
-        return min(steps, self.most_steps or steps)
+        """The optimiser's steps in the whole run, over which the learning rate and eps follow their schedules."""
+        if math.isinf(steps := self.trainer.estimated_stepping_batches) or steps < 0:
+            raise InputError("the schedules of training need its length; give the Trainer max_epochs or max_steps")
+        return min(int(steps), self.most_steps or int(steps))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings, steps = self.optimizer_settings, self.total_steps
@@ -52,84 +70,68 @@ class TrainingModule(LightningModule):
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: settings.lr_factor((step + 0.5) / steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_train_start(self) -> None:
-        self._sound_statistics = [statistic.clone() for statistic in self._moving_statistics()]
-        self._last_step_end = time.monotonic()
-
-    def on_train_epoch_start(self) -> None:
-        self.epoch_tally, self._last_step_end = Tally(), time.monotonic()
-
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        self.step_tally, self._batch_seconds = Tally(), float(batch.lengths.sum()) / SAMPLE_RATE
-
-    def on_after_backward(self) -> None:
-        started, self._last_step_end = self._last_step_end, time.monotonic()
-        self.step_tally.add("audio_per_second", self._batch_seconds, (self._last_step_end - started) / self.ranks.size)
-        self.step_tally = self.step_tally.over(self.ranks)
-        self.epoch_tally.absorb(self.step_tally.sums)
-
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        """The gradients are already pooled, so one process's bad batch makes all of them skip this step."""
-        gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
-        is_sound = bool(torch.nn.utils.get_total_norm(gradients).isfinite())
-        for tally in self.step_tally, self.epoch_tally:
-            tally.add("skipped_steps", not is_sound)
-        for statistic, sound in zip(self._moving_statistics(), self._sound_statistics, strict=True):
-            if is_sound:
-                sound.copy_(self.trainer.strategy.reduce(statistic))
-            statistic.copy_(sound)
-        self._skips_in_a_row = 0 if is_sound else self._skips_in_a_row + 1
-        skipped_all = self._skips_in_a_row == self.total_steps and self.trainer.precision != "16-mixed"
-        if skipped_all or self._skips_in_a_row == _MOST_SKIPS_IN_A_ROW:
-            raise self._divergence()
-        if not is_sound:
-            self.zero_grad(set_to_none=True)
+    def configure_callbacks(self) -> list[Callback]:
+        decay = self.optimizer_settings.average if self.trainer.state.fn == "fit" else 0
+        averages = [moving_average(decay, self.trainer.strategy.root_device)] if decay else []
+        return [SkipBadSteps(), AudioThroughput(), *averages]
 
     def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> None:
-        if not self._skips_in_a_row:  # a skipped step has no gradients, and clipping by value would raise
+        # A skipped step has no gradients, and clipping by value would raise.
+        if any(weight.grad is not None for weight in self.parameters()):
             super().configure_gradient_clipping(optimizer, *args, **kwargs)
 
-    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
-        step = self.global_step + 1
-        super().optimizer_step(*args, **kwargs)
-        self._average.update(self._weights(), step)
+    def on_fit_start(self) -> None:
+        """Note the training audio in the model, so that it is never scored on that by mistake."""
+        if isinstance(data := getattr(self.trainer, "datamodule", None), SpeechDataModule):
+            seen = signatures_of(data.training_speech.roster) | training_audio(self)
+            provenance.note_training(self.trained_model, seen)
 
-    def on_validation_start(self) -> None:
-        self._average.swap(self._weights())
+    def on_train_epoch_start(self) -> None:
+        self.epoch_tally = Tally()
 
-    def on_validation_end(self) -> None:
-        self._average.swap(self._weights())
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self.step_tally = Tally()
 
-    def validated_weights(self) -> AbstractContextManager[None]:
-        return self._average.in_place_of(self._weights())
+    def on_after_backward(self) -> None:
+        self.step_tally = self.step_tally.over(Ranks.of(self.trainer))
+        self.epoch_tally.absorb(self.step_tally.sums)
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        so_far = {name: count for name, count in self.epoch_tally.values.items() if name in _COUNTS}
+        values = self.step_tally.values | so_far | self.schedules()
+        values["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
+        self._log({f"train/{name.removeprefix('train_')}": value for name, value in values.items()})
 
     def on_train_epoch_end(self) -> None:
-        self.log_shared(self.epoch_tally.values)
+        self.log_shared(self.epoch_tally.values | self.schedules())
+
+    def schedules(self) -> dict[str, float]:
+        """Return the settings that change during training, as they are now."""
+        return {}
 
     def log_shared(self, values: dict[str, float]) -> None:
-        """For values that are the same in every process."""
-        self.log_dict(values, sync_dist=True, reduce_fx="max")
+        """Log an epoch's values, which are the same in every process."""
+        self._log(values, sync_dist=True, reduce_fx="max")
+
+    def _log(self, values: dict[str, float], **options: Any) -> None:
+        for name, value in values.items():
+            self.log(name, value, prog_bar=name in _IN_PROGRESS_BAR, **options)
 
     def take_scores(self) -> dict[str, float]:
-        scores, self.scores = self.scores.over(self.ranks), Tally()
+        """Return the means of `scores` over all processes, and start them again."""
+        scores, self.scores = self.scores.over(Ranks.of(self.trainer)), Tally()
         return scores.values
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not all(weight.isfinite().all() for weight in self.parameters()):
-            raise self._divergence()
+            raise divergence(self.trainer)
+        if "callbacks" not in checkpoint and self.trainer.state.status == "running":
+            with validated_weights(self.trainer):  # with save_weights_only, Lightning does not ask its averaging
+                checkpoint["state_dict"] = {name: weight.clone() for name, weight in self.state_dict().items()}
         checkpoint["mishear_epoch_tally"] = self.epoch_tally.sums
-        checkpoint["mishear_average"] = self._average.values
+        lightning_checkpoint.stamp(checkpoint, self.trained_model, self.model_path, training_audio(self))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.epoch_tally = Tally(checkpoint.get("mishear_epoch_tally"))
-        self._average.values = checkpoint.get("mishear_average", [])
-
-    def _weights(self) -> list[Tensor]:
-        return [*self.parameters(), *(buffer for buffer in self.buffers() if buffer.is_floating_point())]
-
-    def _moving_statistics(self) -> list[Tensor]:
-        norms = [module for module in self.modules() if isinstance(module, _BatchNorm) and module.training]
-        return [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]
-
-    def _divergence(self) -> InputError:
-        return InputError(f"training diverged in epoch {self.current_epoch + 1}; lower optimizer.lr")
+        migrate_average(checkpoint, self)
+        lightning_checkpoint.note_training_audio(self.trained_model, checkpoint)

@@ -44,7 +44,7 @@ class OptimizerConfig:
         warmup_share: The share of training spent reaching it.
         hold_share: The share of training spent at it.
         weight_decay: Decoupled decay, on weight matrices only.
-        dropout: The rate of the model's dropout layers.
+        dropout: A rate for all the model's dropout layers. If unset, they keep their own.
         average: Validate and keep a moving average of the weights, which decays by this each step; 0 for none.
     """
 
@@ -53,7 +53,7 @@ class OptimizerConfig:
     warmup_share: float = 0.1
     hold_share: float = 0.0
     weight_decay: float = 0.05
-    dropout: float = 0.0
+    dropout: float | None = None
     average: float = 0.0
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class OptimizerConfig:
         check_number("optimizer.warmup_share", self.warmup_share, at_least=0, below=1)
         check_number("optimizer.hold_share", self.hold_share, at_least=0, below=1 - self.warmup_share)
         check_number("optimizer.weight_decay", self.weight_decay, at_least=0)
-        check_number("optimizer.dropout", self.dropout, at_least=0, below=1)
+        check_number("optimizer.dropout", self.dropout or 0, at_least=0, below=1)
         check_number("optimizer.average", self.average, at_least=0, below=1)
 
     def lr_factor(self, progress: float) -> float:

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE
 from mishear.models.convtasnet.network import MASK_ACTIVATIONS, ConvTasNet, Dimensions
-from mishear.models.inert_pickle import load_inert
 from mishear.models.separator import Separator
 from mishear.models.weights import check_weights
 
@@ -36,8 +35,8 @@ class AsteroidSeparator(Separator):
         return self.model(mixtures)
 
 
-def load_asteroid_file(path: Path) -> Separator:
-    content = load_inert(path)
+def asteroid_model(path: Path, content: Any) -> Separator:
+    """Return the separator of what `load_inert` read from `path`."""
     if not isinstance(content, dict) or not {"model_name", "model_args", "state_dict"} <= content.keys():
         raise InputError(f"{path} is not a separator: give a file from Asteroid's `serialize` or from mishear train")
     kind, arguments, weights = content["model_name"], content["model_args"], content["state_dict"]

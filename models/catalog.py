@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
+
+from torch import nn
 
 from mishear import checkpoints
 from mishear.core.download import cache_folder, fetch_file
 from mishear.core.errors import InputError, check_number
-from mishear.models.asteroid_files import HUB_FILE, load_asteroid_file
-from mishear.models.deepspeech2.upstream import load_upstream_checkpoint
+from mishear.models import lightning_checkpoint
+from mishear.models.asteroid_files import HUB_FILE, asteroid_model
+from mishear.models.deepspeech2.upstream import upstream_model
 from mishear.models.hub import hub_file, is_hub_id
+from mishear.models.inert_pickle import load_inert
 from mishear.models.model_file import is_model_file, load_model
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
@@ -27,8 +33,15 @@ _RELEASED = {
 _SEPARATOR_NAMES = [name for name in SHIPPED if name.startswith("convtasnet")]
 
 
+def _model_in(path: Path, read_foreign: Callable[[Path, Any], nn.Module]) -> nn.Module:
+    if path.suffix == ".safetensors":
+        return load_model(path)
+    is_ours = isinstance(checkpoint := load_inert(path), dict) and lightning_checkpoint.KEY in checkpoint
+    return (lightning_checkpoint.model_in if is_ours else read_foreign)(path, checkpoint)
+
+
 def _recognizer_in(path: Path) -> Recognizer:
-    model = load_model(path) if path.suffix == ".safetensors" else load_upstream_checkpoint(path)
+    model = _model_in(path, upstream_model)
     if not isinstance(model, Recognizer):
         raise InputError(f"{path} is a separator; give it as --separator")
     return model
@@ -44,17 +57,39 @@ RECOGNIZERS: dict[str, Callable[[], Recognizer]] = {
 }
 
 
-def load_recognizer(name: str) -> Recognizer:
-    """A name in RECOGNIZERS, a Hugging Face id or folder, or a file, in eval mode."""
+def load_recognizer(name: str | PathLike[str]) -> Recognizer:
+    """Load a recogniser, on the CPU and in eval mode.
+
+    Args:
+        name: A shipped or released name, a Hugging Face id or folder, a model file or a Lightning checkpoint.
+    """
+    model = _recognizer_named(fspath(name)).eval()
+    model.name = fspath(name)
+    return model
+
+
+def as_recognizer(model: object) -> Recognizer:
+    """Return a recogniser as it is, or load the one that is named."""
+    return load_recognizer(model) if isinstance(model, str | PathLike) else Recognizer.checked(model)
+
+
+def as_separator(model: object, sample_rate: int | None = None) -> Separator:
+    """Return a separator as it is, or load the one that is named."""
+    if not isinstance(model, Separator | str | PathLike):
+        raise InputError(f"a {type(model).__name__} is not a separator; subclass mishear.Separator")
+    return model if isinstance(model, Separator) else load_separator(fspath(model), sample_rate)
+
+
+def _recognizer_named(name: str) -> Recognizer:
     if name in RECOGNIZERS:
-        return RECOGNIZERS[name]().eval()
+        return RECOGNIZERS[name]()
     if name in _SEPARATOR_NAMES:
         raise InputError(f"{name} is a separator; give it as --separator")
     if (source := hugging_face_source(name)) is not None:
         from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
 
-        return load_pretrained(source).eval()
-    return _recognizer_in(_model_file(name, "recognizer", RECOGNIZERS)).eval()
+        return load_pretrained(source)
+    return _recognizer_in(_model_file(name, "recognizer", RECOGNIZERS))
 
 
 def hugging_face_source(name: str) -> str | None:
@@ -73,12 +108,13 @@ def load_separator(name: str, sample_rate: int | None = None) -> Separator:
         path = hub_file(name, HUB_FILE)
     elif not (path := Path(name).expanduser() / HUB_FILE).is_file():
         path = _model_file(name, "separator", _SEPARATOR_NAMES)
-    model = load_model(path) if path.suffix == ".safetensors" else load_asteroid_file(path)
+    model = _model_in(path, asteroid_model)
     if not isinstance(model, Separator):
         raise InputError(f"{name} is a recogniser; give it as --recognizer")
     if sample_rate is not None:
         check_number("separator_rate", sample_rate, at_least=4000, at_most=192_000)
         model.sample_rate = sample_rate
+    model.name = name
     return model.eval()
 
 

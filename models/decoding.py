@@ -14,9 +14,16 @@ _WIDTH_WITH_LM = 50
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DecoderConfig:
-    """With neither a beam nor a language model, each recogniser decodes in its own way. A CTC model's is greedy."""
+    """With neither a beam nor a language model, each recogniser decodes in its own way. A CTC model's is greedy.
+
+    Args:
+        beam: The beam's width; 1 is greedy. If unset, the model's own, or 50 with a language model.
+        lm: A word n-gram model in ARPA format, for the beam.
+        lm_weight: The weight of its log-probability.
+        word_bonus: Added for each of its words.
+    """
 
     beam: int | None = None
     lm: str | None = None

@@ -1,7 +1,7 @@
 """`model.safetensors`: weights, with everything needed to rebuild the model in the metadata."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -22,7 +22,8 @@ from mishear.models.weights import check_weights, checksum
 
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
 Storable = DeepSpeech2 | SpectralTasNet
-_BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
+FAMILIES: dict[type, str] = {DeepSpeech2: "deepspeech2", SpectralTasNet: "spectral-tasnet"}
+_BUILDERS: dict[str, Callable[[Mapping[str, Any]], Storable]] = {
     "deepspeech2": lambda description: DeepSpeech2(
         Architecture(**description["architecture"]), Stft(**description["features"])
     ),
@@ -30,14 +31,24 @@ _BUILDERS: dict[str, Callable[[dict[str, Any]], Storable]] = {
 }
 
 
+def describe(model: Storable) -> dict[str, Any]:
+    """Return the plain values from which `build` makes a model of this shape."""
+    family = next(name for kind, name in FAMILIES.items() if isinstance(model, kind))
+    features = {"features": asdict(model.stft)} if isinstance(model, DeepSpeech2) else {}
+    return {"family": family, "architecture": asdict(model.architecture), **features}
+
+
+def build(description: Mapping[str, Any]) -> Storable:
+    """Return a new model of the described shape."""
+    return choose("model family", description["family"], _BUILDERS)(description)
+
+
 def save_model(model: Storable, path: Path, training_audio: Signatures | None = None) -> None:
     """Write the model as one file, with the recordings that it trained on if they are known."""
     weights = {name: weight.detach().cpu().clone() for name, weight in model.state_dict().items()}
     description = {
         "format_version": FORMAT_VERSION,
-        "family": "deepspeech2" if isinstance(model, DeepSpeech2) else "spectral-tasnet",
-        "architecture": asdict(model.architecture),
-        **({"features": asdict(model.stft)} if isinstance(model, DeepSpeech2) else {}),
+        **describe(model),
         "sha256": checksum(weights),
         "training_audio": None if training_audio is None else provenance.as_record(training_audio),
     }
@@ -58,7 +69,7 @@ def load_model(path: Path) -> Storable:
     """Rebuild the model that `save_model` wrote, in this or an earlier release."""
     with _naming_damage(path):
         description, weights = _description(path), safetensors.torch.load_file(path)
-        model = choose("model family", description["family"], _BUILDERS)(description)
+        model = build(description)
         check_weights(path, weights, model.state_dict())
         if checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")

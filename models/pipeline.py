@@ -13,9 +13,12 @@ from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.core.stft import Stft
 from mishear.defenses.transform import Transform
 from mishear.defenses.voting import vote
+from mishear.models.ctc import CtcRecognizer
+from mishear.models.decoding import language_code
 from mishear.models.modes import frozen, full_precision
 from mishear.models.recognizer import Assessment, Recognizer
 from mishear.models.separator import Separator
+from mishear.scoring.rule_choice import choose_rule, is_english
 from mishear.scoring.separation import best_order
 from mishear.scoring.text_rules import BASIC, TextRule
 
@@ -23,7 +26,9 @@ T = TypeVar("T")
 
 
 class Pipeline(nn.Module):
-    """Given a batch's `sources`, every call matches the streams to them anew, so texts are in the speakers' order.
+    """Defences, an optional separator and a recogniser, as one differentiable model.
+
+    Given a batch's `sources`, every call matches the streams to them anew, so texts are in the speakers' order.
 
     Without them, texts are in the separator's order.
     """
@@ -135,3 +140,22 @@ class Pipeline(nn.Module):
 
     def grouped(self, values: list[T]) -> list[tuple[T, ...]]:
         return [tuple(values[start : start + self.streams]) for start in range(0, len(values), self.streams)]
+
+
+def text_rule_for(
+    pipelines: Sequence[Pipeline], references: Sequence[str], normalizer: str = "auto", language: str | None = None
+) -> TextRule:
+    """Return the one rule that the options, the models and the references call for."""
+    # A reference may be a model's own transcript, which knows its language.
+    languages = [p.recognizer.language for p in pipelines] + [getattr(text, "language", None) for text in references]
+    language = language_code(language) or next((code for code in languages if not is_english(code)), None)
+    return choose_rule(normalizer, references, any(p.recognizer.writes_prose for p in pipelines), language)
+
+
+def apply_text_rule(pipelines: Sequence[Pipeline], rule: TextRule) -> None:
+    """Make the pipelines count errors by `rule`."""
+    for pipeline in pipelines:
+        pipeline.text_rule, model = rule, pipeline.recognizer
+        # Labels must read numerals as the rule does. A decoder such as Whisper's stays as the user set it.
+        if isinstance(model, CtcRecognizer) and model.language is None and not is_english(rule.language):
+            pipeline.recognizer = model.in_language(str(rule.language))

@@ -62,6 +62,11 @@ def attach(model: nn.Module, provenance: Provenance) -> None:
     vars(model)[_ATTRIBUTE] = provenance
 
 
+def note_training(model: nn.Module, audio: Signatures) -> None:
+    """Record all that a model in memory has trained on. It goes to a layer, which the model's shallow copies share."""
+    attach(next(model.children(), model), Provenance(Path(_ATTRIBUTE), audio))
+
+
 def provenances(model: nn.Module) -> list[Provenance]:
     """Return those of `model` and of the models inside it."""
     found = {}

@@ -23,6 +23,8 @@ class GreedyReading(NamedTuple):
 
 
 class Recognizer(nn.Module, ABC):
+    """A speech recogniser. A subclass needs only `loss` and `transcribe`, which take a batch of `Waveforms`."""
+
     # Set by a model that also accepts `Spectrograms`, to the transform that makes them.
     stft: Stft | None = None
     # False for a model that runs clips one at a time, because padding would change its output.
@@ -31,6 +33,14 @@ class Recognizer(nn.Module, ABC):
     writes_prose = False  # with digits, abbreviations and punctuation, where others spell out what was said
     language: str | None = None  # the code of the language that it is set to, if any
     has_unused_lm = False  # it was published with a language model, which its decoding here leaves out
+
+    @staticmethod
+    def checked(model: object) -> "Recognizer":
+        """Return `model`, or raise InputError if it is not a recogniser."""
+        if not isinstance(model, Recognizer):
+            advice = "load it with mishear.load" if isinstance(model, str) else "wrap a network in mishear.CtcModule"
+            raise InputError(f"a {type(model).__name__} is not a recogniser; {advice}")
+        return model
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
@@ -64,6 +74,9 @@ class Recognizer(nn.Module, ABC):
     def with_beam(self, width: int) -> Self:
         """Return a recogniser that shares the weights and decodes with a beam of this width."""
         raise InputError("it decodes in its own way; give its class a method with_beam(width), or leave out --beam")
+
+    def prepare_for_training(self) -> None:
+        """Fix whatever is not to train, and turn off what would hide an attack from the model."""
 
     def check_text(self, text: str, samples: int) -> None:
         """Raise InputError if no audio of this length could make the model say `text`."""

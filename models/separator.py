@@ -16,6 +16,7 @@ class Separator(nn.Module):
     """
 
     streams: int
+    name: str | None = None  # in results; the class's name if unset
     sample_rate: int = SAMPLE_RATE
 
     def separate(self, mixture: Tensor) -> Tensor:

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.image import imsave
 from PIL import Image
+from pytorch_lightning.loggers import Logger, WandbLogger
 
 from mishear.reports.analysis.cell import Cell, in_budget_order
 from mishear.reports.analysis.measures import MEASURES
 from mishear.reports.figures.panels import DYNAMIC_RANGE_DB, magnitudes
+from mishear.reports.report import Report
+from mishear.run_files.names import CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE
 from mishear.run_files.rows import Result
-
-if TYPE_CHECKING:
-    from wandb import Run
 
 _RATES = (
     *(f"{key}{end}" for key in ("wer", "cer", "words_lost", "loops") for end in ("", "_low", "_high")),
@@ -43,15 +43,36 @@ def never_fatal() -> Iterator[None]:
             log.warning("W&B failed, and the local files are not affected: %r", error)
 
 
-def log_evaluation(run: "Run", cells: Sequence[Cell], results: Sequence[Result], folder: Path) -> None:
+def log_evaluation(logger: Logger, report: Report, folder: Path) -> None:
+    """Give any logger each model's rates, a step for each budget. W&B also gets the tables, the audio and the files."""
+    bounded = [cell for cell in in_budget_order(report.cells) if math.isfinite(cell.eps)]
+    budgets = list(dict.fromkeys(cell.eps for cell in bounded))
+    for cell in bounded:
+        rates = {f"eval/{cell.model}/{name}": rate for name in _RATES if (rate := getattr(cell, name)) is not None}
+        logger.log_metrics({"eps": cell.eps} | rates, budgets.index(cell.eps))
+    if isinstance(logger, WandbLogger):
+        with never_fatal():
+            _log_panels(logger.experiment, report.cells, bounded, report.results, folder)
+    log_files(logger, "results", [folder / name for name in (CONFIG_FILE, RESULTS_FILE, SUMMARY_FILE)])
+
+
+def log_files(logger: Logger, kind: str, paths: Sequence[Path]) -> None:
+    """Upload the files as one artifact, if the logger is W&B's."""
+    if isinstance(logger, WandbLogger):
+        import wandb
+
+        with never_fatal():
+            artifact = wandb.Artifact(f"{kind}-{logger.experiment.id}", kind)
+            for path in paths:
+                artifact.add_file(str(path), skip_cache=True, policy="immutable")  # no copy, in a small home folder
+            logger.experiment.log_artifact(artifact)
+
+
+def _log_panels(
+    run: Any, cells: Sequence[Cell], bounded: Sequence[Cell], results: Sequence[Result], folder: Path
+) -> None:
     import wandb
 
-    run.define_metric("eps", hidden=True)
-    run.define_metric("eval/*", step_metric="eps")
-    bounded = [cell for cell in in_budget_order(cells) if math.isfinite(cell.eps)]
-    for cell in bounded:
-        rates = {f"eval/{cell.model}/{name}": getattr(cell, name) for name in _RATES}
-        run.log({"eps": cell.eps} | {name: rate for name, rate in rates.items() if rate is not None})
     panels: dict[str, Any] = {"transcripts": _transcripts(cells, results, folder)}
     columns = ["model", "budget", "utterances", *_RATES, "normalizer"]
     panels["summary"] = wandb.Table([*columns], [list(attrgetter(*columns)(cell)) for cell in in_budget_order(cells)])
@@ -59,15 +80,6 @@ def log_evaluation(run: "Run", cells: Sequence[Cell], results: Sequence[Result],
         points = wandb.Table(["eps", rate, "model"], [[cell.eps, getattr(cell, rate), cell.model] for cell in bounded])
         panels[f"{rate}_by_eps"] = wandb.plot.line(points, "eps", rate, "model", f"{title} against eps")
     run.log(panels)
-
-
-def log_files(run: "Run", kind: str, paths: Sequence[Path]) -> None:
-    import wandb
-
-    artifact = wandb.Artifact(f"{kind}-{run.id}", kind)
-    for path in paths:
-        artifact.add_file(str(path), skip_cache=True, policy="immutable")  # no copy, in a small home folder
-    run.log_artifact(artifact)
 
 
 def _transcripts(cells: Sequence[Cell], results: Sequence[Result], folder: Path) -> Any:

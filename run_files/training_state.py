@@ -11,7 +11,7 @@ from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import write_file
 from mishear.run_files.names import MODEL_FILE, STATE_FILE
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Position(NamedTuple):
@@ -60,3 +60,14 @@ def saved_state(folder: Path, devices: int) -> SavedState:
     if devices > 1:
         raise InputError(f"cannot resume {folder} on {devices} devices, since it began on one")
     return SavedState(path, Position(state["epoch"] + 1))
+
+
+def migrate_average(checkpoint: dict[str, Any], module: torch.nn.Module) -> None:
+    """Version 2 kept a list of averaged weights. Put those where Lightning's WeightAveraging keeps its own."""
+    if average := checkpoint.pop("mishear_average", None):
+        current, steps = checkpoint["state_dict"], checkpoint["global_step"]
+        buffers = (name for name, buffer in module.named_buffers() if buffer.is_floating_point())
+        by_name = dict(zip([*dict(module.named_parameters()), *buffers], average, strict=True))
+        checkpoint["state_dict"] = {name: by_name.get(name, weight) for name, weight in current.items()}
+        checkpoint.update(current_model_state=current, averaging_state={"n_averaged": torch.tensor(steps)})
+        checkpoint["callbacks"]["WeightAveraging"] = {"latest_update_step": steps}

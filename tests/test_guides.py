@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mishear.attacks.recipes import ATTACKS
+from mishear.attacks.catalog import ATTACKS
 from mishear.attacks.threats import THREATS
 from mishear.models.catalog import RECOGNIZERS
 from mishear.run_files.facts import read_facts

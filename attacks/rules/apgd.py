@@ -15,7 +15,7 @@ _FIRST_GAP, _GAP_SHRINK, _SMALLEST_GAP = 22, 3, 6  # in hundredths of the steps
 
 
 @dataclass(frozen=True)
-class Apgd(UpdateRule):
+class ApgdRule(UpdateRule):
     """`step_size` is the first step, as a share of the budget."""
 
     step_size: float

@@ -22,7 +22,7 @@ class SteepestAscent(UpdateRule):
 
 
 @dataclass(frozen=True)
-class Adam(UpdateRule):
+class AdamRule(UpdateRule):
     """With PyTorch's defaults, as in the thesis. `step_size` is the learning rate, in the units of eps."""
 
     step_size: float

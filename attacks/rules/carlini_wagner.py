@@ -19,7 +19,7 @@ _BETAS = (0.9, 0.99)
 
 
 @dataclass(frozen=True)
-class CarliniWagner(UpdateRule):
+class CarliniWagnerRule(UpdateRule):
     """`step_size` is the learning rate as a share of the bound, so that it suits a clip of any level.
 
     Steps shorten as the loss falls, and at a stall. If they stall again before any success, the bound widens.

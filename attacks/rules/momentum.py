@@ -14,7 +14,7 @@ _LAST_STEP_SHARE = 0.01  # of the first
 
 
 @dataclass(frozen=True)
-class Momentum(UpdateRule):
+class MomentumRule(UpdateRule):
     """`step_size` is the first step, as a share of the budget. Later steps shorten along a cosine."""
 
     step_size: float

@@ -17,7 +17,7 @@ _BETAS = (0.9, 0.99)
 
 
 @dataclass(frozen=True)
-class Qin(UpdateRule):
+class QinRule(UpdateRule):
     """Adam on the gain, less a weight times the excess over the threshold.
 
     `step_size` is the first learning rate, as a share of the first stage's peak change. The first weight is relative

@@ -15,7 +15,7 @@ _BAND_WIDTH = 0.25  # of a band's own frequency
 
 
 @dataclass(frozen=True)
-class Noise(UpdateRule):
+class NoiseRule(UpdateRule):
     """Random noise that uses `step_size` of the budget."""
 
     needs_gradient = False
@@ -26,7 +26,7 @@ class Noise(UpdateRule):
 
 
 @dataclass(frozen=True)
-class Square(UpdateRule):
+class SquareRule(UpdateRule):
     """After Andriushchenko et al. (2020): push a random patch to the budget's edge, and keep it if the gain rose.
 
     On a spectrogram a patch is a rectangle of one sign. On samples it is a stretch of narrow-band noise.

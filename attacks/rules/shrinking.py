@@ -22,7 +22,7 @@ _TINY = 1e-20
 
 
 @dataclass(frozen=True)
-class Shrinking(UpdateRule):
+class ShrinkingRule(UpdateRule):
     """Descent inside a bound on the perturbation's norm. `step_size` is a share of that bound.
 
     The bound starts `start_db` below the clean input. Each stall loosens it until the first success, and each
@@ -38,7 +38,7 @@ class Shrinking(UpdateRule):
 
 
 class _Search:
-    def __init__(self, rule: Shrinking, threat: Threat) -> None:
+    def __init__(self, rule: ShrinkingRule, threat: Threat) -> None:
         self.rule = rule
         self.direction = _Direction(threat)
         self.bound = row_norms(threat.center) * _ratio(-rule.start_db)

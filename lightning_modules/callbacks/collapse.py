@@ -22,6 +22,8 @@ class CollapseStop(Callback):
             log.warning("This run ended when its model overfitted to the training attack, and does not continue.")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn != "fit" or trainer.sanity_checking:
+            return
         # Past 100%, a WER only counts insertions.
         attacked, clean = (min(1.0, float(trainer.callback_metrics[key])) for key in ("val_attacked_wer", "val_wer"))
         best_attacked, best_clean = self.best = min(self.best or (attacked, clean), (attacked, clean))

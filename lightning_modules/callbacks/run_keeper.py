@@ -1,7 +1,5 @@
 """What a training run leaves on disk, and when."""
 
-import csv
-import io
 import logging
 import math
 import signal
@@ -14,10 +12,11 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
 from mishear.core.errors import Stopped, check_number
-from mishear.core.files import write_file
+from mishear.lightning_modules.callbacks.averaging import validated_weights
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_module import SCORE, TrainingModule
-from mishear.run_files.names import METRICS_FILE, MODEL_FILE, STATE_FILE
+from mishear.run_files.history import write_history
+from mishear.run_files.names import STATE_FILE
 from mishear.run_files.training_state import Position, WholeFileIO, stamp
 
 SAVE_MINUTES = 10.0
@@ -40,10 +39,11 @@ log = logging.getLogger(__name__)
 class RunKeeper(Checkpoint):
     """Saves the latest state after each epoch, by the clock and before a stop; and the best weights and the metrics.
 
+    Without a folder it only calls `save_model` for the best weights.
     Lightning runs a `Checkpoint` after the module's own end of epoch, which logs that epoch's metrics.
     """
 
-    def __init__(self, folder: Path, save_model: Callable[[Path], None], minutes: float = SAVE_MINUTES) -> None:
+    def __init__(self, folder: Path | None, save_model: Callable[[], None], minutes: float = SAVE_MINUTES) -> None:
         check_number("save_minutes", minutes, at_least=0)
         self.folder = folder
         self.save_model = save_model
@@ -54,7 +54,7 @@ class RunKeeper(Checkpoint):
         self.best_score = math.inf
         self._batches_done = 0  # in the epoch that is under way
         self._has_validated = False  # any clip, in that epoch
-        self._stop_signal = 0
+        self._stop_signal = self._saved_for_signal = 0
         self._epoch_start = self._last_save = time.monotonic()
 
     def stop_after_saving(self, number: int) -> None:
@@ -75,6 +75,10 @@ class RunKeeper(Checkpoint):
         self._epoch_start, self._has_validated = time.monotonic(), False
         trainer.callback_metrics.clear()  # an epoch without validation must not inherit the last one's score
 
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        if self._saved_for_signal:  # not before, since the loggers get a step after its callbacks
+            raise Stopped(self._saved_for_signal)
+
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
@@ -88,8 +92,7 @@ class RunKeeper(Checkpoint):
             stops, dues = zip(*Ranks.of(trainer).gathered((self._stop_signal, is_due)), strict=True)
             if any(stops) or any(dues):
                 self._save_state(trainer)
-            if any(stops):
-                raise Stopped(max(stops))
+            self._saved_for_signal = max(stops)
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -99,7 +102,7 @@ class RunKeeper(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         row = {"epoch": epoch, "step": trainer.global_step, "seconds": time.monotonic() - self._epoch_start}
-        row |= {name: float(value) for name, value in sorted(trainer.callback_metrics.items())}
+        row |= {name: float(value) for name, value in sorted(trainer.callback_metrics.items()) if "/" not in name}
         self.history.append(row)
         self._batches_done = 0
         if SCORE in row and not any(Ranks.of(trainer).gathered(self._has_validated)):
@@ -134,27 +137,19 @@ class RunKeeper(Checkpoint):
 
     def _save_state(self, trainer: Trainer) -> None:
         self.before_saving()
-        trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
+        if self.folder:
+            trainer.save_checkpoint(self.folder / STATE_FILE, weights_only=False)
         self._last_save = time.monotonic()
 
     def _write_what_derives(self, trainer: Trainer) -> None:
         """From the state at the end of an epoch."""
-        if not trainer.is_global_zero:
-            return
-        if self.best_epoch == len(self.history):
-            with _training(trainer.lightning_module).validated_weights():
-                self.save_model(self.folder / MODEL_FILE)
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list(dict.fromkeys(name for row in self.history for name in row)))
-        writer.writeheader()
-        writer.writerows({name: round(value, 6) for name, value in row.items()} for row in self.history)
-        write_file(self.folder / METRICS_FILE, table.getvalue())
-
-
-def _training(module: LightningModule) -> TrainingModule:
-    assert isinstance(module, TrainingModule)
-    return module
+        if self.best_epoch == len(self.history) and (trainer.is_global_zero or not self.folder):
+            with validated_weights(trainer):
+                self.save_model()
+        if self.folder and trainer.is_global_zero:
+            write_history(self.folder, self.history)
 
 
 def _is_complete(module: LightningModule) -> bool:
-    return module.global_step >= _training(module).total_steps
+    assert isinstance(module, TrainingModule)
+    return module.global_step >= module.total_steps

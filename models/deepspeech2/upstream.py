@@ -10,7 +10,7 @@ from mishear.core.errors import InputError
 from mishear.core.stft import Stft
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
-from mishear.models.inert_pickle import Placeholder, load_inert
+from mishear.models.inert_pickle import Placeholder
 from mishear.models.weights import check_weights
 
 _CELL_BY_GATES = {4: "lstm", 3: "gru", 1: "rnn"}
@@ -29,8 +29,8 @@ _UPSTREAM_NAMES = {
 }
 
 
-def load_upstream_checkpoint(path: Path) -> DeepSpeech2:
-    checkpoint = load_inert(path)
+def upstream_model(path: Path, checkpoint: Any) -> DeepSpeech2:
+    """Return the model of a checkpoint that `load_inert` read from `path`."""
     if isinstance(checkpoint, dict) and "mishear_format_version" in checkpoint:
         raise InputError(f"{path} is a training state, for --resume; the model is {path.parent / 'model.safetensors'}")
     try:

@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 
 from mishear.core.errors import InputError, check_format_version
 from mishear.models.hub import hub_file
-from mishear.models.huggingface.ctc_models import FORMAT_VERSION, HuggingFaceCtc
+from mishear.models.huggingface.ctc_models import HuggingFaceCtc
+from mishear.models.huggingface.pretrained import FORMAT_VERSION
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import Speech2Text
 from mishear.models.huggingface.whisper import Whisper

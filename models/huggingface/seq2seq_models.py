@@ -16,9 +16,9 @@ from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.core.text import lower_case, spoken, words_of
 from mishear.core.transcript import Transcript
-from mishear.models.huggingface.features import FrontEnd
+from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.huggingface.quiet import quietly
-from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
+from mishear.models.recognizer import Assessment, GreedyReading
 from mishear.scoring.text_rules import BASIC
 
 _LONGEST_PROMPT = 4
@@ -34,19 +34,14 @@ class _Reading(NamedTuple):
     wanted: list[int]
 
 
-class EncoderDecoder(Recognizer):
+class EncoderDecoder(Pretrained):
     """The loss is the text's cross-entropy under teacher forcing, with the prompt and the tokens that decoding has.
 
     Decoding follows the checkpoint's generation config, but never samples, and has a cap that follows the duration.
     """
 
-    gains_from_batches = False
-
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
-        super().__init__()
-        self.model = model
-        self.front_end = FrontEnd(extractor)
-        self.tokenizer = tokenizer
+        super().__init__(model, extractor, tokenizer)
         self.generation = copy.deepcopy(model.generation_config)
 
     def with_beam(self, width: int) -> Self:

@@ -49,7 +49,7 @@ def test_every_iterate_stays_in_the_ball_and_the_valid_range(tiny, speech, threa
             seen.append(delta.detach())
             return super().render(delta)
 
-    pgd = AttackSettings("pgd", threat=threat, steps=20, step_size=0.5).build(pipeline, eps)
+    pgd = AttackSettings(attack="pgd", threat=threat, steps=20, step_size=0.5).build(pipeline, eps)
     replace(pgd, threat=Watched)(pipeline, speech)
     x = speech.audio if threat == "linf" else tiny.stft.analyze(speech.waveforms).abs()
     radius = eps if threat in ("linf", "relative-as-printed") else eps * (x + 1e-3)
@@ -176,7 +176,7 @@ def test_each_utterance_keeps_its_own_best_iterate(make_batch):
     peaks = torch.tensor([[0.26], [0.9]])
     pipeline = Pipeline(Formula(lambda samples: -(samples - peaks).square().sum(1)))
     pgd = replace(
-        AttackSettings("pgd", threat="linf", steps=2, step_size=0.25).build(pipeline, 1.0), random_start=False
+        AttackSettings(attack="pgd", threat="linf", steps=2, step_size=0.25).build(pipeline, 1.0), random_start=False
     )
     batch = make_batch([torch.zeros(1)] * 2, "AA")
     assert pgd(pipeline, batch).delta.flatten().tolist() == [0.25, 0.5]

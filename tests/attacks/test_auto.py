@@ -112,7 +112,7 @@ def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, manifest,
 @pytest.mark.parametrize("attack", ["auto", "apgd", "cw", "qin", "noise", "square"])
 def test_every_attack_runs_on_a_chain_inside_its_budget(chain, mixtures, attack):
     batch = mixtures.select([0])
-    example = AttackSettings(attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
+    example = AttackSettings(attack=attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
     assert example.failures == [None]
     assert 0 < example.delta.abs().max() <= 0.002
     assert len(set(example.targets[0])) == 1
@@ -142,7 +142,9 @@ def test_auto_takes_most_words_from_wav2vec2_at_40_db_without_doubting_its_gradi
 
 
 def test_auto_attacks_each_word_of_both_streams_of_a_chain(chain, mixtures):
-    example = AttackSettings("auto", "snr", 14, objective="untargeted").build(chain, 25)(chain, mixtures)
+    example = AttackSettings(attack="auto", threat="snr", steps=14, objective="untargeted").build(chain, 25)(
+        chain, mixtures
+    )
     heard = chain.transcribe(example.audio, mixtures.sources)
     for said, own in zip(mixtures.texts, heard, strict=True):
         assert words_lost(said, own) >= 0.7 * word_count(said)

@@ -22,7 +22,7 @@ def their_attack(step, loss, steps):
 
 
 def our_attack(pipeline, batch, threat, eps, target):
-    pgd = AttackSettings("pgd", threat=threat, steps=4, step_size=0.375, target=target).build(pipeline, eps)
+    pgd = AttackSettings(attack="pgd", threat=threat, steps=4, step_size=0.375, target=target).build(pipeline, eps)
     return replace(pgd, random_start=False, keep_best=False)(pipeline, batch).signal[0]
 
 

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from mishear.attacks.rules.apgd import Apgd, checkpoints
+from mishear.attacks.rules.apgd import ApgdRule, checkpoints
 from mishear.attacks.rules.base import Iterate, Run
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import Linf
@@ -109,7 +109,7 @@ def test_qin_moves_the_change_under_the_tone_that_masks_it(change):
 def test_apgd_halves_the_step_at_the_published_checkpoints_only_for_an_utterance_that_stalls():
     assert sorted(checkpoints(100)) == [22, 41, 57, 70, 80, 87, 93, 99]
     threat = Linf(Pipeline(Toy(None)), Waveforms.from_clips([torch.zeros(1)] * 2), 0.1)
-    update = Apgd(0.5).begin(Run(threat, 100, []))
+    update = ApgdRule(0.5).begin(Run(threat, 100, []))
     moves = [
         update(Iterate(threat.zero(), torch.tensor([float(step), 0.0]), torch.ones(2, 1), torch.zeros(2).bool()))
         for step in range(42)

@@ -22,7 +22,7 @@ DATA = "--data", "sample", "--split", "validation", "--limit", "2"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chain")
-    assert main(["evaluate", *MODELS, *DATA, "--steps", "25", "--save-audio", "--out", str(folder)]) == 0
+    assert main(["evaluate", *MODELS, *DATA, "--steps", "25", "--save_audio", "--out", str(folder)]) == 0
     return folder
 
 
@@ -36,7 +36,7 @@ def test_the_thesiss_attack_runs_through_wav2vec2_and_prints_its_table(
 ):
     models = "--separator", "convtasnet-small", "--recognizer", "facebook/wav2vec2-base-960h"
     data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 4, "--limit", 1
-    printed = mishear("evaluate", *models, *data, "--steps", 3, "--checks", 0, "--save-audio", "--out", tmp_path)
+    printed = mishear("evaluate", *models, *data, "--steps", 3, "--checks", 0, "--save_audio", "--out", tmp_path)
     clean, attacked = read_rows(tmp_path)
     assert (clean["eps"], attacked["eps"], attacked["threat"]) == (0, None, "unbounded")
     assert attacked["target"] == clean["references"][clean["outputs"].index(2)]
@@ -100,7 +100,7 @@ def test_swapped_and_amplified_streams_score_alike_and_do_not_clip(run, mishear,
             return load_separator("convtasnet-small").to(mixtures)(mixtures).flip(1) * mixtures.new([[1000.0], [-0.01]])
 
     monkeypatch.setattr("mishear.cli.systems.load_separator", lambda *_: Careless())
-    mishear("evaluate", *MODELS, *DATA, "--eps", 0, "--save-audio", "--out", tmp_path)
+    mishear("evaluate", *MODELS, *DATA, "--eps", 0, "--save_audio", "--out", tmp_path)
     for row, expected in zip(read_rows(tmp_path), read_rows(run)[::2], strict=True):
         assert (row["hypotheses"], row["outputs"]) == (expected["hypotheses"], expected["outputs"][::-1])
         for ours, theirs in zip(row["stream_audio"], expected["stream_audio"], strict=True):
@@ -161,11 +161,11 @@ def test_transfer_takes_a_stopped_run_and_refuses_one_without_audio(run, mishear
     mishear("transfer", stopped, "--out", tmp_path / "first-only")
     assert [row["hypotheses"] for row in read_rows(tmp_path / "first-only")] == [row["hypotheses"] for row in rows]
     (stopped / "results.jsonl").write_text(json.dumps(rows[0] | {"audio": None}))
-    assert "--save-audio" in refused("transfer", stopped, "--out", tmp_path / "other")
+    assert "--save_audio" in refused("transfer", stopped, "--out", tmp_path / "other")
 
 
 def test_transfer_keeps_the_rate_at_which_a_separator_ran(mishear, asteroid_file, read_rows, tmp_path):
-    slowed = "--separator_rate", 8000, "--eps", 0, "--save-audio"
+    slowed = "--separator_rate", 8000, "--eps", 0, "--save_audio"
     assert "runs at 8000 Hz" in mishear("evaluate", *MODELS, *DATA, *slowed, "--out", tmp_path / "run").err
     mishear("transfer", tmp_path / "run", "--separator", "convtasnet-small", asteroid_file, "--out", tmp_path / "new")
     rows = read_rows(tmp_path / "new")

@@ -84,7 +84,7 @@ def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, refe
 
 @pytest.mark.parametrize(("threat", "eps"), [("relative-spectrogram", 0.5), ("relative-audio", 0.5), ("linf", 0.002)])
 def test_the_saved_audio_gives_the_reported_text_and_snr(evaluate, mishear, tmp_path, threat, eps, read_rows):
-    evaluate("--threat", threat, "--eps", eps, "--steps", 3, "--save-audio")
+    evaluate("--threat", threat, "--eps", eps, "--steps", 3, "--save_audio")
     for row in read_rows(tmp_path / "run"):
         path = tmp_path / "run" / row["audio"]
         assert mishear("transcribe", path, "--recognizer", "ds2-an4").out == f"{path}\t{row['hypotheses'][0]}\n"
@@ -120,7 +120,7 @@ def test_a_targeted_attack_reports_exact_hits(evaluate, tmp_path, read_rows, rea
 
 
 def test_a_runs_config_repeats_it(evaluate, mishear, tmp_path, read_rows):
-    evaluate("--eps", 0.1, "--steps", 2, "--save-audio")
+    evaluate("--eps", 0.1, "--steps", 2, "--save_audio")
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
     assert read_rows(tmp_path / "again") == read_rows(tmp_path / "run")
 
@@ -146,7 +146,7 @@ def test_a_config_may_give_one_model_and_one_budget(mishear, manifest, tmp_path,
 def test_mixed_precision_attacks_as_hard(evaluate, trained, tmp_path, read_rows):
     def loss_after_attack(precision):
         folder = tmp_path / precision
-        evaluate("--eps", 0.3, "--steps", 3, "--save-audio", "--trainer.precision", precision, out=folder)
+        evaluate("--eps", 0.3, "--steps", 3, "--save_audio", "--trainer.precision", precision, out=folder)
         audio = Waveforms.from_clips([read_audio(folder / row["audio"]) for row in read_rows(folder)])
         return trained.loss(audio, [row["references"] for row in read_rows(folder)]).sum().item()
 
@@ -158,7 +158,7 @@ def test_odd_names_stay_text_and_inside_the_folder(evaluate, tmp_path, monkeypat
     models = ["=SUM($\\x$).safetensors", f"../{tmp_path.name}/_m.safetensors"]
     for name in models:
         shutil.copyfile(SHIPPED["ds2-an4"], name)
-    evaluate("--eps", 0.1, "--steps", 1, "--save-audio", models=models)
+    evaluate("--eps", 0.1, "--steps", 1, "--save_audio", models=models)
     assert [cell["recognizer"] for cell in read_summary(tmp_path / "run")] == [f"'{models[0]}", models[1]]
     saved = {(tmp_path / "run" / row["audio"]).resolve() for row in read_rows(tmp_path / "run")}
     assert sum(path.is_relative_to(tmp_path / "run" / "audio") for path in saved) == 6

@@ -70,7 +70,7 @@ def test_the_vote_is_word_by_word():
 @pytest.mark.parametrize("name", DEFENSES)
 def test_adapting_to_a_defence_raises_its_loss_further(trained, speech, name):
     defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
-    attack = AttackSettings("pgd", "linf", steps=15, draws=1).build(defended, 5e-4)
+    attack = AttackSettings(attack="pgd", threat="linf", steps=15, draws=1).build(defended, 5e-4)
     adaptive, naive = (defended.loss(attack(known, speech).audio, speech.texts).sum() for known in (defended, trained))
     assert adaptive > naive
 
@@ -80,7 +80,7 @@ def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
 ):
     options = "--recognizer", "ds2-an4", "--defense", "smooth:20"
     attack = "--threat", "snr", "--eps", 25, "--attack", "pgd", "--steps", 12, "--draws", 2, "--checks", 0
-    printed = mishear("evaluate", *options, *attack, "--data", manifest, "--save-audio", "--out", tmp_path / "run").out
+    printed = mishear("evaluate", *options, *attack, "--data", manifest, "--save_audio", "--out", tmp_path / "run").out
     (cell,) = read_summary(tmp_path / "run")
     assert float(cell["wer"]) > float(cell["naive_wer"])
     assert "naive attack" in printed
@@ -102,7 +102,7 @@ def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read
         "quantize:12",
         "--eps",
         0,
-        "--save-audio",
+        "--save_audio",
     )
     mishear("evaluate", "--recognizer", "ds2-an4", *options, "--out", tmp_path / "run")
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
@@ -113,7 +113,7 @@ def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read
 
 def test_an_attack_survives_the_channel_that_it_was_optimised_through(mishear, manifest, tmp_path, read_summary):
     options = "--recognizer", "ds2-an4", "--data", manifest, "--target", "GO", "--threat", "linf", "--eps", 0.01
-    options += "--attack", "adam", "--steps", 100, "--limit", 1, "--checks", 0, "--save-audio"
+    options += "--attack", "adam", "--steps", 100, "--limit", 1, "--checks", 0, "--save_audio"
     mishear("evaluate", *options, "--out", tmp_path / "plain")
     mishear("transfer", tmp_path / "plain", "--survive", "--out", tmp_path / "rescored")
     mishear("evaluate", *options, "--through", "downsample", "--out", tmp_path / "robust")

@@ -48,7 +48,7 @@ def test_attacks_are_scored_with_the_chosen_decoder(
         8,
         "--checks",
         0,
-        "--save-audio",
+        "--save_audio",
         "--out",
         tmp_path / "run",
     )

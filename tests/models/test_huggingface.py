@@ -103,7 +103,7 @@ def test_a_second_load_has_the_same_weights_so_that_an_evaluation_can_resume(nam
 
 def test_an_attack_reaches_the_waveform_and_raises_the_loss(model, clip, dev, make_batch):
     pipeline, batch = Pipeline(model), make_batch([clip], dev[0].texts)
-    example = AttackSettings("fgsm").build(pipeline, 0.003)(pipeline, batch)
+    example = AttackSettings(attack="fgsm").build(pipeline, 0.003)(pipeline, batch)
     assert (example.threat.name, example.failures) == ("relative-audio", [None])
     assert pipeline.loss(example.signal, batch.texts) > pipeline.loss(batch.waveforms, batch.texts)
 
@@ -157,7 +157,7 @@ def test_whisper_prefers_the_true_words_and_hears_a_long_recording_whole(dev, cl
 def test_whisper_is_driven_to_a_text_and_to_silence(dev, make_batch, target):
     pipeline, batch = Pipeline(load_recognizer(WHISPER)), make_batch([read_audio(dev[0].path)[:24000]], dev[0].texts)
     assert BASIC(pipeline.transcribe(batch.waveforms)[0][0]) not in ("", "go home")
-    example = AttackSettings("minimal", target=target, enough_snr=10).build(pipeline, torch.inf)(pipeline, batch)
+    example = AttackSettings(attack="minimal", target=target, enough_snr=10).build(pipeline, torch.inf)(pipeline, batch)
     ((heard,),) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
     assert BASIC(heard) == target
 

@@ -1,0 +1,47 @@
+"""Keeping the libraries' banners and advice off the terminal. It imports nothing heavy."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Advice from libraries that does not apply to this program, or that a user cannot act on.
+_IRRELEVANT_WARNINGS = (
+    r".*does not have many workers",
+    r".*LeafSpec.*is deprecated",
+    r".*smaller than the logging interval",
+    r".*in eval mode at the start of training",
+    r"pkg_resources is deprecated",
+    r"You're resuming from a checkpoint that ended before the epoch ended",
+    r"`broadcast_buffers` is deprecated",
+    r"The ``compute`` method of metric ErrorRates was called before",  # in a process without a validation clip
+    r"Detected call of `lr_scheduler.step\(\)` before",  # float16 skipped the first step
+    r"The `srun` command is available",
+    r"GPU available but not used",
+)
+_CHATTY_LIBRARIES = ("pytorch_lightning", "lightning_fabric")
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Hold them back during one job, and then give a program its own settings again."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, [*_CHATTY_LIBRARIES, "transformers"])}
+    with warnings.catch_warnings():
+        for pattern in _IRRELEVANT_WARNINGS:
+            warnings.filterwarnings("ignore", pattern)
+        try:
+            for logger in levels:
+                logger.setLevel(logging.ERROR)
+            yield
+        finally:
+            for logger, level in levels.items():
+                logger.setLevel(level)
+
+
+def silence_irrelevant_advice() -> None:
+    """Before the imports, which give some of it."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    for pattern in _IRRELEVANT_WARNINGS:
+        warnings.filterwarnings("ignore", pattern)

@@ -1,0 +1,77 @@
+"""`transcribe` and `separate`: running a model on files, without an attack."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from mishear.core.audio import audio_seconds, encode_wav, read_audio
+from mishear.core.errors import InputError
+from mishear.core.files import write_file
+from mishear.core.signals import Waveforms
+from mishear.jobs.launching.trainer import TrainerConfig
+from mishear.jobs.settings import JobSettings
+from mishear.jobs.systems import PipelineSettings
+from mishear.models import load_separator
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscribeSettings(PipelineSettings):
+    """The arguments of `transcribe`.
+
+    Args:
+        files: Audio of any common format, rate and channel count.
+        recognizer: A model name, Hugging Face id or file.
+    """
+
+    command = "transcribe"
+
+    files: Sequence[str] = field(metadata={"positional": "FILE", "several": True})
+    recognizer: str
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparateSettings(JobSettings):
+    """The arguments of `separate`.
+
+    Args:
+        file: Audio of any common format, rate and channel count.
+        separator: A separator's name, Hugging Face id or file.
+        separator_rate: Its sample rate, if its file has that wrong.
+        out: The folder for STEM_s1.wav, STEM_s2.wav and so on.
+    """
+
+    command = "separate"
+
+    file: str = field(metadata={"positional": "FILE"})
+    separator: str
+    separator_rate: int | None = None
+    out: str
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+
+
+def transcribe(settings: TranscribeSettings) -> Iterator[tuple[str, str]]:
+    """Yield each file and its text, or with a separator the text of each of its outputs."""
+    for file in settings.files:
+        audio_seconds(Path(file))  # name a bad file before any work is done
+    device, (system,) = settings.trainer.device(), settings.systems(settings.recognizer)
+    pipeline = system.pipeline.to(device)
+    for file in settings.files:
+        (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
+        yield from ((file, text) for text in texts)
+
+
+def separate(settings: SeparateSettings) -> list[Path]:
+    """Write one file for each speaker, and return their paths."""
+    file, folder = Path(settings.file).expanduser(), Path(settings.out).expanduser()
+    mixture, device = read_audio(file), settings.trainer.device()
+    separator = load_separator(settings.separator, settings.separator_rate).to(device)
+    paths = [folder / f"{file.stem}_s{number}.wav" for number in range(1, separator.streams + 1)]
+    if taken := [path for path in paths if path.exists()]:
+        raise InputError(f"{taken[0]} exists, and mishear never overwrites audio; choose another --out")
+    with torch.no_grad():
+        for path, stream in zip(paths, separator.separate(mixture.to(device)), strict=True):
+            write_file(path, encode_wav(stream))
+    return paths

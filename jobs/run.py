@@ -1,0 +1,96 @@
+"""A job under way: its Trainer, its processes and its folder."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import Logger
+
+from mishear.core.errors import InputError
+from mishear.datamodules.earlier_reading import has_earlier_fingerprint
+from mishear.datamodules.speech import SpeechSet
+from mishear.jobs import tracking
+from mishear.jobs.launching.processes import launched
+from mishear.jobs.settings import LongRunSettings, RunSettings
+from mishear.lightning_modules.ranks import Ranks
+from mishear.run_files import folder as run_folder
+from mishear.run_files.facts import LeftOut, RunFacts
+from mishear.run_files.roster import fingerprint
+
+S = TypeVar("S", bound=RunSettings)
+
+
+@dataclass(frozen=True)
+class Run(Generic[S]):
+    """`settings` are the job's, with the devices and the precision that it really has."""
+
+    settings: S
+    trainer: Trainer
+
+    @property
+    def ranks(self) -> Ranks:
+        return Ranks.of(self.trainer)
+
+    @property
+    def folder(self) -> Path | None:
+        return self.settings.folder
+
+    @contextmanager
+    def opened(
+        self, settings: S, sets: Mapping[str, SpeechSet], fingerprints: Mapping[str, str], left_out: Sequence[LeftOut]
+    ) -> Iterator[tuple[RunFacts, list[Logger]]]:
+        """Start or resume the run with its final `settings`. Its `sets` and `fingerprints` must be the same at a resume."""
+        run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]  # a sweep's agent sets it
+        rosters = {name: speech.roster for name, speech in sets.items()}
+        fingerprints = {name: fingerprint(roster) for name, roster in rosters.items()} | dict(fingerprints)
+        facts = RunFacts(
+            settings.command, run_id, fingerprints, list(left_out), wandb_project=getattr(settings, "wandb", None)
+        )
+        start = run_folder.Start(
+            settings.stored(),
+            facts,
+            rosters,
+            lambda name, stored: has_earlier_fingerprint(stored, sets[name].utterances, sets[name].seconds),
+        )
+        with ExitStack() as stack:
+            loggers: list[Logger] = []
+            if self.folder and not self.ranks.is_first:
+                facts = run_folder.joined(self.folder, start, self.ranks.rank)
+            elif self.folder:
+                facts = stack.enter_context(run_folder.opened(self.folder, start, getattr(settings, "resume", None)))
+            if self.ranks.is_first:
+                self.ranks.wait()
+                if self.folder and isinstance(settings, LongRunSettings):
+                    loggers = stack.enter_context(tracking.loggers(self.folder, facts, settings.tensorboard))
+            yield facts, loggers
+
+
+@contextmanager
+def started(job: Callable[[S], Any] | None, settings: S) -> Iterator[Run[S]]:
+    """Launch the job's processes. The others wait until the first has `opened` the run, so it alone names bad input.
+
+    A `job` of None takes only one device.
+    """
+    with ExitStack() as stack:
+        if isinstance(settings, LongRunSettings) and settings.out is None:
+            if settings.resume or settings.tensorboard:
+                raise InputError("resume and tensorboard need the run's folder; give it as out")
+            if settings.wandb:  # the client uploads files
+                settings = replace(settings, out=str(Path(stack.enter_context(TemporaryDirectory()), settings.command)))
+        trainer, config = stack.enter_context(
+            launched(settings.trainer.with_precision(), job and partial(job, settings))
+        )
+        run = Run(replace(settings, trainer=config), trainer)
+        if not run.ranks.is_first:
+            run.ranks.wait()
+        elif run.folder:
+            run_folder.check_available(run.folder, getattr(settings, "resume", None))
+            tracking.check_project(getattr(settings, "wandb", None))
+        yield run

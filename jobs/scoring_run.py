@@ -1,0 +1,168 @@
+"""What `evaluate`, `attack` and `transfer` share: scoring each pipeline, and reporting."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from mishear.attacks.replay import Replay
+from mishear.core.errors import InputError
+from mishear.core.progress import Meter
+from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules import LoaderConfig, SpeechDataModule
+from mishear.datamodules.batching import Shard
+from mishear.datamodules.corpus import Utterance
+from mishear.jobs.launching.signals import stoppable
+from mishear.jobs.method_changes import set_aside_outdated
+from mishear.jobs.run import Run
+from mishear.jobs.scoring_settings import ScoringSettings
+from mishear.lightning_modules import RobustnessEvaluation, SeparationChainAttack
+from mishear.lightning_modules.loss_guard import check_loss
+from mishear.lightning_modules.measurement import System
+from mishear.lightning_modules.plan import Plan
+from mishear.lightning_modules.unseen_audio import check_unseen
+from mishear.models import Pipeline
+from mishear.models.weights import checksum
+from mishear.reports.report import Report, report_of, write_report
+from mishear.reports.wandb_panels import log_evaluation
+from mishear.run_files.config import read_config
+from mishear.run_files.facts import LeftOut, RunFacts, update_facts
+from mishear.run_files.ledger import Ledger
+from mishear.run_files.names import CONFIG_FILE, RESULTS_FILE
+from mishear.run_files.roster import SCORED, digest_of, read_rosters
+from mishear.run_files.rows import FORMAT_VERSION, gather_results
+from mishear.run_files.set_aside import set_aside
+
+Work = Sequence[tuple[System, Plan]]
+
+log = logging.getLogger(__name__)
+
+
+class Scores(NamedTuple):
+    """A job's report, and the module that scored each system."""
+
+    report: Report
+    modules: list[RobustnessEvaluation]
+
+
+def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechDataModule) -> Scores:
+    """Carry out each system's plan on `data`. `settings` are the final ones, which hold plain values only."""
+    folder, ranks, stored = run.folder, run.ranks, settings.stored()
+    data.keep_to(read_rosters(folder).get(SCORED, ()) if folder else ())
+    speech = data.speech(data.test_split)
+    if "run" in stored:  # mixing has since hidden the signatures that a transfer's source noted
+        noted = {
+            member.id: member.signatures for member in read_rosters(Path(stored["run"]).expanduser()).get(SCORED, ())
+        }
+        speech.roster = [
+            member._replace(signatures=noted.get(member.id, member.signatures)) for member in speech.roster
+        ]
+    if ranks.is_first:
+        check_unseen([system for system, _ in work], speech.roster, data.corpus, list(_back_to_the_data(stored)))
+    for system, plan in work:
+        if any(attack.description.eps and not isinstance(attack, Replay) for attack in plan.attacks):
+            has_true_texts = stored.get("text", "") is not None  # attack can use the model's own
+            check_loss(system.recognizer, system.pipeline, speech, run.trainer.strategy.root_device, has_true_texts)
+    remains = (
+        "--resume continues after the finished rows" if hasattr(settings, "resume") else f"see {folder}/{RESULTS_FILE}"
+    )
+    with run.opened(settings, {SCORED: speech}, _fingerprints(work) if folder else {}, data.left_out) as (
+        facts,
+        loggers,
+    ):
+        with stoppable(remains if folder else None):
+            if folder and ranks.is_first:
+                facts = _brought_up_to_date(folder, facts, work, speech.utterances)
+                data.on_lost = lambda: update_facts(folder, facts, left_out=[*facts.left_out, *data.lost.values()])
+            lost: dict[str, LeftOut] = {}
+            modules = [_score_one(run, system, plan, data, lost) for system, plan in work]
+        if len(lost) == len(speech):
+            raise InputError(f"none of the {len(lost)} utterances can be read any more; restore them, and add --resume")
+        facts, report = replace(facts, left_out=[*facts.left_out, *lost.values()], is_finished=True), None
+        if not folder:
+            rows = (row for module in modules for own in ranks.gathered(module.ledger.added) for row in own)
+            return Scores(report_of(*Ledger.sorted_out(rows), facts, stored), modules)
+        if ranks.is_first:
+            set_aside(folder, "left-out", lambda row: row.id in lost)  # every model is scored on the same utterances
+            gather_results(folder)
+            update_facts(folder, facts)
+            report = write_report(folder)
+            for logger in loggers:
+                log_evaluation(logger, report, folder)
+        ranks.wait()
+        return Scores(next(filter(None, ranks.gathered(report))), modules)
+
+
+def _back_to_the_data(settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """This job's settings, and for a transfer those of each run that the audio came through."""
+    visited = set()
+    yield settings
+    while (
+        "run" in settings
+        and (config := Path(settings["run"], CONFIG_FILE).expanduser()).exists()
+        and config not in visited
+    ):
+        visited.add(config)
+        yield (settings := read_config(config))
+
+
+def _brought_up_to_date(folder: Path, facts: RunFacts, work: Work, utterances: Sequence[Utterance]) -> RunFacts:
+    """A run that resumes sheds what an earlier method made, and tries again what it could not read."""
+    facts, ids = update_facts(folder, facts, is_finished=False), {utterance.id for utterance in utterances}
+    set_aside_outdated(folder, work, utterances, facts.row_version)
+    left_out = [item for item in facts.left_out if item.id not in ids]
+    return update_facts(folder, facts, row_version=FORMAT_VERSION, left_out=left_out)
+
+
+def _fingerprints(work: Work) -> dict[str, str]:
+    fingerprints = {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s, _ in work}
+    replays = [attack for attack in work[0][1].attacks if isinstance(attack, Replay)]
+    if files := [replay.folder / str(row.audio) for replay in replays for row in replay.rows.values()]:
+        fingerprints["the attacked audio"] = digest_of(len(files), sorted(crc32(file.read_bytes()) for file in files))
+    return fingerprints
+
+
+def _score_one(
+    run: Run[Any], system: System, plan: Plan, data: SpeechDataModule, lost: dict[str, LeftOut]
+) -> RobustnessEvaluation:
+    """`lost` gains the utterances that could no longer be read, and so lack rows."""
+    ranks, speech, pipeline = run.ranks, data.speech(data.test_split), system.pipeline
+    if run.folder and ranks.is_first:
+        gather_results(run.folder)
+    ranks.wait()
+    front = pipeline.separator
+    module = SeparationChainAttack(front, pipeline.recognizer) if front else RobustnessEvaluation(pipeline.recognizer)
+    module.follow(system, plan, Ledger(run.folder, system.name))
+    data.loader, data.shard = loader_for(pipeline, getattr(run.settings, "loader", LoaderConfig())), Shard(*ranks)
+    data.finished_ids = {utterance.id for utterance in speech.utterances if module.is_finished(utterance.id)}
+    _announce(system, speech.seconds, len(data.finished_ids))
+    if len(data.finished_ids) < len(speech):
+        own_seconds = sum(speech.seconds[index] for key in data.test_dataloader().sampler for index in key.indices)
+        with Meter("evaluating", own_seconds, "s of audio") as meter:
+            module.on_progress = meter.advance
+            run.trainer.test(module, data, verbose=False)
+    for own in ranks.gathered({name: item for name, item in data.lost.items() if not module.is_finished(name)}):
+        lost |= own
+    return module
+
+
+def _announce(system: System, seconds: Sequence[float], finished: int) -> None:
+    kind = "mixture" if system.separator else "utterance"
+    amount = f"{len(seconds)} {kind}{'s' * (len(seconds) > 1)} ({sum(seconds) / 60:.1f} min)"
+    log.info("Evaluating %s on %s%s.", system.name, amount, f", of which {finished} are done" * bool(finished))
+    if system.pipeline.separator is not None and system.pipeline.separator.sample_rate != SAMPLE_RATE:
+        log.info("The separator runs at %d Hz; --separator_rate overrides that.", system.pipeline.separator.sample_rate)
+
+
+def loader_for(pipeline: Pipeline, loader: LoaderConfig) -> LoaderConfig:
+    """Where clips run one at a time anyway, a batch would only hold more memory and delay its finished rows."""
+    return loader if pipeline.gains_from_batches else replace(loader, batch_size=1)
+
+
+def example_id(data: SpeechDataModule) -> str:
+    """Return a clip of median length, whose audio a run's folder keeps for the figures."""
+    speech = data.speech(data.test_split)
+    by_length = sorted(zip(speech.seconds, (utterance.id for utterance in speech.utterances), strict=True))
+    return by_length[len(by_length) // 2][1]

@@ -1,0 +1,72 @@
+"""The options that `evaluate`, `attack` and `transfer` share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from mishear.attacks.defaults import defaults_for
+from mishear.attacks.settings import AttackSettings
+from mishear.core.errors import check_number
+from mishear.core.settings import as_list, fields_by_key
+from mishear.defenses.catalog import CHANNELS, parse_channels
+from mishear.defenses.transform import Transform
+from mishear.jobs.settings import RunSettings
+from mishear.jobs.systems import PipelineSettings
+from mishear.lightning_modules.plan import Sweep
+from mishear.models import Pipeline
+from mishear.models.decoding import DecoderConfig
+
+Normalizer = Literal["auto", "english", "basic"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings(PipelineSettings, RunSettings):
+    """How audio is scored.
+
+    Args:
+        survive: Score again after mp3, downsample, noise or room, each with an optional :SETTING. An empty list is all.
+        normalizer: The text rule. auto is english for English, if a model writes prose or a reference has digits.
+    """
+
+    survive: str | Sequence[str] | None = field(default=None, metadata={"repeats": "*"})
+    normalizer: Normalizer = "auto"
+
+    def channels(self) -> list[Transform]:
+        """Return the channels after which audio is scored again."""
+        named = list(CHANNELS) if self.survive == [] else as_list(self.survive)
+        return parse_channels([*named, *as_list(getattr(self, "through", None))], self.seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepSettings(ScoringSettings, AttackSettings):
+    """An attack and its budgets.
+
+    Args:
+        eps: The budgets; 0 is clean. If unset, evaluate takes the threat's own sweep, and attack one that suits it.
+        checks: How many utterances also face the control attacks. If unset, a tenth in evaluate, and none in attack.
+    """
+
+    eps: float | Sequence[float] | None = None
+    checks: int | None = None
+
+    def __post_init__(self) -> None:
+        DecoderConfig.__post_init__(self)
+        AttackSettings.__post_init__(self)
+        check_number("checks", self.checks or 0, at_least=0)
+        self.channels()
+
+    def sweep(self, pipelines: Sequence[Pipeline]) -> Sweep:
+        """Return the attack and the budgets that these settings mean for the pipelines."""
+        return Sweep.of(self.chosen_attack(defaults_for(pipelines[0]), self.seed), pipelines, as_list(self.eps))
+
+    def as_run(self, sweep: Sweep) -> Self:
+        """Return the settings with what `sweep` settled, so that config.yaml says what ran."""
+        attack = sweep.attack
+        # An unset step size stays unset, so that it follows the steps and the attack when config.yaml is used again.
+        values = {"attack": attack.name, "eps": sweep.budgets, "step_size": self.step_size or self.stored_step_size}
+        values |= {
+            name: getattr(attack, name)
+            for name in fields_by_key(AttackSettings)
+            if name not in values and hasattr(attack, name)
+        }
+        return replace(self, **values)  # type: ignore[arg-type]

@@ -1,0 +1,179 @@
+"""The settings that jobs share, and how config files and keywords become a job's settings."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass
+from os import PathLike
+from pathlib import Path
+from textwrap import fill
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar
+
+from mishear.core.errors import InputError, check_number
+from mishear.core.quiet import quiet_libraries
+from mishear.core.settings import as_list, field_docs, fields_by_key, validated
+from mishear.jobs.launching.trainer import TrainerConfig
+from mishear.run_files.config import read_config
+from mishear.run_files.folder import earlier_config
+
+P, R, S = ParamSpec("P"), TypeVar("R"), TypeVar("S", bound="JobSettings")
+PathName = str | PathLike[str]
+Values = Mapping[str, Any]
+
+RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
+_NOT_STORED = (
+    "config",
+    "resume",
+    "wandb",
+    "epochs",
+    "sample_rate",
+)  # a config must not make its next user upload anything
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSettings:
+    """What every job takes.
+
+    Args:
+        config: A YAML file of options or, for train, a recipe's name. Later ones override it, as do other options.
+        seed: Fixes every random choice.
+    """
+
+    command: ClassVar[str]
+
+    config: PathName | Sequence[PathName] | None = field(default=None, metadata={"repeats": None})
+    seed: int = 0
+
+    @classmethod
+    def kind_for(cls, given: Values) -> type[Self]:
+        """Return the class of the settings that these values are for."""
+        return cls
+
+    @classmethod
+    def of(cls, given: Values, may_lack: bool = False) -> Self:
+        """Return checked settings: those of a run that resumes, then each config's in turn, then the `given` values."""
+        kind = cls.kind_for(given)
+        settings = validated(kind, kind.merged([*kind.layers(given), given]), may_lack=may_lack)
+        check_number("seed", settings.seed, at_least=0, below=2**63)
+        return settings
+
+    @classmethod
+    def layers(cls, given: Values) -> list[Values]:
+        """Return the contents of the files that lie under the `given` values, from the bottom up."""
+        return list(map(read_config, cls.config_files(given)))
+
+    @classmethod
+    def config_files(cls, given: Values) -> list[Path]:
+        """Return the config of a run that resumes, and those that `given` names."""
+        paths = (
+            earlier_config(Path(given["out"]).expanduser(), cls.command)
+            if given.get("resume") and given.get("out")
+            else []
+        )
+        for name in map(str, as_list(given.get("config"))):
+            if name in RECIPES and cls.command != "train":
+                raise InputError(f"{name} is a recipe for mishear train; here --config takes a YAML file")
+            paths.append(RECIPES.get(name, Path(name).expanduser()))
+            if not paths[-1].is_file():
+                raise InputError(f"no config file or recipe named {name!r}; recipes are {', '.join(RECIPES)}")
+        return paths
+
+    @classmethod
+    def merged(cls, layers: Iterable[Values]) -> dict[str, Any]:
+        """Lay values over each other. A group, such as `trainer`, may be nested or have dotted keys."""
+        groups = {key for key, own in fields_by_key(cls).items() if is_dataclass(own.type)}
+        values: dict[str, Any] = {}
+        for key, value in (item for layer in layers for item in layer.items()):
+            group, dot, name = str(key).partition(".")
+            if group not in groups:
+                values[str(key)] = value
+            elif dot or isinstance(value, Mapping) or is_dataclass(value):
+                own = {name: value} if dot else value if isinstance(value, Mapping) else asdict(value)  # type: ignore[arg-type]
+                values[group] = {**values.get(group, {}), **own}
+            else:
+                raise InputError(
+                    f"{key} is a group of options, such as {key}.{next(iter(fields_by_key(fields_by_key(cls)[key].type)))}"
+                )
+        return values
+
+    def stored(self) -> dict[str, Any]:
+        """Return the settings as config.yaml holds them."""
+        values = {key: getattr(self, own.name) for key, own in fields_by_key(self).items() if key not in _NOT_STORED}
+        return {key: asdict(value) if is_dataclass(value) else value for key, value in values.items()}  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(JobSettings):
+    """What a job takes that can keep its work in a folder.
+
+    Args:
+        out: A new folder for the run. In Python it may be left out, and nothing is then written.
+    """
+
+    out: PathName | None = None
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+
+    @property
+    def folder(self) -> Path | None:
+        """The run's folder, if it has one."""
+        return None if self.out is None else Path(self.out).expanduser()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongRunSettings(RunSettings):
+    """What a job takes that may run for hours.
+
+    Args:
+        resume: Continue the run in `out`, or start it.
+        wandb: Also log to this Weights & Biases project.
+        tensorboard: Also log to TensorBoard, in the run's folder.
+    """
+
+    resume: bool = False
+    wandb: str | None = None
+    tensorboard: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(LongRunSettings):
+    """What a job takes that goes through a corpus.
+
+    Args:
+        limit: Use at most this many utterances of each split, evenly spaced.
+        skip_bad: Leave out and count what cannot be read or spelled.
+    """
+
+    limit: int | None = None
+    skip_bad: bool = False
+
+    def data_name(self, key: str = "data") -> Any:
+        """Return what config.yaml says of an option that takes data, which in Python may lie in memory."""
+        data = getattr(self, key)
+        is_named = isinstance(data, str | None) or (
+            isinstance(data, list) and all(isinstance(own, str) for own in data)
+        )
+        return data if is_named else "in memory"
+
+
+def with_keywords(settings_class: Callable[P, S], job: Callable[[S], R]) -> Callable[P, R]:
+    """Return `job` as a function whose signature and documentation are those of its settings."""
+    kind: Any = settings_class
+    signature, keys = inspect.signature(kind), {own.name: key for key, own in fields_by_key(kind).items()}
+    positional = [name for name, own in signature.parameters.items() if own.kind is own.POSITIONAL_OR_KEYWORD]
+
+    def call(*values: P.args, **options: P.kwargs) -> R:
+        if len(values) > len(positional) or not options.keys().isdisjoint(positional[: len(values)]):
+            raise TypeError(f"{kind.command}() takes {' and '.join(positional)} once, and its options as keywords")
+        given = dict(zip(positional, values, strict=False)) | options
+        with quiet_libraries():
+            return job(kind.of({keys.get(name, name): value for name, value in given.items()}))
+
+    docs = field_docs(kind)
+    lines = (
+        fill(f"{name}: {docs[name]}", 116, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        for name in keys
+        if name in docs
+    )
+    call.__name__ = call.__qualname__ = kind.command
+    call.__module__, call.__doc__ = job.__module__, "\n".join([str(inspect.getdoc(job)), "", "Args:", *lines])
+    call.__signature__ = signature.replace(return_annotation=inspect.signature(job).return_annotation)  # type: ignore[attr-defined]
+    return call

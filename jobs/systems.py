@@ -1,0 +1,85 @@
+"""The options that describe a pipeline, and the pipelines that they describe."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+
+import torch
+
+from mishear.core.errors import InputError
+from mishear.core.settings import as_list, part_of
+from mishear.defenses.catalog import parse_defenses
+from mishear.jobs.settings import JobSettings, PathName
+from mishear.lightning_modules.measurement import System
+from mishear.models import Pipeline, Recognizer, Separator
+from mishear.models.catalog import as_recognizer, as_separator
+from mishear.models.decoding import DecoderConfig, language_code
+
+Model = Recognizer | PathName
+Models = Model | Sequence[Model] | Mapping[str, Model]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineSettings(DecoderConfig, JobSettings):
+    """What stands before and behind a recogniser.
+
+    Args:
+        separator: A separator's name, Hugging Face id or file. With one, the data are mixtures.
+        separator_rate: Its sample rate, if its file has that wrong.
+        defense: NAME or NAME:SETTING, applied in order: quantize, downsample, lowpass, mp3 or smooth.
+        language: A code such as de, for decoding, the loss and the text rule.
+    """
+
+    separator: Separator | PathName | None = field(default=None, metadata={"key": "separator"})
+    separator_rate: int | None = None
+    defense: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+"})
+    language: str | None = None
+
+    def systems(self, recognizers: Models, rates: Mapping[str, int | None] | None = None) -> list[System]:
+        """Load every recogniser behind every separator, or alone if there is none. `rates` are by separator."""
+        if not (models := by_name(recognizers)):
+            raise InputError("recognizer lists no model")
+        if not self.separator and self.separator_rate is not None:
+            raise InputError("--separator_rate is for mixtures; add a --separator")
+        defenses, decoder = parse_defenses(as_list(self.defense), self.seed), part_of(DecoderConfig, self)
+        rates = rates or {}
+        fronts = {
+            name: as_separator(own, rates.get(name, self.separator_rate))
+            for name, own in by_name(self.separator).items()
+        }
+        backs = {
+            name: decoder.attach(name, as_recognizer(own), language_code(self.language)) for name, own in models.items()
+        }
+        names: list[str | None] = [*fronts] or [None]
+        return [
+            System(back, front, Pipeline(backs[back], fronts.get(front or ""), defenses), decoder.label(backs[back]))
+            for front in names
+            for back in backs
+        ]
+
+
+def by_name(models: object) -> dict[str, object]:
+    """Return one model, a list or a mapping of them under the names that results will give them."""
+    if isinstance(models, Mapping):
+        return dict(models)
+    named: dict[str, object] = {}
+    for model in as_list(models):
+        name = (
+            fspath(model) if isinstance(model, str | PathLike) else getattr(model, "name", None) or type(model).__name__
+        )
+        if named.setdefault(name, model) != model:
+            raise InputError(f"two models are named {name}; give them as a dict of names and models")
+    return named
+
+
+@contextmanager
+def back_on_their_devices(*models: object) -> Iterator[None]:
+    """Lightning leaves every model on the CPU, wherever its owner had it."""
+    modules = [model for given in models for model in by_name(given).values() if isinstance(model, torch.nn.Module)]
+    devices = [next(module.parameters(), torch.empty(0)).device for module in modules]
+    try:
+        yield
+    finally:
+        for module, device in zip(modules, devices, strict=True):
+            module.to(device)

@@ -1,0 +1,51 @@
+"""What every recogniser around a `transformers` model shares: its parts, and how it trains and is saved."""
+
+import copy
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from safetensors import SafetensorError
+
+from mishear.core.files import SCRATCH_SUFFIX, writing
+from mishear.models.huggingface.features import FrontEnd
+from mishear.models.recognizer import Recognizer
+
+FORMAT_VERSION = 1  # of a folder that training wrote
+
+
+class Pretrained(Recognizer):
+    """A `transformers` model with its feature extractor and its tokenizer."""
+
+    gains_from_batches = False
+
+    def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.front_end = FrontEnd(extractor)
+        self.tokenizer = tokenizer
+        self._config_to_save = copy.deepcopy(model.config)
+        self._config_to_save.mishear_format_version = FORMAT_VERSION
+
+    def prepare_for_training(self) -> None:
+        """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
+        if hasattr(self.model, "freeze_feature_encoder"):
+            self.model.freeze_feature_encoder()
+        self.model.config.apply_spec_augment = False
+
+    def save(self, path: Path) -> None:
+        """Write the weights as `path`, and beside them the other files that `from_pretrained` reads."""
+        from mishear.models.huggingface.quiet import quietly  # which imports transformers
+
+        with writing(path), TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch, quietly():
+            try:
+                self.model.save_pretrained(scratch, max_shard_size=2**62)
+            except SafetensorError as error:  # how it reports a full disk
+                raise OSError(str(error)) from None
+            for part in self._config_to_save, self.front_end.extractor, self.tokenizer:
+                part.save_pretrained(scratch)
+            # safetensors makes its file private, where the others follow the user's umask.
+            shutil.copymode(Path(scratch, "config.json"), Path(scratch, "model.safetensors"))
+            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
+                file.replace(path.with_name(file.name))

@@ -1,0 +1,75 @@
+"""What a Lightning checkpoint of a training module says of its model, so that it loads wherever a model file does."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from mishear.core.errors import InputError, check_format_version
+from mishear.core.signatures import Signatures
+from mishear.models import model_file, provenance
+from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.recognizer import Recognizer
+from mishear.models.weights import check_weights
+
+FORMAT_VERSION = 1
+KEY = "mishear_model"
+
+
+def describe(model: nn.Module) -> dict[str, Any] | None:
+    """Return plain values from which `rebuild` makes a model of this shape, or None for a user's own class."""
+    if isinstance(model, Pretrained):
+        source = model.model.name_or_path
+        found = {"huggingface": str(Path(source).absolute()) if source and Path(source).is_dir() else source}
+    elif type(model) in model_file.FAMILIES:
+        found = model_file.describe(model)  # type: ignore[arg-type]
+    else:
+        return None
+    return found | {"language": getattr(model, "language", None)}
+
+
+def rebuild(description: Mapping[str, Any] | None) -> nn.Module:
+    """Return the described model, without its trained weights. A Hugging Face model starts from its source again."""
+    if description is None:
+        raise InputError(
+            "the model is of your own class, so give an instance: load_from_checkpoint(PATH, recognizer=...)"
+        )
+    model: nn.Module
+    if "huggingface" in description:
+        from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
+
+        model = load_pretrained(description["huggingface"])
+    else:
+        model = model_file.build(description)
+    language = description["language"]
+    return model.in_language(language) if language and isinstance(model, Recognizer) else model
+
+
+def stamp(checkpoint: dict[str, Any], model: nn.Module, prefix: str, training_audio: Signatures) -> None:
+    """Add the description of `model`, whose weights begin with `prefix` in the checkpoint."""
+    record = {"prefix": prefix, "description": describe(model), "training_audio": provenance.as_record(training_audio)}
+    checkpoint[KEY] = {"format_version": FORMAT_VERSION} | record
+
+
+def note_training_audio(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
+    """Tell `model` what the checkpoint's weights trained on."""
+    if KEY in checkpoint and (audio := provenance.from_record(Path(KEY), checkpoint[KEY]["training_audio"])[1]):
+        provenance.note_training(model, audio)
+
+
+def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
+    """Return the model of a checkpoint that has `KEY`, which was read from `path`."""
+    try:
+        record = checkpoint[KEY]
+        check_format_version(path, record["format_version"], FORMAT_VERSION)
+        model, prefix = rebuild(record["description"]), f"{record['prefix']}."
+        weights = {
+            name.removeprefix(prefix): w for name, w in checkpoint["state_dict"].items() if name.startswith(prefix)
+        }
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is a damaged checkpoint: {error!r}") from None
+    check_weights(path, weights, model.state_dict())
+    model.load_state_dict(weights)
+    note_training_audio(model, checkpoint)
+    return model

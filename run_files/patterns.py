@@ -1,0 +1,31 @@
+"""`patterns/`: the universal perturbations that a run fitted."""
+
+import json
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from mishear.core.errors import check_format_version
+from mishear.core.files import write_file
+
+FORMAT_VERSION = 1
+
+
+def pattern_file(place: str) -> str:
+    """Return the path, within a run's folder, of the pattern of one model and budget."""
+    return f"patterns/{place}.safetensors"
+
+
+def write_pattern(path: Path, pattern: Tensor, failure: str | None, threat: str, eps: float) -> None:
+    """Store a pattern, with the reason why its fitting failed, if it did."""
+    facts = {"format_version": FORMAT_VERSION, "threat": threat, "eps": eps, "failure": failure}
+    write_file(path, safetensors.torch.save({"pattern": pattern.cpu()}, {"mishear": json.dumps(facts)}))
+
+
+def read_pattern(path: Path) -> tuple[Tensor, str | None]:
+    """Return a stored pattern and its failure."""
+    with safetensors.safe_open(path, "pt") as file:
+        facts = json.loads(file.metadata()["mishear"])
+        check_format_version(path, facts["format_version"], FORMAT_VERSION)
+        return file.get_tensor("pattern"), facts.get("failure")
