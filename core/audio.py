@@ -5,12 +5,14 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import soundfile
 import torch
 from torch import Tensor
 
 from mishear.core.channels import speech_channels_mixed, speech_track
-from mishear.core.decoding import Track, decode
+from mishear.core.decoding import Stretch, Track, decode
+from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, zero_padding
 
 _FULL_SCALE = 32768
@@ -26,10 +28,12 @@ _AUDIO_SUFFIXES = tuple(
 )
 # An offset of this share of a clip's standard deviation adds 0.1 dB to its power. Most microphones leave a smaller one.
 _NEGLIGIBLE_OFFSET = 0.15
+_LARGEST_OVERSHOOT = 1.5  # lossy codecs and resamplers pass full scale a little; more means another unit
+_RATES = range(1000, 768001)
 
 
 class Recording(NamedTuple):
-    """A decoded file."""
+    """Decoded audio, mono at 16 kHz."""
 
     audio: Tensor
     seconds: float
@@ -48,11 +52,37 @@ def read_audio(path: Path, first_channel: bool = False) -> Tensor:
 
 def read_recording(path: Path) -> Recording:
     """Return what `read_audio` does, with the file's exact length and its checksum."""
-    track, checksum = _decode(path), 0
-    for stretch in track:
-        checksum = zlib.crc32(stretch.samples.data, checksum ^ stretch.rate)
+    track = _decode(path)
     is_exact = all(stretch.is_exact for stretch in track)
-    return Recording(_as_mono(track), _seconds(track), checksum if is_exact else zlib.crc32(path.read_bytes()))
+    return Recording(_as_mono(track), _seconds(track), _checksum(track) if is_exact else zlib.crc32(path.read_bytes()))
+
+
+def as_clip(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -> Tensor:
+    """Return floats of shape (samples,) in [-1, 1] as a file of them would be read: float32 at 16 kHz, on the CPU."""
+    return as_recording(samples, sample_rate).audio
+
+
+def as_recording(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -> Recording:
+    """Return what `as_clip` does, with the length and the checksum that a lossless file of the samples would have."""
+    if isinstance(samples, Tensor):
+        samples = (samples.float() if samples.is_floating_point() else samples).numpy(force=True)
+    if cause := _why_not_audio(samples):
+        raise InputError(f"audio must be a file, or floats of shape (samples,) in [-1, 1]; this {cause}")
+    if not isinstance(sample_rate, int | float | np.number) or sample_rate % 1 or int(sample_rate) not in _RATES:
+        raise InputError(f"sample_rate must be a whole number from {_RATES[0]} to {_RATES[-1]}, not {sample_rate}")
+    track = [Stretch(np.array(samples, np.float32)[:, None], int(sample_rate), is_exact=True)]
+    return Recording(_as_mono(track), _seconds(track), _checksum(track))
+
+
+def _why_not_audio(samples: object) -> str | None:
+    if not isinstance(samples, np.ndarray):
+        return f"is a {type(samples).__name__}"
+    if samples.ndim != 1 or not samples.size:
+        return f"has the shape {samples.shape}"
+    if samples.dtype.kind != "f":
+        return f"holds {samples.dtype}"
+    peak = np.abs(samples).max()
+    return None if peak <= _LARGEST_OVERSHOOT else "holds NaN" if np.isnan(peak) else f"reaches {peak:g}"
 
 
 def audio_seconds(path: Path) -> float:
@@ -62,6 +92,13 @@ def audio_seconds(path: Path) -> float:
 
 def _decode(path: Path) -> Track:
     return [stretch for tracks in decode(path) for stretch in speech_track(tracks)]
+
+
+def _checksum(track: Track) -> int:
+    checksum = 0
+    for stretch in track:
+        checksum = zlib.crc32(stretch.samples.data, checksum ^ stretch.rate)
+    return checksum
 
 
 def _seconds(track: Track) -> float:
@@ -92,12 +129,12 @@ def without_offset(audio: Tensor, lengths: Tensor | None = None) -> Tensor:
 
 
 def within_full_scale(audio: Tensor) -> Tensor:
-    """Turned down as a whole, if any sample would clip."""
+    """Return `audio`, turned down as a whole if any sample would clip."""
     return audio / audio.abs().max().clamp_min(1.0)
 
 
 def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
-    """Differentiable, along the last axis."""
+    """Resample along the last axis, differentiably."""
     if rate == new_rate:
         return audio
     import torchaudio.functional
@@ -106,16 +143,17 @@ def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
 
 
 def as_16_bit(audio: Tensor) -> Tensor:
-    """What `encode_wav` would keep."""
+    """Return the samples that `encode_wav` would keep."""
     return (audio * _FULL_SCALE).round().clamp(-_FULL_SCALE, _FULL_SCALE - 1) / _FULL_SCALE
 
 
 def straight_through(values: Tensor, original: Tensor) -> Tensor:
-    """`values`, with the gradient of `original`."""
+    """Return `values`, with the gradient of `original`."""
     return values.detach() + (original - original.detach())
 
 
 def encode_wav(audio: Tensor) -> bytes:
+    """Return a mono clip as a 16-bit WAV file."""
     # libsndfile would round down, which turns the faintest change into a whole step.
     steps = as_16_bit(audio.detach().cpu()) * _FULL_SCALE
     buffer = io.BytesIO()
@@ -124,4 +162,5 @@ def encode_wav(audio: Tensor) -> bytes:
 
 
 def decode_wav(data: bytes) -> Tensor:
+    """Return the samples that `encode_wav` stored."""
     return torch.from_numpy(soundfile.read(io.BytesIO(data), dtype="float32")[0])

@@ -26,11 +26,11 @@ _MAY_END_IN_JUNK = {"mp3", "wav"}  # tags, or part of a sample; `parts_of` check
 
 
 class AudioInputError(InputError):
-    """An audio file is missing, damaged or past a limit."""
+    """Audio is missing, damaged or past a limit. `audio` is the file or the clip at fault."""
 
-    def __init__(self, message: str, path: Path | None = None) -> None:
+    def __init__(self, message: str, audio: object = None) -> None:
         super().__init__(message)
-        self.path = path
+        self.audio = audio
 
 
 class Stretch(NamedTuple):

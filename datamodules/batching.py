@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from torch.utils.data import Sampler
+from torch.utils.data import DistributedSampler
 
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
@@ -39,6 +39,8 @@ class LoaderConfig:
 
 
 class BatchKey(NamedTuple):
+    """The utterances of one batch, and the epoch that seeds their augmentation."""
+
     indices: list[int]
     epoch: int
 
@@ -53,20 +55,36 @@ class Shard(NamedTuple):
 ALONE = Shard()
 
 
-class EpochSampler(Sampler[T]):
-    """An order that depends on the epoch alone, so that a run can go on from any position."""
+class EpochSampler(DistributedSampler[T]):
+    """One process's batches, in an order that depends on the epoch alone, so that a run can go on from any position.
 
-    def __init__(self, start: Position) -> None:
+    It is a DistributedSampler only so that Lightning does not share its batches out a second time.
+    """
+
+    def __init__(self, shard: Shard, start: Position = START) -> None:
+        super().__init__((), shard.processes, shard.rank, shuffle=False)  # type: ignore[arg-type]
         self.start, self.epoch = start, start.epoch
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+    def __len__(self) -> int:
+        return len(self.whole_epoch())
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.whole_epoch()[self.start.batches if self.epoch == self.start.epoch else 0 :])
 
     def whole_epoch(self) -> list[T]:
+        """Return the keys of this epoch's batches."""
         raise NotImplementedError
+
+
+class FixedBatches(EpochSampler[BatchKey]):
+    """The same batches in every epoch."""
+
+    def __init__(self, keys: list[BatchKey], shard: Shard) -> None:
+        super().__init__(shard)
+        self.keys = keys
+
+    def whole_epoch(self) -> list[BatchKey]:
+        return self.keys
 
 
 class ShuffledBatches(EpochSampler[BatchKey]):
@@ -75,10 +93,10 @@ class ShuffledBatches(EpochSampler[BatchKey]):
     def __init__(
         self, seconds: Sequence[float], loader: LoaderConfig, seed: int, shard: Shard = ALONE, start: Position = START
     ) -> None:
-        super().__init__(start)
+        super().__init__(shard, start)
         if len(seconds) < shard.processes:
             raise InputError(f"{len(seconds)} training utterance(s) cannot occupy {shard.processes} devices")
-        self.seconds, self.seed, self.shard = seconds, seed, shard
+        self.seconds, self.seed = seconds, seed
         # The cuts are fixed once, so every epoch has the same number of steps.
         self.cuts = _cuts(sorted(seconds, reverse=True), loader, shard.processes)
 
@@ -86,16 +104,16 @@ class ShuffledBatches(EpochSampler[BatchKey]):
         return len(self.cuts)
 
     def whole_epoch(self) -> list[BatchKey]:
-        rng, (rank, processes) = random.Random(derive_seed(self.seed, "order", self.epoch)), self.shard
+        rng, processes = random.Random(derive_seed(self.seed, "order", self.epoch)), self.num_replicas
         order = _longest_first([s * (1 + rng.uniform(-_LENGTH_JITTER, _LENGTH_JITTER) / 2) for s in self.seconds])
         return [
-            BatchKey(order[cut][(rank + step) % processes :: processes], self.epoch)
+            BatchKey(order[cut][(self.rank + step) % processes :: processes], self.epoch)
             for step, cut in enumerate(rng.sample(self.cuts, len(self.cuts)))
         ]
 
 
 def scoring_batches(seconds: Sequence[float], loader: LoaderConfig, shard: Shard = ALONE) -> list[BatchKey]:
-    """Longest first, so that a lack of memory shows at once. Each clip goes to the process with the least audio."""
+    """Return the longest first, so a lack of memory shows at once. A clip goes to the process with the least audio."""
     loads, own = [(0.0, rank) for rank in range(shard.processes)], []
     for index in _longest_first(seconds):
         load, rank = loads[0]

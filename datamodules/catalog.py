@@ -1,15 +1,20 @@
 """From what `--data` takes to a corpus."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
 from mishear.datamodules.corpora import an4, librimix, librispeech
 from mishear.datamodules.corpora.audio_folder import is_audio_folder, open_audio_folder
+from mishear.datamodules.corpora.in_memory import Pairs, open_pairs
 from mishear.datamodules.corpus import Corpus
 from mishear.datamodules.manifests.catalog import is_common_voice, open_common_voice, open_manifest
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
+
+Data = str | os.PathLike[str] | Corpus | Pairs | Mapping[str, Pairs]
 
 _FOLDER_KINDS = (
     (an4.is_an4, an4.open_an4),
@@ -26,9 +31,25 @@ def local_path(name: str) -> Path | None:
     return path if folder and (path := cache_folder() / "data" / folder / split).is_dir() else None
 
 
-def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:
-    """`sample`, a path whose kind shows on disk, or the name of a corpus to download."""
-    path, mixtures = Path(data).expanduser(), mixtures or MixtureOptions()
+def open_corpus(data: Data, mixtures: MixtureOptions | None = None) -> Corpus:
+    """Return the corpus that `data` stands for. Its splits are listed only when they are read.
+
+    Args:
+        data: Anything that `--data` takes, a `Corpus`, a Hugging Face `Dataset` or `DatasetDict`, or a sequence of
+            (audio, text). There, audio is a path, floats of shape (samples,) at 16 kHz, or (samples, sample_rate).
+        mixtures: What LibriMix needs beside its own files.
+    """
+    if isinstance(data, Corpus):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return _open_named(os.fspath(data), mixtures or MixtureOptions())
+    if isinstance(data, Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise InputError(f"data must be a path, a name or a sequence of (audio, text), not a {type(data).__name__}")
+    return open_pairs(data)
+
+
+def _open_named(data: str, mixtures: MixtureOptions) -> Corpus:
+    path = Path(data).expanduser()
     if data == "sample":
         return open_sample()
     if path.is_file():

@@ -5,13 +5,15 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
-from mishear.datamodules.mixing.mixture import Mixture
+from mishear.datamodules.clips import Audio, Clip, read_clip
+from mishear.datamodules.mixing.mixture import Mixed, Mixture
 
 Split = Literal["train", "validation", "test"]
 
@@ -32,47 +34,79 @@ class Fault(NamedTuple):
 
 
 def no_transcript(detail: str) -> Fault:
+    """Return the fault of an utterance whose text is not known."""
     return Fault("without a transcript", detail)
 
 
-def audio_fault(files: Sequence[Path], detail: str) -> Fault:
+def audio_fault(files: Sequence[Audio], detail: str) -> Fault:
     """Return the fault of an utterance whose `files` could not be read."""
-    return Fault("unreadable" if all(map(os.path.exists, files)) else MISSING, detail)
+    is_there = all(os.path.exists(file) for file in files if isinstance(file, Path))  # noqa: PTH110 (Path's can raise)
+    return Fault("unreadable" if is_there else MISSING, detail)
 
 
 class Utterance(NamedTuple):
+    """One clip of a corpus, with what is said in it."""
+
     id: str
-    path: Path
+    audio: Audio
     texts: Transcripts
     speaker: str | None = None
-    mixture: Mixture | None = None  # how to get the audio of several speakers; `path` is then one of its files
+    mixture: Mixture | None = None  # how to get the audio of several speakers; `audio` is then one of its files
     stated_seconds: float | None = None  # of the audio that the text is for, where a manifest says
     fault: Fault | None = None  # found while listing, and reported with the others by `screen`
 
     @property
-    def files(self) -> Sequence[Path]:
-        return self.mixture.files if self.mixture else (self.path,)
+    def path(self) -> Path:
+        """The file of an utterance that is a whole file."""
+        if isinstance(self.audio, Clip):
+            raise AttributeError(f"{self.audio} is not a whole file")
+        return self.audio
+
+    @property
+    def files(self) -> Sequence[Audio]:
+        """All the audio that `read` reads."""
+        return self.mixture.files if self.mixture else (self.audio,)
+
+    @property
+    def label(self) -> str:
+        """What messages call the utterance."""
+        return self.id if self.mixture else str(self.audio)
+
+    def read(self) -> Mixed:
+        """Return the audio at 16 kHz, and each speaker's part of it."""
+        return self.mixture.render() if self.mixture else Mixed(clip := read_clip(self.audio), clip[None])
 
     def fault_given(self, seconds: float) -> Fault | None:
-        """Once the length of the audio is known."""
+        """Return what is wrong with the utterance, once the length of its audio is known."""
         if self.fault or self.stated_seconds is None or abs(seconds - self.stated_seconds) <= _DURATION_SLACK:
             return self.fault
         if seconds < self.stated_seconds:
             # A manifest in whole seconds may have rounded up.
             if self.stated_seconds == math.ceil(seconds):
                 return None
-            cut = f"{self.path} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
+            cut = f"{self.audio} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
             return Fault("cut short", f"{cut}; replace the file, or correct the duration")
-        part = f"{self.path} has {seconds:.2f} s and its text is for the first {self.stated_seconds:g} s"
+        part = f"{self.audio} has {seconds:.2f} s and its text is for the first {self.stated_seconds:g} s"
         return Fault(SEGMENT, f"{part}; cut that part into a file of its own, or correct the duration")
 
     @property
     def voice(self) -> str:
-        """Where no speaker is known, each utterance counts as its own."""
+        """The speaker. Where none is known, each utterance counts as its own."""
         return self.speaker or self.id
 
 
 Reader = Callable[[], list[Utterance]]
+
+
+class ReadOnce:
+    """A reader that keeps its list, since training asks twice. Unlike `functools.cache`, it pickles."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._utterances = reader, list[Utterance]()
+
+    def __call__(self) -> list[Utterance]:
+        self._utterances = self._utterances or self._reader()
+        return self._utterances
 
 
 @dataclass(frozen=True)
@@ -87,22 +121,20 @@ class Corpus:
 
     @classmethod
     def unsplit(cls, name: str, reader: Reader) -> "Corpus":
-        """One set, used for whatever the command does."""
+        """Return a corpus of one set, which serves whatever the job does."""
         return cls(name, train=reader, test=reader)
 
     @classmethod
     def pooled(cls, corpora: Sequence["Corpus"], fewest_held_out: int = 1) -> "Corpus":
-        """The training splits of all. One corpus alone keeps its own validation split."""
+        """Return the training splits of all as one corpus. One corpus alone keeps its own validation split."""
         if len(corpora) == 1:
             return replace(corpora[0], fewest_held_out=fewest_held_out)
-
-        def read_all() -> list[Utterance]:
-            return [utterance for corpus in corpora for utterance in corpus._checked("train", corpus.train)]
-
-        return cls(" + ".join(corpus.name for corpus in corpora), read_all, None, fewest_held_out=fewest_held_out)
+        name = " + ".join(corpus.name for corpus in corpora)
+        return cls(name, partial(_pool, corpora), None, fewest_held_out=fewest_held_out)
 
     @property
     def is_unsplit(self) -> bool:
+        """Whether one set serves for training and testing alike."""
         return self.train is self.test
 
     def read(self, split: Split) -> list[Utterance]:
@@ -120,7 +152,7 @@ class Corpus:
         return self._checked("test", self.test) if split == "test" else self._checked("train", self.train)
 
     def read_as_validation(self) -> list[Utterance]:
-        """All of an unsplit set; of a whole corpus, its validation split and never its test split."""
+        """Return all of an unsplit set, or else the validation split and never the test split."""
         return self.read("test" if self.is_unsplit else "validation")
 
     def _checked(self, split: Split, reader: Reader | None) -> list[Utterance]:
@@ -133,6 +165,15 @@ class Corpus:
         if count > 1:
             raise InputError(f"{self.name} lists {repeated} {count} times")
         return utterances
+
+
+def _pool(corpora: Sequence[Corpus]) -> list[Utterance]:
+    """Clips are often known by their position alone, which each corpus repeats."""
+    return [
+        utterance._replace(id=f"{number}/{utterance.id}") if isinstance(utterance.audio, Clip) else utterance
+        for number, corpus in enumerate(corpora, start=1)
+        for utterance in corpus.listed("train")
+    ]
 
 
 def check_apart(first: Sequence[Utterance], second: Sequence[Utterance], roles: str) -> None:

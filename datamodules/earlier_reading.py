@@ -1,16 +1,16 @@
 """How releases up to 0.7.0 read and fingerprinted audio, so that their runs can be checked against today's."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import soundfile
 import torch
 from torch import Tensor
 
-from mishear.core.audio import read_audio, resample, within_full_scale
+from mishear.core.audio import resample, within_full_scale
 from mishear.core.decoding import AudioInputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules.clips import Audio, Clip, read_clip
 from mishear.datamodules.corpus import Utterance
 from mishear.run_files.roster import digest_of
 
@@ -35,7 +35,7 @@ def was_misread(utterance: Utterance) -> bool:
     """Say whether those releases lost a part of the speech, by a file's length or by its channels."""
     for path in utterance.files:
         try:
-            earlier, now = _by_libsndfile(path), read_audio(path)
+            earlier, now = _by_libsndfile(path), read_clip(path)
         except AudioInputError:
             continue
         if earlier is not None:
@@ -50,13 +50,15 @@ def was_misread(utterance: Utterance) -> bool:
 
 def _earlier_seconds(utterance: Utterance) -> float | None:
     if utterance.mixture is None:
-        return len(earlier[0]) / earlier[1] if (earlier := _by_libsndfile(utterance.path)) else None
+        return len(earlier[0]) / earlier[1] if (earlier := _by_libsndfile(utterance.audio)) else None
     clips = [resample(*earlier, SAMPLE_RATE) for earlier in map(_by_libsndfile, utterance.mixture.sources) if earlier]
     return max(map(len, clips)) / SAMPLE_RATE if len(clips) == len(utterance.mixture.sources) else None
 
 
-def _by_libsndfile(path: Path) -> tuple[Tensor, int] | None:
-    """None for a file that FFmpeg read then too."""
+def _by_libsndfile(path: Audio) -> tuple[Tensor, int] | None:
+    """None for a file that FFmpeg read then too, and for a clip, which those releases did not read."""
+    if isinstance(path, Clip):
+        return None
     try:
         with soundfile.SoundFile(path) as file:
             frames = file.read(file.frames, dtype="float32", always_2d=True)

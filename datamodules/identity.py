@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import islice
 
 from mishear.core.seeding import derive_seed
+from mishear.datamodules.clips import Content
 from mishear.datamodules.corpus import Fault, Utterance
-from mishear.datamodules.index import Content, contents
+from mishear.datamodules.index import contents
 from mishear.datamodules.mixing.mixture import Recipe
 from mishear.run_files.roster import Member, Roster, ids_among, signatures_of
 
@@ -33,7 +34,7 @@ def shared_audio(first: Sequence[Utterance], second: Sequence[Utterance], roles:
 
 
 def _file_or_id(utterances: Sequence[Utterance], name: str) -> str:
-    return next(name if own.mixture else str(own.path) for own in utterances if own.id == name)
+    return next(own.label for own in utterances if own.id == name)
 
 
 def _member(utterance: Utterance, outcomes: Sequence[Content | Fault]) -> Member | Fault:

@@ -14,18 +14,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch.utils.data import DataLoader
 
-from mishear.core.audio import audio_seconds, read_recording
+from mishear.core.audio import read_recording
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.core.signatures import signature
+from mishear.datamodules.clips import Audio, Clip, Content, IndexKey, index_key, read_clip
 from mishear.datamodules.corpus import Fault, Utterance, audio_fault
 from mishear.datamodules.mixing.mixture import Mixture
 
@@ -37,28 +36,13 @@ _MOST_AT_ONCE = 32
 log = logging.getLogger(__name__)
 
 
-class Content(NamedTuple):
-    """What a file holds. A mixture has only its length."""
-
-    seconds: float
-    checksum: int = 0
-    signature: int | None = None
-
-
-Source = Path | Mixture
+Source = Audio | Mixture
 Records = dict[str, tuple[str, Content]]  # by name, with the stamp of the files
-
-
-class _Unknown(NamedTuple):
-    position: int
-    folder: str
-    name: str
-    stamp: str
 
 
 def measure(utterances: Sequence[Utterance]) -> list[float | Fault]:
     """Return each utterance's seconds, or what is wrong with its audio."""
-    outcomes = contents([utterance.mixture or utterance.path for utterance in utterances])
+    outcomes = contents([utterance.mixture or utterance.audio for utterance in utterances])
     return [outcome if isinstance(outcome, Fault) else outcome.seconds for outcome in outcomes]
 
 
@@ -66,27 +50,33 @@ def contents(sources: Sequence[Source]) -> list[Content | Fault]:
     """Return what each file or mixture holds, or what is wrong with it. Faults are looked at anew each time."""
     index = _Index()
     outcomes: dict[int, Content | Fault] = {}
-    unknown = []
+    unknown: dict[int, IndexKey] = {}
     for position, source in enumerate(tracked(sources, "looking for audio", len(sources), "utterances")):
-        files = [source] if isinstance(source, Path) else source.files
-        folder, _, name = str(files[0]).rpartition(os.sep)
-        if not isinstance(source, Path):
-            name = _digest(repr(source))
-        stamp = " ".join(map(_stamp, files))
-        if (known := index.records(folder).get(name)) and known[0] == stamp:
+        if (key := _key(source)) is None:
+            outcomes[position] = _decode(source)
+        elif (known := index.records(key.folder).get(key.name)) and known[0] == key.stamp:
             outcomes[position] = known[1]
         else:
-            unknown.append(_Unknown(position, folder, name, stamp))
-    size = sum(int(stamp.partition(":")[0]) for item in unknown for stamp in item.stamp.split())
+            unknown[position] = key
+    size = sum(int(stamp.partition(":")[0]) for key in unknown.values() for stamp in key.stamp.split())
     try:
-        decoded = zip(unknown, _decode_all([sources[item.position] for item in unknown], size), strict=True)
-        for item, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
-            outcomes[item.position] = outcome
+        decoded = zip(unknown, _decode_all([sources[position] for position in unknown], size), strict=True)
+        for position, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
+            outcomes[position] = outcome
             if not isinstance(outcome, Fault):
-                index.add(item, outcome)
+                index.add(unknown[position], outcome)
     finally:
         index.save()
     return [outcomes[position] for position in range(len(sources))]
+
+
+def _key(source: Source) -> IndexKey | None:
+    if isinstance(source, Path | Clip):
+        return index_key(source)
+    keys = [key for key in map(index_key, source.files) if key]
+    if len(keys) < len(source.files):
+        return None
+    return IndexKey(keys[0].folder, _digest(repr(source)), " ".join(key.stamp for key in keys))
 
 
 def _decode_all(sources: list[Source], size: int) -> Iterator[Content | Fault]:
@@ -109,30 +99,21 @@ def _decode_each(sources: list[Source]) -> list[Content | Fault]:
     return list(map(_decode, sources))
 
 
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size}:{status.st_mtime_ns}"
-
-
 def _decode(source: Source) -> Content | Fault:
     try:
-        if not isinstance(source, Path):
-            return Content(len(source.render().audio) / SAMPLE_RATE)
-        recording = read_recording(source)
-        return Content(recording.seconds, recording.checksum, signature(recording.audio))
-    except InputError as error:
         if isinstance(source, Path):
+            return Content.of(read_recording(source))
+        return source.content() if isinstance(source, Clip) else Content(len(source.render().audio) / SAMPLE_RATE)
+    except InputError as error:
+        if isinstance(source, Path | Clip):
             return audio_fault([source], str(error))
         # A mixture stops at its first bad file.
         return audio_fault(source.files, "; ".join(filter(None, map(_cause, source.files))) or str(error))
 
 
-def _cause(path: Path) -> str | None:
+def _cause(audio: Audio) -> str | None:
     try:
-        audio_seconds(path)
+        read_clip(audio)
     except InputError as error:
         return str(error)
     return None
@@ -157,8 +138,8 @@ class _Index:
             self._loaded[folder] = self._read(folder)
         return self._loaded[folder]
 
-    def add(self, item: _Unknown, content: Content) -> None:
-        self._unsaved[item.folder][item.name] = item.stamp, content
+    def add(self, key: IndexKey, content: Content) -> None:
+        self._unsaved[key.folder][key.name] = key.stamp, content
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:  # a job that is killed saves nothing at its end
             self.save()
 

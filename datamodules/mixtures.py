@@ -1,5 +1,6 @@
 """The DataModule of Libri2Mix, and of mixtures made from any other corpus."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch.utils.data import DataLoader
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.datamodules.batching import LoaderConfig
+from mishear.datamodules.catalog import Data, open_corpus
+from mishear.datamodules.corpora.in_memory import is_pair
 from mishear.datamodules.corpus import Corpus, Split, Utterance
 from mishear.datamodules.mixing.fresh_mixtures import EpochSteps, FreshMixtures, MixingConfig
 from mishear.datamodules.mixing.options import MixtureOptions
@@ -16,22 +19,39 @@ from mishear.datamodules.speech import SpeechDataModule, SpeechSet, spread
 
 
 class MixtureDataModule(SpeechDataModule):
-    """Training draws fresh mixtures at each step. Validation and test use fixed ones."""
+    """Serves mixtures of speakers. Training draws fresh ones at each step, and validation and test use fixed ones.
+
+    A batch is as `SpeechDataModule`'s, and also has `sources`, the speakers apart, of shape (batch, speakers, time).
+    Its `texts` hold one text for each speaker, and none in training, where a mixture is made of excerpts.
+
+    Args:
+        data: LibriMix, or single speakers in any form that `SpeechDataModule` takes. A list of several corpora pools
+            their training splits.
+        loader: How the fixed mixtures are batched, and the number of workers.
+        speakers: The number of speakers in a mixture.
+        options: Transcripts and noise for the fixed mixtures.
+        mixing: How training mixtures are made.
+        batch_size: The most mixtures in a batch on each device. It overrides those of `loader` and `mixing`.
+        selection: The other keywords of `SpeechDataModule`, such as `validation`, `limit` and `seed`.
+    """
 
     def __init__(
         self,
-        corpus: Corpus,
+        data: Data,
         loader: LoaderConfig | None = None,
         *,
         speakers: int = 2,
         options: MixtureOptions | None = None,
         mixing: MixingConfig | None = None,
+        batch_size: int | None = None,
         **selection: Any,
     ) -> None:
-        super().__init__(corpus, loader, **selection)
+        super().__init__(data, loader, batch_size=batch_size, **selection)
         self.speakers = speakers
         self.options = options or MixtureOptions()
         self.mixing = mixing or MixingConfig()
+        if batch_size is not None:
+            self.mixing = replace(self.mixing, batch_size=batch_size)
 
     @cached_property
     def training_speech(self) -> SpeechSet:
@@ -40,10 +60,17 @@ class MixtureDataModule(SpeechDataModule):
 
     @cached_property
     def fresh_mixtures(self) -> FreshMixtures:
+        """The training batches."""
         return FreshMixtures(self.training_speech.utterances, self.speakers, self.mixing, self.seed)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         return self._loaded(self.fresh_mixtures, EpochSteps(self.mixing.steps_per_epoch, self.shard, self.start))
+
+    def _open(self, data: Data) -> Corpus:
+        if isinstance(data, Corpus):
+            return data
+        several = data if isinstance(data, list | tuple) and data and not any(map(is_pair, data)) else [data]
+        return Corpus.pooled([open_corpus(own, self.options) for own in several], fewest_held_out=self.speakers)
 
     def _utterances(self, split: Split) -> list[Utterance]:
         utterances = self.corpus.read(split)

@@ -28,6 +28,8 @@ class TextCheck(NamedTuple):
 
 
 class Screened(NamedTuple):
+    """The utterances that passed their checks, with their lengths, and those that did not."""
+
     utterances: list[Utterance]
     seconds: list[float]
     left_out: list[LeftOut]
@@ -39,7 +41,7 @@ def screen(
     skip_bad: bool = False,
     max_seconds: float | None = None,
 ) -> Screened:
-    """Names every utterance that cannot be used. Unless `skip_bad`, there must be none."""
+    """Check the utterances, and name each that cannot be used. Unless `skip_bad`, there must be none."""
     _check_targets(text_checks)
     screened, bad, too_long = Screened([], [], []), [], []
     measured = zip(utterances, measure(utterances), strict=True)
@@ -91,8 +93,7 @@ def _spelling_fault(utterance: Utterance, seconds: float, text_checks: Sequence[
                 causes[text] = str(error)
     if not causes:
         return None
-    name = utterance.id if utterance.mixture else utterance.path
-    return Fault(_UNSPELLABLE, f"{name}: {'; '.join(causes.values())}")
+    return Fault(_UNSPELLABLE, f"{utterance.label}: {'; '.join(causes.values())}")
 
 
 def _is_the_targets_fault(bad: Sequence[LeftOut], text_checks: Sequence[TextCheck]) -> bool:

@@ -40,7 +40,7 @@ class Skipping(Dataset[Thinned]):
             except AudioInputError as error:
                 is_drawn = not isinstance(key, BatchKey)
                 suspects = range(len(self.utterances)) if is_drawn else key.indices
-                guilty = [index for index in suspects if error.path in self.utterances[index].files]
+                guilty = [index for index in suspects if error.audio in self.utterances[index].files]
                 if not guilty or attempt >= (_MOST_REDRAWS if is_drawn else len(self.utterances)):
                     raise InputError(f"too little of the audio can still be read: {error}") from None
                 for utterance in (self.utterances[index] for index in guilty):

@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,17 @@ from torch.utils.data import DataLoader, Dataset
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.datamodules.augmentation import AugmentationConfig
-from mishear.datamodules.batching import ALONE, BatchKey, EpochSampler, LoaderConfig, ShuffledBatches, scoring_batches
+from mishear.datamodules.batching import (
+    ALONE,
+    BatchKey,
+    EpochSampler,
+    FixedBatches,
+    LoaderConfig,
+    Shard,
+    ShuffledBatches,
+    scoring_batches,
+)
+from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpus import Corpus, Split, Utterance
 from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
@@ -31,24 +42,36 @@ log = logging.getLogger(__name__)
 class SpeechDataModule(LightningDataModule):
     """Serves a corpus as `Batch`es of mono audio at 16 kHz, after checking every utterance that it will use.
 
+    A batch holds clips of similar length. It has `audio`, float32 of shape (batch, time) in [-1, 1] and padded with
+    zeros; `lengths` in samples, of shape (batch,); `ids`; and `texts`, a tuple of one text for each clip.
+
+    Under DDP each process gets its own share, and each utterance is served once an epoch. In validation and test, a
+    process that is left without an utterance gets one batch of none.
+
     Args:
-        corpus: What `open_corpus` returns.
+        data: A path or name as `--data` takes it, a Hugging Face `Dataset` or `DatasetDict`, or a sequence of
+            (audio, text). There, audio is a path, floats of shape (samples,) at 16 kHz, or (samples, sample_rate).
         loader: How utterances are batched.
         augmentation: Random changes to the training audio.
+        validation: Data to validate on, in place of the validation split or of a part held out of training.
+        batch_size: The most utterances in a batch on each device. It overrides that of `loader`.
         test_split: The split that the test loader serves.
         limit: The most utterances of each split, evenly spaced.
         max_seconds: Longer clips are left out, before `limit` applies.
-        text_checks: The recognisers that must be able to spell each text.
+        text_checks: The recognisers that must be able to spell each text. By default they are the
+            `text_checks` of the LightningModule, if it has any.
         skip_bad: Leave out and count what cannot be used, at the start or later, in place of stopping.
         seed: Fixes the order and the augmentation.
     """
 
     def __init__(
         self,
-        corpus: Corpus,
+        data: Data,
         loader: LoaderConfig | None = None,
         augmentation: AugmentationConfig | None = None,
         *,
+        validation: Data | None = None,
+        batch_size: int | None = None,
         test_split: Split = "test",
         limit: int | None = None,
         max_seconds: float | None = None,
@@ -61,8 +84,10 @@ class SpeechDataModule(LightningDataModule):
             check_number("limit", limit, at_least=1)
         if max_seconds is not None:
             check_number("max_seconds", max_seconds, above=0)
-        self.corpus = corpus
+        self._data, self._validation = data, validation
         self.loader = loader or LoaderConfig()
+        if batch_size is not None:
+            self.loader = replace(self.loader, batch_size=batch_size)
         self.augmentation = augmentation
         self.test_split = test_split
         self.limit = limit
@@ -70,17 +95,46 @@ class SpeechDataModule(LightningDataModule):
         self.text_checks = text_checks
         self.skip_bad = skip_bad
         self.seed = seed
-        self.shard, self.start = ALONE, START
+        self.start = START
         self.finished_ids: Collection[str] = ()  # of the test split, in a run that resumes
         self.left_out: list[LeftOut] = []  # of the splits that were read so far
         self.lost: dict[str, LeftOut] = {}  # by id: what passed the checks, and could not be read later
-        self.on_lost: Callable[[], object] = lambda: None
+        self.on_lost: Callable[[], object] | None = None
+        self._shard: Shard | None = None
         self._sets: dict[Split, SpeechSet] = {}
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The corpus, which is opened on first use."""
+        corpus = self._open(self._data)
+        if self._validation is None:
+            return corpus
+        return replace(corpus, validation=self._open(self._validation).read_as_validation)
+
+    @property
+    def shard(self) -> Shard:
+        """This process among those that share the data. Unless it is set, the trainer says."""
+        return self._shard or (Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else ALONE)
+
+    @shard.setter
+    def shard(self, shard: Shard) -> None:
+        self._shard = shard
+
+    def prepare_data(self) -> None:
+        """Download and index what the trainer is about to use, so that its other processes find it in the cache."""
+        stage = self.trainer.state.fn if self.trainer else None
+        if stage == "fit" and self.trainer and self.trainer.enable_validation:
+            self.for_training()
+        elif stage in ("fit", None):
+            _ = self.training_speech if stage else self.corpus
+        else:
+            self.speech("validation" if stage == "validate" else self.test_split)
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""
         if split not in self._sets:
-            self._sets[split] = SpeechSet(self._screened(spread(self._utterances(split), self.limit), self.text_checks))
+            checks = self.text_checks or getattr(self.trainer and self.trainer.lightning_module, "text_checks", ())
+            self._sets[split] = SpeechSet(self._screened(spread(self._utterances(split), self.limit), checks))
         return self._augmented(self._sets[split]) if augmented else self._sets[split]
 
     @cached_property
@@ -115,7 +169,7 @@ class SpeechDataModule(LightningDataModule):
         return has_faults
 
     def for_training(self) -> tuple[SpeechSet, SpeechSet]:
-        """The training and the validation set. The faults of one do not hide those of the other."""
+        """Return the training and the validation set. The faults of one do not hide those of the other."""
         sets, faults = [], []
         for read in lambda: self.training_speech, lambda: self.speech("validation"):
             try:
@@ -137,8 +191,12 @@ class SpeechDataModule(LightningDataModule):
         return self._scored(self.speech(self.test_split), self.finished_ids)
 
     def shuffled(self, split: Split) -> DataLoader[Batch]:
+        """Return all of a split in a random order, whatever the shard, and without augmentation."""
         speech = self.speech(split)
         return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed), workers=0)
+
+    def _open(self, data: Data) -> Corpus:
+        return open_corpus(data)
 
     def _augmented(self, speech: SpeechSet) -> SpeechSet:
         twin = copy.copy(speech)
@@ -168,9 +226,9 @@ class SpeechDataModule(LightningDataModule):
         keys = scoring_batches(speech.seconds, self.loader, self.shard)
         keys = [key for key in keys if not all(speech.utterances[index].id in finished for index in key.indices)]
         # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
-        return self._loaded(speech, keys or [BatchKey([], 0)])
+        return self._loaded(speech, FixedBatches(keys or [BatchKey([], 0)], self.shard))
 
-    def _loaded(self, batches: Dataset[Batch], keys: Iterable[Any], workers: int | None = None) -> DataLoader[Batch]:
+    def _loaded(self, batches: Dataset[Batch], keys: EpochSampler, workers: int | None = None) -> DataLoader[Batch]:
         settings: dict[str, Any] = {
             "batch_size": None,
             "sampler": keys,
@@ -182,7 +240,8 @@ class SpeechDataModule(LightningDataModule):
         if not self.skip_bad:
             return DataLoader(batches, **settings)
         utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
-        loader = SkippingLoader(Skipping(batches, utterances, never_empty=isinstance(keys, EpochSampler)), **settings)
+        never_empty = not isinstance(keys, FixedBatches)
+        loader = SkippingLoader(Skipping(batches, utterances, never_empty), **settings)
         loader.on_lost = self._note_lost
         return loader
 
@@ -191,7 +250,8 @@ class SpeechDataModule(LightningDataModule):
             if item.id not in self.lost:
                 self.lost[item.id] = item
                 log.warning("Left out: %s", item.detail)
-                self.on_lost()
+                if self.on_lost:
+                    self.on_lost()
 
 
 def _outlast_sigterm(_: int) -> None:
@@ -212,7 +272,7 @@ def _as_it_is(batch: Any) -> Batch:
 
 
 def spread(utterances: Sequence[Utterance], limit: int | None) -> Sequence[Utterance]:
-    """Evenly spaced, because the first few of a corpus are all one speaker's."""
+    """Return `limit` utterances, evenly spaced because the first few of a corpus are all one speaker's."""
     if limit is None or limit >= len(utterances):
         return utterances
     return [utterances[index * len(utterances) // limit] for index in range(limit)]

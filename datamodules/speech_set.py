@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 from torch.utils.data import Dataset
 
-from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.decoding import AudioInputError
 from mishear.core.errors import InputError
@@ -94,8 +93,7 @@ class SpeechSet(Dataset[Batch]):
         utterance = self.utterances[index]
         if utterance.fault:
             raise AudioInputError(utterance.fault.detail, utterance.files[0])
-        own = utterance.mixture.render() if utterance.mixture else Mixed(clip := read_audio(utterance.path), clip[None])
+        own = utterance.read()
         if abs(len(own.audio) / SAMPLE_RATE - self.seconds[index]) > _RESAMPLING_SLACK:
-            name = utterance.id if utterance.mixture else utterance.path
-            raise AudioInputError(f"{name} has changed its length since the job started", utterance.files[0])
+            raise AudioInputError(f"{utterance.label} has changed its length since the job started", utterance.files[0])
         return own

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from mishear.attacks.replay import Replay
-from mishear.core.audio import read_audio, without_offset
+from mishear.core.audio import without_offset
 from mishear.core.decoding import AudioInputError
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.earlier_reading import was_misread
@@ -89,7 +89,7 @@ def _replays_newer_audio(plan: Plan, row: Result) -> bool:
 
 def _has_offset(utterance: Utterance) -> bool:
     try:
-        clip = utterance.mixture.render().audio if utterance.mixture else read_audio(utterance.path)
+        clip = utterance.read().audio
     except AudioInputError:
         return False
     return not torch.equal(without_offset(clip), clip)

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 from mishear.core.audio import is_audio_name
-from mishear.datamodules.corpus import MISSING, Corpus, Fault, no_transcript
+from mishear.datamodules.corpus import MISSING, Corpus, Fault, ReadOnce, Utterance, no_transcript
 from mishear.datamodules.manifests.entries import Entry, to_utterances
 from mishear.run_files.names import FACTS_FILE, RESULTS_FILE
 
@@ -20,7 +20,11 @@ def is_audio_folder(folder: Path) -> bool:
 
 
 def open_audio_folder(folder: Path) -> Corpus:
-    return Corpus.unsplit(str(folder), cache(lambda: to_utterances(list(_entries(folder, set())))))
+    return Corpus.unsplit(str(folder), ReadOnce(partial(_read, folder)))
+
+
+def _read(folder: Path) -> list[Utterance]:
+    return to_utterances(list(_entries(folder, set())))
 
 
 def _entries(folder: Path, visited: set[Path]) -> Iterator[Entry]:

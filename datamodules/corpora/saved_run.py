@@ -9,9 +9,10 @@ from mishear.run_files.rows import Result
 
 
 def open_saved_run(folder: Path, rows: Sequence[Result]) -> Corpus:
+    """Return the clean audio and the texts of these rows of the run in `folder`."""
     utterances = {}
     for row in rows:
         path = folder / str(row.clean_audio)
         mixture = StoredMixture(path, [folder / source for source in row.source_audio]) if row.source_audio else None
         utterances[row.id] = Utterance(row.id, path, tuple(row.references), mixture=mixture)
-    return Corpus.unsplit(str(folder), lambda: list(utterances.values()))
+    return Corpus.unsplit(str(folder), list(utterances.values()).copy)

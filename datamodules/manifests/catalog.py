@@ -1,12 +1,12 @@
 """Files that list recordings, and Common Voice's folder of them."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 from mishear.core.errors import InputError
 from mishear.core.tables import WORKBOOK_SUFFIXES
-from mishear.datamodules.corpus import Corpus, Reader
+from mishear.datamodules.corpus import Corpus, Reader, ReadOnce, Utterance
 from mishear.datamodules.manifests.entries import Entry, to_utterances
 from mishear.datamodules.manifests.json_files import read_json_manifest
 from mishear.datamodules.manifests.sheets import COMMON_VOICE_CLIPS, read_sheet
@@ -34,5 +34,8 @@ def open_common_voice(folder: Path) -> Corpus:
 
 
 def _reader(manifest: Path) -> Reader:
-    """Training asks twice, the second time for the part that is held out."""
-    return cache(lambda: to_utterances(_KINDS[manifest.suffix.lower()](manifest)))
+    return ReadOnce(partial(_read, manifest))
+
+
+def _read(manifest: Path) -> list[Utterance]:
+    return to_utterances(_KINDS[manifest.suffix.lower()](manifest))

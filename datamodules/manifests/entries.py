@@ -9,27 +9,32 @@ from typing import NamedTuple
 from mishear.core.errors import InputError
 from mishear.core.files import read_text
 from mishear.core.progress import tracked
+from mishear.datamodules.clips import Audio
 from mishear.datamodules.corpus import Fault, Utterance, no_transcript
 
 _LARGEST_TRANSCRIPT = 10**6  # bytes
 
 
 class Entry(NamedTuple):
-    audio: Path
+    """What a manifest says of one utterance."""
+
+    audio: Audio
     transcript: str | Path | Fault  # the text, its file, or why the entry cannot be used
     speaker: str | None = None
     stated_seconds: float | None = None
     id_suffix: str = ""  # tells the parts of one file apart
+    id: str | None = None  # unless it follows from the name of the file
 
 
 def listed_path(folder: Path, written: str) -> Path:
-    """As a manifest in `folder` means it, even one written on Windows."""
+    """Return a path as a manifest in `folder` means it, even one written on Windows."""
     if "\\" in written and not os.path.exists(folder / written):  # noqa: PTH110 (Path.exists can raise)
         written = written.replace("\\", "/")
     return folder / written
 
 
 def to_utterances(entries: Sequence[Entry]) -> list[Utterance]:
+    """Give each entry its id and its text."""
     utterances = []
     named = zip(_shortest_ids(entries), entries, strict=True)
     for name, entry in tracked(named, "Reading transcripts", len(entries), "utterances"):
@@ -55,8 +60,9 @@ def _read_transcript(path: Path) -> str | Fault:
 
 def _shortest_ids(entries: Sequence[Entry]) -> list[str]:
     """File stems, or paths from the common folder where stems repeat."""
-    stems = [entry.audio.stem + entry.id_suffix for entry in entries]
-    if len(set(stems)) == len(stems):
-        return stems
-    root = os.path.commonpath(list({entry.audio.parent.absolute() for entry in entries}))
-    return [entry.audio.absolute().relative_to(root).as_posix() + entry.id_suffix for entry in entries]
+    files = {n: entry.audio for n, entry in enumerate(entries) if entry.id is None and isinstance(entry.audio, Path)}
+    names = {n: file.stem + entries[n].id_suffix for n, file in files.items()}
+    if len(set(names.values())) < len(names):
+        root = os.path.commonpath(list({file.parent.absolute() for file in files.values()}))
+        names = {n: file.absolute().relative_to(root).as_posix() + entries[n].id_suffix for n, file in files.items()}
+    return [entry.id or names[n] for n, entry in enumerate(entries)]

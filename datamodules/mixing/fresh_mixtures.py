@@ -4,19 +4,18 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Dataset
 
-from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import EpochSampler, Shard
+from mishear.datamodules.clips import Audio, read_clip
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.mixing.pairing import random_level
 from mishear.run_files.training_state import Position
@@ -58,15 +57,14 @@ class MixingConfig:
 
 
 class EpochSteps(EpochSampler[tuple[int, int]]):
-    def __init__(self, steps: int, shard: Shard, start: Position) -> None:
-        super().__init__(start)
-        self.steps, self.shard = steps, shard
+    """The (epoch, step) of each batch of fresh mixtures. No two processes get the same one."""
 
-    def __len__(self) -> int:
-        return self.steps
+    def __init__(self, steps: int, shard: Shard, start: Position) -> None:
+        super().__init__(shard, start)
+        self.steps = steps
 
     def whole_epoch(self) -> list[tuple[int, int]]:
-        return [(self.epoch, step * self.shard.processes + self.shard.rank) for step in range(self.steps)]
+        return [(self.epoch, step * self.num_replicas + self.rank) for step in range(self.steps)]
 
 
 class FreshMixtures(Dataset[Batch]):
@@ -75,7 +73,7 @@ class FreshMixtures(Dataset[Batch]):
     def __init__(self, utterances: Sequence[Utterance], speakers: int, mixing: MixingConfig, seed: int) -> None:
         by_voice = defaultdict(list)
         for utterance in utterances:
-            by_voice[utterance.voice].append(utterance.path)
+            by_voice[utterance.voice].append(utterance.audio)
         if len(by_voice) < speakers:
             raise InputError(f"a mixture needs {speakers} speakers, and the training data has {len(by_voice)}")
         self.voices = list(by_voice.values())
@@ -85,7 +83,7 @@ class FreshMixtures(Dataset[Batch]):
         self.mixing = mixing
         self.seed = seed
         self.length = round(mixing.seconds * SAMPLE_RATE)
-        self._cache: dict[Path, Tensor] = {}
+        self._cache: dict[Audio, Tensor] = {}
         self._room = _CACHED_SAMPLES
 
     def __getitem__(self, key: tuple[int, int]) -> Batch:
@@ -101,7 +99,7 @@ class FreshMixtures(Dataset[Batch]):
             sources[0].narrow(0, rng.choice([0, self.length - silent]), silent).zero_()
         return sources
 
-    def _voices(self, rng: random.Random) -> list[list[Path]]:
+    def _voices(self, rng: random.Random) -> list[list[Audio]]:
         """Different ones, each by its share: the first to arrive in a race of exponential waiting times."""
         first = sorted(range(len(self.voices)), key=lambda voice: rng.expovariate(self.shares[voice]))
         return [self.voices[voice] for voice in first[: self.speakers]]
@@ -121,10 +119,10 @@ class FreshMixtures(Dataset[Batch]):
         spoken = min(self.length, len(excerpt) * unit * _SPEED_STEPS / taken)
         return changed * (random_level(rng) / max(float(changed.norm()) / spoken**0.5, _LEVEL_FLOOR))
 
-    def _clip(self, path: Path) -> Tensor:
+    def _clip(self, path: Audio) -> Tensor:
         if path in self._cache:
             return self._cache[path]
-        clip = read_audio(path).half()
+        clip = read_clip(path).half()
         if len(clip) <= self._room:
             self._cache[path], self._room = clip, self._room - len(clip)
         return clip

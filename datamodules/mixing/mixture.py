@@ -8,29 +8,33 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
-from scipy.signal import resample_poly
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.core.audio import read_audio, resample, without_offset
 from mishear.core.decoding import AudioInputError
 from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules.clips import Audio, read_clip
 
 _CROSSFADE = SAMPLE_RATE // 2 + 1
 _POWER_FLOOR = 1e-12
 
 
 class Mixed(NamedTuple):
+    """The samples of a mixture, and of each speaker in it."""
+
     audio: Tensor
     sources: Tensor  # (speakers, time)
 
 
 class Mixture(Protocol):
-    @property
-    def sources(self) -> Sequence[Path]: ...
+    """A way to get the audio of several speakers."""
 
     @property
-    def files(self) -> Sequence[Path]:
+    def sources(self) -> Sequence[Audio]: ...
+
+    @property
+    def files(self) -> Sequence[Audio]:
         """All that `render` reads."""
 
     def render(self) -> Mixed: ...
@@ -55,16 +59,18 @@ class Noise:
 
 @dataclass(frozen=True)
 class StoredMixture:
-    path: Path
-    sources: Sequence[Path]
+    """A mixture that was made beforehand, with its sources."""
+
+    path: Audio
+    sources: Sequence[Audio]
     noise: Noise | None = None
 
     @property
-    def files(self) -> Sequence[Path]:
+    def files(self) -> Sequence[Audio]:
         return [self.path, *self.sources, *([self.noise.path] if self.noise else [])]
 
     def render(self) -> Mixed:
-        audio, sources = read_audio(self.path), [read_audio(path) for path in self.sources]
+        audio, sources = read_clip(self.path), [read_clip(path) for path in self.sources]
         for path, source in zip(self.sources, sources, strict=True):
             if len(source) != len(audio):
                 raise AudioInputError(f"{path} is not as long as its mixture, {self.path}", path)
@@ -77,18 +83,18 @@ class StoredMixture:
 class Recipe:
     """LibriMix's `max` mode: all start together, and the mixture lasts as long as the longest."""
 
-    sources: Sequence[Path]
+    sources: Sequence[Audio]
     gains: Sequence[float]
     noise: Noise | None = None
     sample_rate: int = SAMPLE_RATE  # of the file that this stands for; the result is at SAMPLE_RATE
     gains_are_levels: bool = False  # each is then the RMS that its source is brought to
 
     @property
-    def files(self) -> Sequence[Path]:
+    def files(self) -> Sequence[Audio]:
         return [*self.sources, *([self.noise.path] if self.noise else [])]
 
     def render(self) -> Mixed:
-        clips = [read_audio(path) for path in self.sources]
+        clips = [read_clip(path) for path in self.sources]
         if self.gains_are_levels:
             clips = [clip / _rms(clip) for clip in clips]
         clips = [gain * clip for gain, clip in zip(self.gains, clips, strict=True)]
@@ -98,6 +104,10 @@ class Recipe:
         return Mixed(self._as_if_stored(audio), self._as_if_stored(sources))
 
     def _at_file_rate(self, clip: Tensor) -> Tensor:
+        if self.sample_rate == SAMPLE_RATE:
+            return clip
+        from scipy.signal import resample_poly  # slow to import
+
         return torch.from_numpy(resample_poly(clip.numpy(), self.sample_rate, SAMPLE_RATE))
 
     def _as_if_stored(self, audio: Tensor) -> Tensor:

@@ -16,6 +16,15 @@ _WHAM_SPLITS = ("tr", "cv", "tt")
 
 @dataclass(frozen=True)
 class MixtureOptions:
+    """What the fixed mixtures of validation and test are made with.
+
+    Args:
+        librispeech: LibriSpeech's folder, which has the transcripts of LibriMix and the sources of its recipes.
+        noise: A folder of noise recordings, or WHAM!'s.
+        noise_snr: How far the noise lies below the speech, in dB.
+        mix_rate: 8000 gives the mixtures the bandwidth of LibriMix's 8 kHz version. Batches stay at 16 kHz.
+    """
+
     librispeech: str | None = None
     noise: str | None = None
     noise_snr: float = 10.0
@@ -32,7 +41,7 @@ class MixtureOptions:
                 raise InputError(f"--{name} takes a folder, and {folder} is not one")
 
     def noise_for(self, mixture: str, wham_file: str | None = None, wham_gain: float | None = None) -> Noise | None:
-        """From a WHAM! folder, the noise that a recipe names. From any other, a file that follows from the id."""
+        """Return the noise that a recipe names from a WHAM! folder, or else a file that follows from the id."""
         if self.noise is None:
             return None
         folder = Path(self.noise).expanduser()

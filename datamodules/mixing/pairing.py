@@ -15,11 +15,12 @@ _LEVELS_DB = (-33.0, -25.0)  # LibriMix's range of loudness, here as RMS below f
 
 
 def random_level(rng: random.Random) -> float:
+    """Return an RMS level in LibriMix's range."""
     return 10 ** (rng.uniform(*_LEVELS_DB) / 20)
 
 
 def mix_speakers(utterances: Sequence[Utterance], speakers: int, options: MixtureOptions) -> list[Utterance]:
-    """Each utterance goes into one mixture at most. The choice ignores the seed, so runs can be compared."""
+    """Return mixtures that use each utterance once at most. The choice ignores the seed, so runs can be compared."""
     unfinished: list[list[Utterance]] = []
     mixtures = []
     for utterance in sorted(
@@ -49,7 +50,7 @@ def _with_stated_lengths_checked(utterances: Sequence[Utterance]) -> list[Uttera
 def _mixture(group: Sequence[Utterance], options: MixtureOptions) -> Utterance:
     name = "_".join(utterance.id for utterance in group)
     rng = random.Random(derive_seed("levels", name))
-    paths, levels = [utterance.path for utterance in group], [random_level(rng) for _ in group]
+    paths, levels = [utterance.audio for utterance in group], [random_level(rng) for _ in group]
     recipe = Recipe(paths, levels, options.noise_for(name), options.mix_rate or SAMPLE_RATE, gains_are_levels=True)
     faults = [fault for utterance in group if (fault := utterance.fault)]
     fault = Fault(faults[0].reason, "; ".join(fault.detail for fault in faults)) if faults else None

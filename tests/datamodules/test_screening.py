@@ -126,7 +126,7 @@ def test_a_link_to_training_audio_is_not_other_data(listed, tmp_path):
     (tmp_path / "folder").symlink_to(listed[0].path.parent)
     for path in tmp_path / "link.wav", tmp_path / "folder" / listed[0].path.name:
         with pytest.raises(InputError, match=f"{listed[0].path.name} is in both"):
-            check_apart(listed, [listed[0]._replace(path=path)], "two")
+            check_apart(listed, [listed[0]._replace(audio=path)], "two")
 
 
 def test_only_a_changed_file_is_decoded_again(listed, decoded, manifest):
