@@ -10,8 +10,8 @@ import soundfile
 import torch
 from torch import Tensor
 
-from mishear.core.channels import speech_channels_mixed, speech_track
-from mishear.core.decoding import Stretch, Track, decode
+from mishear.core.channels import channel_signs, mixed, speech_track
+from mishear.core.decoding import NamedBytes, Stretch, Track, decode
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, zero_padding
 
@@ -47,14 +47,19 @@ def is_audio_name(name: str) -> bool:
 
 def read_audio(path: Path, first_channel: bool = False) -> Tensor:
     """Return all of a file's speech, or raise `AudioInputError`."""
-    return _as_mono(_decode(path), first_channel)
+    return _as_mono(decode_speech(path), first_channel)[0]
 
 
-def read_recording(path: Path) -> Recording:
+def read_recording(path: Path | NamedBytes) -> Recording:
     """Return what `read_audio` does, with the file's exact length and its checksum."""
-    track = _decode(path)
+    return recording_of(decode_speech(path), path)[0]
+
+
+def recording_of(track: Track, path: Path | NamedBytes) -> tuple[Recording, float]:
+    """Return a track of the file at `path` as a recording, and what it was divided by to stay within full scale."""
+    audio, peak = _as_mono(track)
     is_exact = all(stretch.is_exact for stretch in track)
-    return Recording(_as_mono(track), _seconds(track), _checksum(track) if is_exact else zlib.crc32(path.read_bytes()))
+    return Recording(audio, _seconds(track), _checksum(track) if is_exact else zlib.crc32(path.read_bytes())), peak
 
 
 def as_clip(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -> Tensor:
@@ -71,7 +76,7 @@ def as_recording(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -
     if not isinstance(sample_rate, int | float | np.number) or sample_rate % 1 or int(sample_rate) not in _RATES:
         raise InputError(f"sample_rate must be a whole number from {_RATES[0]} to {_RATES[-1]}, not {sample_rate}")
     track = [Stretch(np.array(samples, np.float32)[:, None], int(sample_rate), is_exact=True)]
-    return Recording(_as_mono(track), _seconds(track), _checksum(track))
+    return Recording(_as_mono(track)[0], _seconds(track), _checksum(track))
 
 
 def _why_not_audio(samples: object) -> str | None:
@@ -87,10 +92,11 @@ def _why_not_audio(samples: object) -> str | None:
 
 def audio_seconds(path: Path) -> float:
     """Return a file's length. All of it is decoded, because a header says nothing of damage further on."""
-    return _seconds(_decode(path))
+    return _seconds(decode_speech(path))
 
 
-def _decode(path: Path) -> Track:
+def decode_speech(path: Path | NamedBytes) -> Track:
+    """Return the track of a file that holds its speech."""
     return [stretch for tracks in decode(path) for stretch in speech_track(tracks)]
 
 
@@ -105,14 +111,15 @@ def _seconds(track: Track) -> float:
     return sum(len(stretch.samples) / stretch.rate for stretch in track)
 
 
-def _as_mono(track: Track, first_channel: bool = False) -> Tensor:
+def _as_mono(track: Track, first_channel: bool = False) -> tuple[Tensor, float]:
     clips = []
     for stretch in track:
-        channels = stretch._replace(samples=stretch.samples[:, :1]) if first_channel else stretch
-        clips.append(resample(speech_channels_mixed(channels), stretch.rate, SAMPLE_RATE))
+        signs = [1] + [0] * (stretch.samples.shape[1] - 1) if first_channel else channel_signs(stretch)
+        clips.append(resample(mixed(stretch.samples, signs), stretch.rate, SAMPLE_RATE))
     # Float files and lossy codecs can pass full scale, and clipping them would distort the speech.
     audio = torch.cat(clips) if len(clips) > 1 else clips[0]
-    return within_full_scale(audio) if max(map(abs, audio.aminmax())) > 1 else audio
+    peak = max(1.0, *(abs(float(extreme)) for extreme in audio.aminmax()))
+    return (audio / peak if peak > 1 else audio), peak
 
 
 def without_offset(audio: Tensor, lengths: Tensor | None = None) -> Tensor:

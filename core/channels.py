@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,19 +24,28 @@ def speech_track(tracks: Sequence[Track]) -> Track:
     return tracks[_may_be_speech(levels).index(True)]
 
 
-def speech_channels_mixed(stretch: Stretch) -> Tensor:
-    """Return the mean of the channels that may hold speech, with any turned over that would cancel the loudest."""
+def channel_signs(stretch: Stretch) -> list[int]:
+    """Return 1 for each channel that may hold speech, -1 if it would cancel the loudest, and 0 for the others."""
     channels = torch.from_numpy(stretch.samples)
     if channels.shape[1] == 1:
-        return channels[:, 0].contiguous()
-    if not all(wanted := _may_be_speech(_levels(stretch).unbind(dim=1))):
-        channels = channels[:, wanted]
-    covariance = torch.atleast_2d(channels[::_STRIDE].T.cov(correction=0))
+        return [1]
+    signs = torch.tensor(_may_be_speech(_levels(stretch).unbind(dim=1))).long()
+    covariance = torch.atleast_2d(channels[::_STRIDE, signs > 0].T.cov(correction=0))
     if covariance.sum() < _CANCELLED_SHARE * covariance.trace():
         powers = covariance.diagonal()
         loudest = int((powers >= 0.99 * powers.max()).int().argmax())  # among equals the first, whatever the rounding
-        channels = channels * torch.where(covariance[loudest] < 0, -1.0, 1.0)
-    return channels.mean(dim=1)
+        signs[signs > 0] = torch.where(covariance[loudest] < 0, -1, 1)
+    return signs.tolist()
+
+
+def mixed(samples: np.ndarray, signs: Sequence[int]) -> Tensor:
+    """Return the mean of the channels of (time, channels) that have a sign, each times its sign."""
+    channels = torch.from_numpy(samples)
+    if not all(signs):
+        channels = channels[:, [bool(sign) for sign in signs]]
+    if -1 in signs:
+        channels = channels * torch.tensor([sign for sign in signs if sign])
+    return channels[:, 0].contiguous() if channels.shape[1] == 1 else channels.mean(dim=1)
 
 
 def _levels(stretch: Stretch) -> Tensor:

@@ -1,7 +1,10 @@
 """The one decoder of audio files. It goes by their content, and reads them whole or not at all."""
 
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -14,8 +17,9 @@ _MOST_BYTES = 4 * 10**9
 _MOST_HOURS = 3
 _MOST_SAMPLES = 11 * 10**8  # over all channels; 3 hours of 48 kHz stereo stay below
 _SAMPLES_AT_ONCE = 2**18
+_SECONDS_BETWEEN_MARKS = 1.0
 # With no protocol to use, a playlist cannot make FFmpeg open another file or an address.
-_NOTHING_ELSE = {"protocol_whitelist": "none"}
+NOTHING_ELSE = {"protocol_whitelist": "none"}
 # Where a header holds the length. For other formats FFmpeg estimates it from the bit rate.
 _DECLARES_SAMPLES = {"aiff", "au", "flac", "nistsphere", "ogg", "tta", "wv"}
 _DECLARES_AN_END = {"flv", "matroska", "mov"}  # their tracks may have gaps, and may end before the picture does
@@ -33,26 +37,45 @@ class AudioInputError(InputError):
         self.audio = audio
 
 
+class NamedBytes(NamedTuple):
+    """The content of an audio file, and what messages call it."""
+
+    name: str
+    data: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def read_bytes(self) -> bytes:
+        """Return the content, as a Path does."""
+        return self.data
+
+
+class Mark(NamedTuple):
+    """A packet that can be found again after a seek, and the number of samples that were decoded before it."""
+
+    pts: int
+    size: int
+    position: int
+
+
 class Stretch(NamedTuple):
     """Audio with one rate and one number of channels."""
 
     samples: np.ndarray  # (time, channels), float32
     rate: int
     is_exact: bool  # the last bits of a lossy codec's samples depend on the processor and on FFmpeg's version
+    stream: int = 0  # the index of its track in the file
+    marks: Sequence[Mark] = ()  # none in a plain WAV, where a sample's place is known
 
 
 Track = list[Stretch]
 
 
-def decode(path: Path) -> list[list[Track]]:
+def decode(path: Path | NamedBytes) -> list[list[Track]]:
     """Return the audio tracks of each recording in a file. There are several recordings where files were joined."""
     try:
-        if not path.is_file():
-            raise AudioInputError(f"no such audio file: {path}", path)
-        if (size := path.stat().st_size) > _MOST_BYTES:
-            raise ValueError(f"it has {size / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:g} GB; split it")
-        # Opened by its descriptor, the file has no name from which FFmpeg could guess a format.
-        with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+        with open_audio(path) as file:
             total = _Total()
             recordings = [tracks for part in parts_of(file) if (tracks := _tracks(part, total))]
         if not recordings:
@@ -63,6 +86,21 @@ def decode(path: Path) -> list[list[Track]]:
     except (ValueError, OSError) as error:
         raise AudioInputError(f"cannot read audio from {path}: {error}", path) from None
     return recordings
+
+
+@contextmanager
+def open_audio(path: Path | NamedBytes) -> Iterator[BinaryIO]:
+    """Open audio for FFmpeg to read."""
+    if isinstance(path, NamedBytes):
+        yield io.BytesIO(path.data)
+        return
+    if not path.is_file():
+        raise AudioInputError(f"no such audio file: {path}", path)
+    if (size := path.stat().st_size) > _MOST_BYTES:
+        raise ValueError(f"it has {size / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:g} GB; split it")
+    # Opened by its descriptor, the file has no name from which FFmpeg could guess a format.
+    with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+        yield file
 
 
 def _check_length(seconds: float, samples: float) -> None:
@@ -79,13 +117,16 @@ class _Total:
         self.seconds, self.samples = 0.0, 0
 
 
-class _TrackReader:
+class TrackReader:
     """Turns the packets of one track into its stretches."""
 
-    def __init__(self, context: av.AudioCodecContext, total: _Total, tracks: int = 1) -> None:
-        self.context, self.total, self.tracks = context, total, tracks
+    def __init__(
+        self, context: av.AudioCodecContext, total: _Total | None = None, tracks: int = 1, stream: int = 0
+    ) -> None:
+        self.context, self.total, self.tracks, self.stream = context, total or _Total(), tracks, stream
         self.stretches: Track = []
-        self.seconds = 0.0
+        self.seconds, self.position = 0.0, 0  # decoded so far, the latter in samples
+        self._marks: list[Mark] = []
         self.has_failed = False
         self._shape: tuple[int, str, str] | None = None
         self._queue, self._blocks = av.AudioFifo(), list[np.ndarray]()
@@ -96,6 +137,9 @@ class _TrackReader:
             context.options = {"err_detect": "crccheck+explode"}
 
     def add(self, packet: av.Packet) -> None:
+        """Decode the next packet."""
+        if packet.pts is not None and self.seconds >= len(self._marks) * _SECONDS_BETWEEN_MARKS:
+            self._marks.append(Mark(packet.pts, packet.size, self.position))
         try:
             frames = self.context.decode(packet)
         except av.FFmpegError:
@@ -110,16 +154,18 @@ class _TrackReader:
                 self.end_stretch()
                 self._shape = shape
             self.seconds += frame.samples / frame.rate
+            self.position += frame.samples
             frame.pts = None  # the queue would refuse a gap
             self._queue.write(frame)
             if self._queue.samples >= _SAMPLES_AT_ONCE:
                 self._empty_queue()
 
     def end_stretch(self) -> None:
+        """Add what has been decoded to `stretches`."""
         self._empty_queue()
         if self._blocks and self._shape:
             samples = np.concatenate(self._blocks) if len(self._blocks) > 1 else self._blocks[0]
-            self.stretches.append(Stretch(samples, self._shape[0], self._is_exact))
+            self.stretches.append(Stretch(samples, self._shape[0], self._is_exact, self.stream, self._marks))
         self._queue, self._blocks = av.AudioFifo(), []
 
     def _empty_queue(self) -> None:
@@ -143,25 +189,26 @@ def _as_floats(frame: av.AudioFrame) -> np.ndarray:
 
 
 def _tracks(part: Part | PlainSamples, total: _Total) -> list[Track]:
-    readers = [_read_plain(part, total)] if isinstance(part, PlainSamples) else _read_container(part, total)
+    readers = [read_plain(part, total)] if isinstance(part, PlainSamples) else _read_container(part, total)
     return [reader.stretches for reader in readers if reader.stretches]
 
 
-def _read_plain(part: PlainSamples, total: _Total) -> _TrackReader:
+def read_plain(part: PlainSamples, total: _Total | None = None) -> TrackReader:
+    """Decode uncompressed samples."""
     samples = part.size // part.block
     _check_length(samples / part.rate, samples * part.channels)
     codec = av.CodecContext.create(part.codec, "r")
     assert isinstance(codec, av.AudioCodecContext)
     codec.sample_rate, codec.layout = part.rate, f"{part.channels} channels"
-    reader = _TrackReader(codec, total)
+    reader = TrackReader(codec, total)
     for start in range(0, samples, _SAMPLES_AT_ONCE):
         reader.add(av.Packet(part.file.read(min(_SAMPLES_AT_ONCE, samples - start) * part.block)))
     reader.end_stretch()
     return reader
 
 
-def _read_container(part: Part, total: _Total, trims: bool = True) -> list[_TrackReader]:
-    options = _NOTHING_ELSE | dict(part.options)
+def _read_container(part: Part, total: _Total, trims: bool = True) -> list[TrackReader]:
+    options = NOTHING_ELSE | dict(part.options)
     with av.open(part.file, "r", part.format, container_options=options) as container:
         streams = [stream for stream in container.streams.audio if stream.codec_context]
         if not streams:
@@ -169,7 +216,7 @@ def _read_container(part: Part, total: _Total, trims: bool = True) -> list[_Trac
         kind, declared = container.format.name.partition(",")[0], _declared_seconds(container, streams[0])
         if kind in _DECLARES_SAMPLES | _DECLARES_AN_END:
             _check_length(declared, declared * streams[0].codec_context.rate * streams[0].codec_context.channels)
-        readers = {stream.index: _TrackReader(stream.codec_context, total, len(streams)) for stream in streams}
+        readers = {own.index: TrackReader(own.codec_context, total, len(streams), own.index) for own in streams}
         if not trims:
             streams[0].codec_context.options = {"flags2": "+skip_manual"}
         last_end, declared_end = _feed(container, readers), (container.duration or 0) / av.time_base
@@ -193,7 +240,7 @@ def _declared_seconds(container: InputContainer, stream: av.AudioStream) -> floa
     return (container.duration or 0) / av.time_base
 
 
-def _feed(container: InputContainer, readers: dict[int, _TrackReader]) -> float:
+def _feed(container: InputContainer, readers: dict[int, TrackReader]) -> float:
     """Hand each packet to its track's reader, and return the time at which the last stream ends, be it a picture."""
     ends: dict[int, int] = {}
     for packet in container.demux():

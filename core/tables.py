@@ -1,10 +1,12 @@
 """Tables as spreadsheets save them: text with any usual separator, or a workbook."""
 
 import csv
+import gzip
 import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from itertools import islice
@@ -24,18 +26,28 @@ IsKey = Callable[[str], bool]
 
 
 class TableLine(NamedTuple):
+    """The cells of a row, and the number of the line on which it starts."""
+
     number: int
     cells: list[str]
 
 
 def read_listing(path: Path) -> str:
-    """The text of a file that lists a corpus."""
+    """Return the text of a file that lists a corpus, unpacked if its name ends in .gz."""
     _check_size(path, path.stat().st_size)
-    return read_text(path)
+    if path.suffix.lower() != ".gz":
+        return read_text(path)
+    try:
+        with gzip.open(path) as file:
+            _check_size(path, file.seek(LARGEST_LISTING + 1))  # which unpacks that far and keeps nothing
+            file.seek(0)
+            return file.read().decode("utf-8-sig")
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read {path} as gzipped UTF-8 text: {error}") from None
 
 
 def read_table(path: Path, is_key: IsKey, literal_quotes: bool = False) -> list[TableLine]:
-    """The lines that are not blank. `is_key` knows a kind of cell that each row has, which shows where rows are."""
+    """Return the lines that are not blank. `is_key` knows a kind of cell that each row has, and so finds the rows."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _read_workbook(path, is_key)
     text = read_listing(path)

@@ -49,6 +49,7 @@ class AugmentationConfig:
         check_number("augment.mask_frames", self.mask_frames, at_least=0)
 
     def apply(self, clip: Tensor, rng: random.Random) -> Tensor:
+        """Return a changed copy of a mono clip, whose length follows its new speed."""
         # Whole percents keep the resampling kernel small.
         clip = resample(clip, round(100 * (1 + rng.uniform(-self.speed, self.speed))), 100)
         if self.masks or self.equalizer_db:

@@ -6,11 +6,17 @@ from pathlib import Path
 
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
-from mishear.datamodules.corpora import an4, librimix, librispeech
+from mishear.datamodules.corpora import an4, hugging_face, librimix, librispeech
 from mishear.datamodules.corpora.audio_folder import is_audio_folder, open_audio_folder
 from mishear.datamodules.corpora.in_memory import Pairs, open_pairs
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.manifests.catalog import is_common_voice, open_common_voice, open_manifest
+from mishear.datamodules.manifests.catalog import (
+    has_manifests,
+    is_common_voice,
+    open_common_voice,
+    open_manifest,
+    open_manifests,
+)
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
 
@@ -43,6 +49,8 @@ def open_corpus(data: Data, mixtures: MixtureOptions | None = None) -> Corpus:
         return data
     if isinstance(data, str | os.PathLike):
         return _open_named(os.fspath(data), mixtures or MixtureOptions())
+    if hugging_face.is_dataset(data):
+        return hugging_face.open_dataset(data)
     if isinstance(data, Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise InputError(f"data must be a path, a name or a sequence of (audio, text), not a {type(data).__name__}")
     return open_pairs(data)
@@ -52,6 +60,8 @@ def _open_named(data: str, mixtures: MixtureOptions) -> Corpus:
     path = Path(data).expanduser()
     if data == "sample":
         return open_sample()
+    if data.startswith(hugging_face.PREFIX):
+        return hugging_face.open_dataset_id(data)
     if path.is_file():
         return librimix.open_librimix_table(path, mixtures) if librimix.is_librimix_table(path) else open_manifest(path)
     for matches, open_folder in _FOLDER_KINDS:
@@ -61,14 +71,19 @@ def _open_named(data: str, mixtures: MixtureOptions) -> Corpus:
         return librimix.open_librimix_folder(path, mixtures)
     if is_audio_folder(path):
         return open_audio_folder(path)
+    if has_manifests(path):
+        return open_manifests(path)
+    if hugging_face.is_dataset_folder(path):
+        return hugging_face.open_dataset_folder(path)
     if path.is_dir():
         raise InputError(
-            f"{data} is not an AN4, LibriSpeech, Libri2Mix or Common Voice folder, and no audio file in it has a .txt "
-            "file beside it; add those, or give a manifest"
+            f"{data} is not an AN4, LibriSpeech, Libri2Mix, Common Voice, Kaldi or Hugging Face folder, and no audio "
+            "file in it has a .txt file beside it; add those, or give a manifest"
         )
     if data == "an4":
         return an4.download_an4()
     name, _, split = data.partition("/")
     if name == "librispeech":
         return librispeech.download_librispeech(split or None)
-    raise InputError(f"no such path or corpus: {data}; names are sample, an4, librispeech and librispeech/SPLIT")
+    names = "sample, an4, librispeech, librispeech/SPLIT, and hf:OWNER/NAME for a Hugging Face data set"
+    raise InputError(f"no such path or corpus: {data}; names are {names}")

@@ -1,5 +1,6 @@
 """The audio of one speaker: a whole file, or a `Clip` that knows how to read itself."""
 
+import hashlib
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -8,7 +9,12 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mishear.core.audio import Recording, read_audio
+from mishear.core.decoding import AudioInputError
+from mishear.core.download import cache_folder
+from mishear.core.errors import InputError
 from mishear.core.signatures import signature
+
+_INDEX_VERSION = 2  # raise it when a file that passed before would now be refused, or get other samples
 
 
 class Content(NamedTuple):
@@ -48,6 +54,34 @@ class Clip(ABC):
         return None
 
 
+class StoredClip(Clip):
+    """Audio that is an item of a list or a table. It is fetched anew each time, so a large set is never in memory."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._content: Content | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def decode(self) -> Recording:
+        """Fetch the audio, or raise `InputError`."""
+
+    def read(self) -> Tensor:
+        return self._decoded().audio
+
+    def content(self) -> Content:
+        self._content = self._content or Content.of(self._decoded())
+        return self._content
+
+    def _decoded(self) -> Recording:
+        try:
+            return self.decode()
+        except InputError as error:
+            raise AudioInputError(str(error) if self.name in str(error) else f"{self}: {error}", self) from None
+
+
 Audio = Path | Clip
 
 
@@ -56,12 +90,20 @@ def read_clip(audio: Audio) -> Tensor:
     return read_audio(audio) if isinstance(audio, Path) else audio.read()
 
 
-def index_key(audio: Audio) -> IndexKey | None:
-    """Return the place of a file or a clip in the index, if it has one."""
-    if isinstance(audio, Clip):
-        return audio.index_key()
-    folder, _, name = str(audio).rpartition(os.sep)
-    return IndexKey(folder, name, stamp_of(audio))
+def file_key(path: Path) -> IndexKey:
+    """Return the place of a whole file in the index."""
+    folder, _, name = str(path).rpartition(os.sep)
+    return IndexKey(folder, name, stamp_of(path))
+
+
+def index_file(subject: str, suffix: str) -> Path:
+    """Return the file in the cache that holds what is known of `subject`."""
+    return cache_folder() / "index" / f"v{_INDEX_VERSION}" / f"{digest(subject)}{suffix}"
+
+
+def digest(text: str) -> str:
+    """Return a short name that stands for any text."""
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:32]
 
 
 def stamp_of(path: Path) -> str:

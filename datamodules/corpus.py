@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.datamodules.clips import Audio, Clip, read_clip
 from mishear.datamodules.mixing.mixture import Mixed, Mixture
+from mishear.datamodules.segments import DURATION_SLACK, Segment
 
 Split = Literal["train", "validation", "test"]
 
@@ -21,9 +23,9 @@ _HELD_OUT_SHARE = 0.07
 _MOST_HELD_OUT = 500
 _FEWEST_SPEAKERS_TO_HOLD_ONE_OUT = 10
 _MAIN_SPEAKER_SHARE = 0.2  # a speaker with more of the utterances always trains
-_DURATION_SLACK = 0.25  # seconds; manifests round them, and MP3 decoders differ
+_SPLIT_NAMES: dict[Split, str] = {"train": "train(ing)?", "validation": "validation|valid|val|dev", "test": "test|eval"}
 
-MISSING, SEGMENT = "missing", "listed as part of a file"
+MISSING, CUT_SHORT, NOT_PLAIN = "missing", "cut short", "in a cut that is not plain audio"
 
 
 class Fault(NamedTuple):
@@ -38,9 +40,14 @@ def no_transcript(detail: str) -> Fault:
     return Fault("without a transcript", detail)
 
 
+def file_of(audio: Audio) -> Path | None:
+    """Return the file that `audio` is, or is a part of."""
+    return audio.path if isinstance(audio, Segment) else audio if isinstance(audio, Path) else None
+
+
 def audio_fault(files: Sequence[Audio], detail: str) -> Fault:
     """Return the fault of an utterance whose `files` could not be read."""
-    is_there = all(os.path.exists(file) for file in files if isinstance(file, Path))  # noqa: PTH110 (Path's can raise)
+    is_there = all(map(os.path.exists, filter(None, map(file_of, files))))
     return Fault("unreadable" if is_there else MISSING, detail)
 
 
@@ -57,10 +64,10 @@ class Utterance(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """The file of an utterance that is a whole file."""
-        if isinstance(self.audio, Clip):
-            raise AttributeError(f"{self.audio} is not a whole file")
-        return self.audio
+        """The file that the audio is, or is a part of."""
+        if (path := file_of(self.audio)) is None:
+            raise AttributeError(f"{self.audio} has no file")
+        return path
 
     @property
     def files(self) -> Sequence[Audio]:
@@ -78,16 +85,16 @@ class Utterance(NamedTuple):
 
     def fault_given(self, seconds: float) -> Fault | None:
         """Return what is wrong with the utterance, once the length of its audio is known."""
-        if self.fault or self.stated_seconds is None or abs(seconds - self.stated_seconds) <= _DURATION_SLACK:
+        if self.fault or self.stated_seconds is None or abs(seconds - self.stated_seconds) <= DURATION_SLACK:
             return self.fault
         if seconds < self.stated_seconds:
             # A manifest in whole seconds may have rounded up.
             if self.stated_seconds == math.ceil(seconds):
                 return None
             cut = f"{self.audio} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
-            return Fault("cut short", f"{cut}; replace the file, or correct the duration")
+            return Fault(CUT_SHORT, f"{cut}; replace the file, or correct the duration")
         part = f"{self.audio} has {seconds:.2f} s and its text is for the first {self.stated_seconds:g} s"
-        return Fault(SEGMENT, f"{part}; cut that part into a file of its own, or correct the duration")
+        return Fault("longer than listed", f'{part}; add "offset": 0 to read only that part, or correct the duration')
 
     @property
     def voice(self) -> str:
@@ -123,6 +130,19 @@ class Corpus:
     def unsplit(cls, name: str, reader: Reader) -> "Corpus":
         """Return a corpus of one set, which serves whatever the job does."""
         return cls(name, train=reader, test=reader)
+
+    @classmethod
+    def of_splits(cls, name: str, readers: Mapping[str, Reader]) -> "Corpus":
+        """Return a corpus from splits with the usual names, such as `dev` or `test.clean`. One alone serves for all."""
+        if len(readers) == 1:
+            return cls.unsplit(name, *readers.values())
+        chosen: dict[Split, Reader | None] = {}
+        for split, pattern in _SPLIT_NAMES.items():
+            names = [own for own in readers if re.fullmatch(pattern, own.lower())]
+            names = names or [own for own in readers if split_named(own) == split]
+            ask = partial(_ask_for_split, name, split, names or list(readers))
+            chosen[split] = readers[names[0]] if len(names) == 1 else ask if names or split != "validation" else None
+        return cls(name, chosen["train"], chosen["test"], chosen["validation"])
 
     @classmethod
     def pooled(cls, corpora: Sequence["Corpus"], fewest_held_out: int = 1) -> "Corpus":
@@ -167,6 +187,17 @@ class Corpus:
         return utterances
 
 
+def split_named(name: str) -> Split | None:
+    """Return the split that a name such as `dev`, `test.clean` or `train_100` stands for."""
+    return next((split for split, own in _SPLIT_NAMES.items() if re.match(f"({own})(?![a-z])", name.lower())), None)
+
+
+def _ask_for_split(name: str, split: Split, names: Sequence[str]) -> list[Utterance]:
+    raise InputError(
+        f"{name} has no one {split} split among {', '.join(names)}; give that split's folder, or hf:ID:CONFIG:SPLIT"
+    )
+
+
 def _pool(corpora: Sequence[Corpus]) -> list[Utterance]:
     """Clips are often known by their position alone, which each corpus repeats."""
     return [
@@ -185,14 +216,14 @@ def check_apart(first: Sequence[Utterance], second: Sequence[Utterance], roles: 
 
 
 def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple[list[Utterance], list[Utterance]]:
-    """Split off a validation set, by speaker where there are enough of them.
+    """Split off a validation set, by speaker where there are enough of them, or else by recording.
 
     The choice ignores the seed, so a fine-tuned model is never validated on what its parent trained on.
     """
     if len(utterances) < 2:
         raise InputError("training needs at least 2 utterances, since one is held out for validation")
     by_speaker = len({utterance.speaker for utterance in utterances}) >= _FEWEST_SPEAKERS_TO_HOLD_ONE_OUT
-    groups = [utterance.speaker if by_speaker else utterance.id for utterance in utterances]
+    groups = [utterance.speaker for utterance in utterances] if by_speaker else _recordings(utterances)
     sizes = Counter(groups)
     wanted = min(_HELD_OUT_SHARE * len(utterances), _MOST_HELD_OUT)
     voices = {group: u.voice for group, u in zip(groups, utterances, strict=True)}
@@ -201,9 +232,17 @@ def hold_out(utterances: Sequence[Utterance], fewest_speakers: int = 1) -> tuple
     for group in sorted(sizes, key=derive_seed)[:-1]:
         if count >= wanted and len({voices[held] for held in chosen}) >= fewest_speakers:
             break
-        if by_speaker and sizes[group] > _MAIN_SPEAKER_SHARE * len(utterances):
+        if (by_speaker or sizes[group] > 1) and sizes[group] > _MAIN_SPEAKER_SHARE * len(utterances):
             continue
         chosen.add(group)
         count += sizes[group]
     pairs = list(zip(utterances, groups, strict=True))
     return [u for u, group in pairs if group not in chosen], [u for u, group in pairs if group in chosen]
+
+
+def _recordings(utterances: Sequence[Utterance]) -> list[str | None]:
+    """Each utterance's recording, by the id of its first part. If no recording can be spared, its own id."""
+    firsts: dict[Path, str] = {}
+    names = [firsts.setdefault(u.audio.path, u.id) if isinstance(u.audio, Segment) else u.id for u in utterances]
+    to_spare = sum(size <= _MAIN_SPEAKER_SHARE * len(names) for size in Counter(names).values())
+    return [name if to_spare > 1 else utterance.id for name, utterance in zip(names, utterances, strict=True)]

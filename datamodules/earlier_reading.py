@@ -1,6 +1,7 @@
 """How releases up to 0.7.0 read and fingerprinted audio, so that their runs can be checked against today's."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import soundfile
 import torch
@@ -10,8 +11,9 @@ from mishear.core.audio import resample, within_full_scale
 from mishear.core.decoding import AudioInputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.clips import Audio, Clip, read_clip
+from mishear.datamodules.clips import Audio, read_clip
 from mishear.datamodules.corpus import Utterance
+from mishear.datamodules.segments import Segment
 from mishear.run_files.roster import digest_of
 
 # Two decoders of one lossy file agree within these.
@@ -55,9 +57,10 @@ def _earlier_seconds(utterance: Utterance) -> float | None:
     return max(map(len, clips)) / SAMPLE_RATE if len(clips) == len(utterance.mixture.sources) else None
 
 
-def _by_libsndfile(path: Audio) -> tuple[Tensor, int] | None:
-    """None for a file that FFmpeg read then too, and for a clip, which those releases did not read."""
-    if isinstance(path, Clip):
+def _by_libsndfile(audio: Audio) -> tuple[Tensor, int] | None:
+    """None for a file that FFmpeg read then too, and for audio that those releases did not read."""
+    path = audio.path if isinstance(audio, Segment) and audio.may_be_whole else audio
+    if not isinstance(path, Path):
         return None
     try:
         with soundfile.SoundFile(path) as file:

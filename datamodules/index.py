@@ -4,7 +4,6 @@ There is an index file for each folder of audio, so any subset, split or manifes
 """
 
 import gzip
-import hashlib
 import json
 import logging
 import os
@@ -18,20 +17,21 @@ from pathlib import Path
 import torch
 from torch.utils.data import DataLoader
 
-from mishear.core.audio import read_recording
-from mishear.core.download import cache_folder
+from mishear.core.audio import Recording, read_recording
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.clips import Audio, Clip, Content, IndexKey, index_key, read_clip
-from mishear.datamodules.corpus import Fault, Utterance, audio_fault
+from mishear.datamodules.clips import Audio, Clip, Content, IndexKey, digest, file_key, index_file, read_clip
+from mishear.datamodules.corpus import CUT_SHORT, Fault, Utterance, audio_fault
 from mishear.datamodules.mixing.mixture import Mixture
+from mishear.datamodules.segments import PastTheEndError, Segment, decode_and_map
 
-_VERSION = 2  # raise it when a file that passed before would now be refused, or get other samples
 _SECONDS_BETWEEN_SAVES = 20
 _BYTES_A_PROCESS = 10**8  # a second or two of decoding, which is worth its start
 _MOST_AT_ONCE = 32
+_LONG_RECORDING = 2 * 10**7  # bytes, which may decode to a gigabyte
+_MOST_LONG_AT_ONCE = 4
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,13 @@ def contents(sources: Sequence[Source]) -> list[Content | Fault]:
             outcomes[position] = known[1]
         else:
             unknown[position] = key
-    size = sum(int(stamp.partition(":")[0]) for key in unknown.values() for stamp in key.stamp.split())
+    jobs: defaultdict[object, list[int]] = defaultdict(list)  # the parts of a recording share one decoding
+    for position in unknown:
+        jobs[(own.path, own.channels) if isinstance(own := sources[position], Segment) else position].append(position)
+    sizes = [sum(int(stamp.partition(":")[0]) for stamp in unknown[job[0]].stamp.split()) for job in jobs.values()]
     try:
-        decoded = zip(unknown, _decode_all([sources[position] for position in unknown], size), strict=True)
+        results = _decode_all([[sources[position] for position in job] for job in jobs.values()], sizes)
+        decoded = zip(chain.from_iterable(jobs.values()), results, strict=True)
         for position, outcome in tracked(decoded, "indexing audio", len(unknown), "utterances"):
             outcomes[position] = outcome
             if not isinstance(outcome, Fault):
@@ -72,22 +76,24 @@ def contents(sources: Sequence[Source]) -> list[Content | Fault]:
 
 def _key(source: Source) -> IndexKey | None:
     if isinstance(source, Path | Clip):
-        return index_key(source)
-    keys = [key for key in map(index_key, source.files) if key]
+        return file_key(source) if isinstance(source, Path) else source.index_key()
+    keys = [key for key in map(_key, source.files) if key]
     if len(keys) < len(source.files):
         return None
-    return IndexKey(keys[0].folder, _digest(repr(source)), " ".join(key.stamp for key in keys))
+    return IndexKey(keys[0].folder, digest(repr(source)), " ".join(key.stamp for key in keys))
 
 
-def _decode_all(sources: list[Source], size: int) -> Iterator[Content | Fault]:
+def _decode_all(jobs: list[list[Source]], sizes: list[int]) -> Iterator[Content | Fault]:
     """In processes, since threads would spend their time on the interpreter's lock between FFmpeg's packets."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, len(sources), size // _BYTES_A_PROCESS)
+    workers = min(cores, len(jobs), sum(sizes) // _BYTES_A_PROCESS)
+    if max(sizes, default=0) > _LONG_RECORDING:
+        workers = min(workers, _MOST_LONG_AT_ONCE)
     if workers < 2:
-        return map(_decode, sources)
+        return chain.from_iterable(map(_decode_job, jobs))
     loader: DataLoader[Source] = DataLoader(
-        sources,  # type: ignore[arg-type]
-        batch_size=max(1, min(_MOST_AT_ONCE, len(sources) // workers**2)),
+        jobs,  # type: ignore[arg-type]
+        batch_size=max(1, min(_MOST_AT_ONCE, len(jobs) // workers**2)),
         num_workers=workers,
         collate_fn=_decode_each,
         generator=torch.Generator(),  # the global one must not depend on what the index already held
@@ -95,15 +101,30 @@ def _decode_all(sources: list[Source], size: int) -> Iterator[Content | Fault]:
     return chain.from_iterable(loader)
 
 
-def _decode_each(sources: list[Source]) -> list[Content | Fault]:
-    return list(map(_decode, sources))
+def _decode_each(jobs: list[list[Source]]) -> list[Content | Fault]:
+    return [outcome for job in jobs for outcome in _decode_job(job)]
 
 
-def _decode(source: Source) -> Content | Fault:
+def _decode_job(job: list[Source]) -> list[Content | Fault]:
+    """A job is one source, or the parts of one recording."""
+    if not isinstance(first := job[0], Segment):
+        return [_decode(first)]
+    try:
+        whole = decode_and_map(first.path, first.channels)
+    except InputError as error:
+        return [audio_fault([first], str(error))] * len(job)
+    return [_decode(part, whole) for part in job]
+
+
+def _decode(source: Source, whole: Recording | None = None) -> Content | Fault:
     try:
         if isinstance(source, Path):
             return Content.of(read_recording(source))
+        if isinstance(source, Segment) and whole:
+            return source.content_in(whole)
         return source.content() if isinstance(source, Clip) else Content(len(source.render().audio) / SAMPLE_RATE)
+    except PastTheEndError as error:
+        return Fault(CUT_SHORT, str(error))
     except InputError as error:
         if isinstance(source, Path | Clip):
             return audio_fault([source], str(error))
@@ -119,15 +140,10 @@ def _cause(audio: Audio) -> str | None:
     return None
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(ascii(text).encode()).hexdigest()[:32]
-
-
 class _Index:
     """Jobs share it without a lock. Files are replaced whole, so a race costs at most a second decoding."""
 
     def __init__(self) -> None:
-        self._root = cache_folder() / "index" / f"v{_VERSION}"
         self._loaded: dict[str, Records] = {}
         self._unsaved: defaultdict[str, Records] = defaultdict(dict)
         self._saved_at = time.monotonic()
@@ -151,7 +167,8 @@ class _Index:
                 write_file(self._file(folder), gzip.compress(json.dumps(merged).encode(), compresslevel=1))
             except InputError:
                 self._is_writable = False
-                log.warning("Cannot save an index in %s; set MISHEAR_CACHE to decode the audio only once.", self._root)
+                root = self._file(folder).parent
+                log.warning("Cannot save an index in %s; set MISHEAR_CACHE to decode the audio only once.", root)
         self._saved_at = time.monotonic()
 
     def _read(self, folder: str) -> Records:
@@ -163,4 +180,4 @@ class _Index:
             return {}
 
     def _file(self, folder: str) -> Path:
-        return self._root / f"{_digest(os.path.realpath(folder))}.json.gz"
+        return index_file(os.path.realpath(folder), ".json.gz")

@@ -9,7 +9,7 @@ from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.corpus import MISSING, Fault, Utterance
+from mishear.datamodules.corpus import MISSING, NOT_PLAIN, Fault, Utterance
 from mishear.datamodules.index import measure
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
@@ -78,7 +78,7 @@ def _check_targets(text_checks: Sequence[TextCheck]) -> None:
 
 def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
     """Both are named, so that one round of repairs is enough."""
-    if utterance.fault is None or utterance.fault.reason == MISSING:
+    if utterance.fault is None or utterance.fault.reason in (MISSING, NOT_PLAIN):
         return utterance.fault or of_audio
     return Fault(utterance.fault.reason, f"{utterance.fault.detail}; {of_audio.detail}")
 

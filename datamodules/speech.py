@@ -122,13 +122,12 @@ class SpeechDataModule(LightningDataModule):
 
     def prepare_data(self) -> None:
         """Download and index what the trainer is about to use, so that its other processes find it in the cache."""
-        stage = self.trainer.state.fn if self.trainer else None
-        if stage == "fit" and self.trainer and self.trainer.enable_validation:
-            self.for_training()
-        elif stage in ("fit", None):
-            _ = self.training_speech if stage else self.corpus
-        else:
+        if self.trainer is None:
+            _ = self.corpus
+        elif (stage := self.trainer.state.fn) != "fit":
             self.speech("validation" if stage == "validate" else self.test_split)
+        else:
+            _ = self.for_training() if self.trainer.enable_validation else self.training_speech
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""

@@ -14,14 +14,17 @@ _LINE = re.compile(r"(?:<s>)?(?P<text>.*?)(?:</s>)?\s*\((?P<id>[^()]+)\)")
 
 
 def is_an4(folder: Path) -> bool:
+    """Say whether `folder` is a copy of AN4."""
     return any(folder.glob("etc/an4_*.fileids"))
 
 
 def open_an4(folder: Path) -> Corpus:
+    """Return AN4's training and test splits."""
     return Corpus(str(folder), train=partial(_read, folder, "train"), test=partial(_read, folder, "test"))
 
 
 def download_an4() -> Corpus:
+    """Return AN4 from the cache, after downloading it if it is not there."""
     return open_an4(fetch_folder(ARCHIVE_URL, cache_folder() / "data" / "an4", f"an4-{COMMIT}"))
 
 

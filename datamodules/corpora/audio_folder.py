@@ -16,10 +16,12 @@ _OUR_OWN_FILES = {FACTS_FILE, RESULTS_FILE, "tables.tex"}  # of a run or a compa
 
 
 def is_audio_folder(folder: Path) -> bool:
+    """Say whether any audio file in or below `folder` has a text beside it."""
     return folder.is_dir() and any(isinstance(entry.transcript, Path) for entry in _entries(folder, set()))
 
 
 def open_audio_folder(folder: Path) -> Corpus:
+    """Return all the audio in and below `folder` as one set."""
     return Corpus.unsplit(str(folder), ReadOnce(partial(_read, folder)))
 
 

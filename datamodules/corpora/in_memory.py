@@ -8,9 +8,8 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from mishear.core.audio import Recording, as_16_bit, as_recording
-from mishear.core.decoding import AudioInputError
 from mishear.core.errors import InputError
-from mishear.datamodules.clips import Audio, Clip, Content
+from mishear.datamodules.clips import Audio, StoredClip
 from mishear.datamodules.corpus import Corpus, ReadOnce, Utterance
 from mishear.datamodules.manifests.entries import Entry, to_utterances
 from mishear.datamodules.mixing.mixture import StoredMixture
@@ -24,31 +23,16 @@ class Pairs(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
-class _Item(Clip):
-    """It is fetched anew each time, so a Dataset that loads its audio on demand is never held in memory."""
-
+class _Item(StoredClip):
     def __init__(self, name: str, pairs: Pairs, index: int = 0) -> None:
-        self.name, self.pairs, self.index = name, pairs, index
-        self._content: Content | None = None
+        super().__init__(name)
+        self.pairs, self.index = pairs, index
 
-    def __str__(self) -> str:
-        return self.name
-
-    def read(self) -> Tensor:
-        return self._recording().audio
-
-    def content(self) -> Content:
-        self._content = self._content or Content.of(self._recording())
-        return self._content
-
-    def _recording(self) -> Recording:
+    def decode(self) -> Recording:
         audio = self.pairs[self.index][0]
         samples, *rate = audio if isinstance(audio, tuple | list) and len(audio) == 2 else (audio,)
-        try:
-            # torchaudio loads a mono file as (1, samples).
-            return as_recording(samples[0] if getattr(samples, "shape", ())[:-1] == (1,) else samples, *rate)
-        except InputError as error:
-            raise AudioInputError(f"{self}: {error}", self) from None
+        # torchaudio loads a mono file as (1, samples).
+        return as_recording(samples[0] if getattr(samples, "shape", ())[:-1] == (1,) else samples, *rate)
 
 
 def is_pair(item: object) -> bool:

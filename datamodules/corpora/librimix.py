@@ -21,6 +21,7 @@ _MIN_MODE = "cuts the longer speaker short, so its words cannot be scored; use t
 
 
 def is_librimix_table(path: Path) -> bool:
+    """Say whether `path` is a recipe, or a generated folder's list of mixtures."""
     return (
         path.suffix.lower() in (".csv", ".tsv")
         and "mixture" in read_listing(path).lower()
@@ -29,15 +30,17 @@ def is_librimix_table(path: Path) -> bool:
 
 
 def is_librimix_folder(folder: Path) -> bool:
+    """Say whether `folder` holds generated mixtures."""
     return _split_of(folder) is not None or bool(_mode_folders(folder))
 
 
 def open_librimix_table(table: Path, options: MixtureOptions) -> Corpus:
+    """Return the mixtures that a table lists as one set."""
     return Corpus.unsplit(str(table), partial(_read_table, table, options))
 
 
 def open_librimix_folder(folder: Path, options: MixtureOptions) -> Corpus:
-    """One split, one kind of mixture in it, or any folder above them."""
+    """Return one split, one kind of mixture in it, or the splits below a folder."""
     if split := _split_of(folder):
         return Corpus.unsplit(
             str(folder), partial(_read_folder, split, None if split == folder else folder.name, options)

@@ -43,6 +43,7 @@ class TranscriptFinder:
         self._found: dict[str, tuple[str, Path]] = {}
 
     def texts(self, utterances: Sequence[str], mixture: str) -> tuple[Transcripts, Fault | None]:
+        """Return the texts of a mixture's utterances, and a fault if any is not listed."""
         texts = tuple(map(self._text, utterances))
         if all(texts):
             return texts, None
@@ -53,10 +54,11 @@ class TranscriptFinder:
         )
 
     def audio_file(self, utterance: str) -> Path:
-        """Of an utterance whose text was looked up."""
+        """Return the file of an utterance whose text was looked up."""
         return (self._found[utterance][1] if utterance in self._found else self.root) / f"{utterance}.flac"
 
     def outlasts(self, utterances: Sequence[str], mixture: Path) -> bool:
+        """Say whether any of these utterances is longer than their mixture."""
         present = [path for path in map(self.audio_file, utterances) if path.is_file()]
         try:
             return any(audio_seconds(path) > audio_seconds(mixture) + _RESAMPLING_SLACK for path in present)
@@ -72,19 +74,22 @@ class TranscriptFinder:
 
 
 def is_librispeech_split(folder: Path) -> bool:
+    """Say whether `folder` holds speakers' chapters with their transcripts."""
     return any(folder.glob(_TRANSCRIPTS))
 
 
 def is_librispeech_root(folder: Path) -> bool:
+    """Say whether `folder` holds any of LibriSpeech's splits."""
     return any(is_librispeech_split(folder / split) for split in ARCHIVES)
 
 
 def open_librispeech_split(folder: Path) -> Corpus:
+    """Return one split as one set."""
     return Corpus.unsplit(str(folder), partial(_read, [folder]))
 
 
 def open_librispeech_root(root: Path) -> Corpus:
-    """Trains on every training split present; validates and tests on the clean split where there is one."""
+    """Return every training split present, and the clean validation and test splits where there are such."""
 
     def reader(prefix: str, most: int | None = None) -> Reader | None:
         folders = [root / split for split in ARCHIVES if split.startswith(prefix) and (root / split).is_dir()]
@@ -94,6 +99,7 @@ def open_librispeech_root(root: Path) -> Corpus:
 
 
 def download_librispeech(split: str | None) -> Corpus:
+    """Return LibriSpeech, or one split of it. Each split is downloaded when it is first read."""
     if split is not None:
         choose("LibriSpeech split", split, ARCHIVES)
         return Corpus.unsplit(f"librispeech/{split}", partial(_download_and_read, split))

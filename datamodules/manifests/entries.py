@@ -1,7 +1,9 @@
 """From what any manifest says of a recording to an utterance."""
 
 import os
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +12,14 @@ from mishear.core.errors import InputError
 from mishear.core.files import read_text
 from mishear.core.progress import tracked
 from mishear.datamodules.clips import Audio
-from mishear.datamodules.corpus import Fault, Utterance, no_transcript
+from mishear.datamodules.corpus import Fault, Utterance, file_of, no_transcript
+from mishear.datamodules.segments import Segment
 
 _LARGEST_TRANSCRIPT = 10**6  # bytes
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+# The names that Hugging Face data sets give these fields, the likeliest first.
+TEXT_KEYS = ("text", "transcription", "transcript", "sentence", "normalized_text", "raw_text")
+SPEAKER_KEYS = ("speaker", "speaker_id", "client_id")
 
 
 class Entry(NamedTuple):
@@ -22,7 +29,7 @@ class Entry(NamedTuple):
     transcript: str | Path | Fault  # the text, its file, or why the entry cannot be used
     speaker: str | None = None
     stated_seconds: float | None = None
-    id_suffix: str = ""  # tells the parts of one file apart
+    id_suffix: str = ""  # after the name of the file
     id: str | None = None  # unless it follows from the name of the file
 
 
@@ -31,6 +38,19 @@ def listed_path(folder: Path, written: str) -> Path:
     if "\\" in written and not os.path.exists(folder / written):  # noqa: PTH110 (Path.exists can raise)
         written = written.replace("\\", "/")
     return folder / written
+
+
+def recipe_path(folder: Path, written: str) -> Path:
+    """Return a path as Kaldi and Lhotse mean it: from where their recipe ran, which is often just above `folder`."""
+    paths = (listed_path(start, written) for start in (folder, *folder.absolute().parents[:3], Path()))
+    return next(filter(os.path.isfile, paths), listed_path(folder, written))
+
+
+def check_is_file_name(where: str, written: str, is_command: bool = False) -> None:
+    """Refuse a shell command or a URL in place of an audio file."""
+    if is_command or _URL.match(written):
+        what = "a shell command, which is never run" if is_command else "a URL, which is never fetched"
+        raise InputError(f"{where}: the audio is {what}; save it as a file, and list that")
 
 
 def to_utterances(entries: Sequence[Entry]) -> list[Utterance]:
@@ -60,9 +80,17 @@ def _read_transcript(path: Path) -> str | Fault:
 
 def _shortest_ids(entries: Sequence[Entry]) -> list[str]:
     """File stems, or paths from the common folder where stems repeat."""
-    files = {n: entry.audio for n, entry in enumerate(entries) if entry.id is None and isinstance(entry.audio, Path)}
-    names = {n: file.stem + entries[n].id_suffix for n, file in files.items()}
+    files = {n: file for n, entry in enumerate(entries) if entry.id is None and (file := file_of(entry.audio))}
+    uses = Counter(files.values())
+    spans = {n: _span(entries[n].audio, uses[file] > 1) + entries[n].id_suffix for n, file in files.items()}
+    names = {n: file.stem + spans[n] for n, file in files.items()}
     if len(set(names.values())) < len(names):
-        root = os.path.commonpath(list({file.parent.absolute() for file in files.values()}))
-        names = {n: file.absolute().relative_to(root).as_posix() + entries[n].id_suffix for n, file in files.items()}
-    return [entry.id or names[n] for n, entry in enumerate(entries)]
+        root = os.path.commonpath(list({file.parent.absolute() for file in uses}))
+        names = {n: file.absolute().relative_to(root).as_posix() + spans[n] for n, file in files.items()}
+    return [names[n] if entry.id is None else entry.id for n, entry in enumerate(entries)]
+
+
+def _span(audio: Audio, shares_its_file: bool) -> str:
+    if not isinstance(audio, Segment) or (audio.may_be_whole and not shares_its_file):
+        return ""
+    return f"@{audio.start:.10g}-{'end' if audio.end is None else format(audio.end, '.10g')}"

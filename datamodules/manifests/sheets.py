@@ -12,13 +12,20 @@ from mishear.core.errors import InputError
 from mishear.core.tables import TableLine, read_table
 from mishear.datamodules.corpus import no_transcript
 from mishear.datamodules.manifests.entries import Entry, listed_path
+from mishear.datamodules.manifests.times import UNIT_NAMES, ambiguous_time, parse_time, seconds_in
+from mishear.datamodules.segments import Segment
 
 COMMON_VOICE_CLIPS = "clips"
 # Column names, in lower case and without spaces or punctuation.
 _AUDIO = re.compile(r"(audio|wav|clip|recording|file)?(file)?(path|name)?")
 _TEXT = re.compile(r"(text|txt|transcript|transcription|sentence|reference|groundtruth|words)s?(file)?(path)?")
 _SPEAKER = re.compile(r"(speaker|spk|client)(id|name)?")
-_SEGMENT = re.compile(r"(offset|start|begin|end|stop)(time)?(s|sec|seconds|ms|samples?|frames?)?")
+_TIME = (
+    r"(?:seg|segment|time)?(?:{})(?:time)?(?:in)?(?:(?P<unit>" + UNIT_NAMES + r")|(?P<count>samples?|frames?)|h*m+s+)?"
+)
+_START, _END, _DURATION = (
+    re.compile(_TIME.format(own)) for own in ("offset|start|begin|onset", "end|stop", "duration")
+)
 _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".trn")
 _FILE_SUFFIX = re.compile(r"\.\w+$")
 _NUMBER = re.compile(r"[\d.,:]+")  # a length or a count, unless its column says otherwise
@@ -32,9 +39,11 @@ class _Row(NamedTuple):
     audio: str
     text: str
     speaker: str = ""
+    span: tuple[float, float | None] | None = None  # start and end, in seconds
 
 
 def read_sheet(sheet: Path) -> list[Entry]:
+    """Return the entries of a CSV, a TSV or a workbook."""
     lines = read_table(sheet, is_audio_name, literal_quotes=_is_as_common_voice_wrote_it(sheet))
     first = next((index for index, line in enumerate(lines) if any(map(is_audio_name, line.cells))), len(lines))
     header = next((index for index in reversed(range(first)) if _is_header(lines[index])), None)
@@ -44,10 +53,11 @@ def read_sheet(sheet: Path) -> list[Entry]:
         raise InputError(f"{sheet} has numbers where texts should be; head the column of what is said with 'text'")
     folder, texts_are_files = _audio_folder(sheet, rows), _names_files(sheet, [row.text for row in rows])
     entries = []
-    for number, audio, text, speaker in rows:
+    for number, audio, text, speaker, span in rows:
         if not audio:
             raise InputError(f"{sheet}, line {number} names no audio file; add one or delete the line")
-        entry = Entry(listed_path(folder, audio), text, speaker or None)
+        path = listed_path(folder, audio)
+        entry = Entry(Segment(path, *span) if span else path, text, speaker or None)
         if not text or _FORMULA_ERROR.fullmatch(text):
             entry = entry._replace(transcript=no_transcript(f"{sheet}, line {number}: {audio} has {text or 'no text'}"))
         elif texts_are_files:
@@ -65,9 +75,9 @@ def _is_as_common_voice_wrote_it(sheet: Path) -> bool:
         return bool(_COMMON_VOICE_START.match(file.read(1024).removeprefix(codecs.BOM_UTF8)))
 
 
-def _columns(header: TableLine, pattern: re.Pattern[str]) -> list[int]:
+def _columns(header: TableLine, pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
     names = (re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells)
-    return [column for column, name in enumerate(names) if name and pattern.fullmatch(name)]
+    return {column: match for column, name in enumerate(names) if name and (match := pattern.fullmatch(name))}
 
 
 def _is_header(line: TableLine) -> bool:
@@ -105,16 +115,11 @@ def _under_header(sheet: Path, header: TableLine, lines: Sequence[TableLine]) ->
     lines = [line for line in lines if line.cells != header.cells]  # as in files that were joined
     if not lines:
         return []
-    if segment := [header.cells[column] for column in _columns(header, _SEGMENT)]:
-        raise InputError(
-            f"{sheet} has the column {segment[0]!r}, and parts of files are not read; "
-            "cut each part into a file of its own, or delete the column if each row is a whole file"
-        )
     text, *others = _columns(header, _TEXT)
     if others:
         names = " and ".join(repr(header.cells[column]) for column in (text, *others))
         raise InputError(f"{sheet} has texts under both {names}; rename the one not to use")
-    columns = [_audio_column(sheet, header, lines, text), text, *_columns(header, _SPEAKER)[:1]]
+    audio, speaker = _audio_column(sheet, header, lines, text), min(_columns(header, _SPEAKER), default=None)
     # A separator inside a text pushes the later cells to the right, and the last of them may be empty.
     longest = max(len(header.cells), min(len(line.cells) for line in lines))
     for line in lines:
@@ -123,15 +128,47 @@ def _under_header(sheet: Path, header: TableLine, lines: Sequence[TableLine]) ->
                 f"{sheet}, line {line.number}: {len(line.cells)} cells under {width} column names; "
                 "quote a text that holds the separator, and name every column"
             )
-    return [_Row(line.number, *(_cell(line, column) for column in columns)) for line in lines]
+    spans = zip(lines, _spans(sheet, header, lines), strict=True)
+    return [_Row(own.number, _cell(own, audio), _cell(own, text), _cell(own, speaker), span) for own, span in spans]
 
 
-def _cell(line: TableLine, column: int) -> str:
-    return line.cells[column] if column < len(line.cells) else ""
+def _cell(line: TableLine, column: int | None) -> str:
+    return line.cells[column] if column is not None and column < len(line.cells) else ""
+
+
+def _spans(sheet: Path, header: TableLine, lines: Sequence[TableLine]) -> list[tuple[float, float | None] | None]:
+    """A row without a start and an end is a whole file, whatever its duration."""
+    starts, ends = (_times(sheet, header, lines, pattern) for pattern in (_START, _END))
+    if _columns(header, _START) and not _columns(header, _END):
+        durations = zip(starts, _times(sheet, header, lines, _DURATION), strict=True)
+        ends = [None if start is None or length is None else round(start + length, 9) for start, length in durations]
+    return [None if start is end is None else (start or 0.0, end) for start, end in zip(starts, ends, strict=True)]
+
+
+def _times(sheet: Path, header: TableLine, lines: Sequence[TableLine], pattern: re.Pattern[str]) -> list[float | None]:
+    if not (found := _columns(header, pattern)):
+        return [None] * len(lines)
+    (column, name), *others = found.items()
+    title, unit, cells = header.cells[column], seconds_in(name["unit"]), [_cell(line, column) for line in lines]
+    if others:
+        raise InputError(f"{sheet} has times under both {title!r} and {header.cells[others[0][0]]!r}; rename one")
+    if name["count"]:
+        raise InputError(f"{sheet} counts {title!r} in samples or frames; give the times in seconds")
+    # The times of one sheet share their decimal mark.
+    beside = [_cell(line, own) for kind in (_START, _END) for own in _columns(header, kind) for line in lines]
+    times, doubtful = [parse_time(cell, unit) for cell in cells], ambiguous_time(cells + beside, unit)
+    for line, cell, time in zip(lines, cells, times, strict=True):
+        if cell and (time is None or cell == doubtful):
+            cause = "could be a decimal or thousands" if cell == doubtful else "is not a time in the recording"
+            raise InputError(
+                f"{sheet}, line {line.number}: {cell!r} under {title!r} {cause}; write seconds as 62.5 or 1:02.5, "
+                "or rename the column if each row is a whole file"
+            )
+    return times
 
 
 def _audio_column(sheet: Path, header: TableLine, lines: Sequence[TableLine], text: int) -> int:
-    sample, named = lines[:_SAMPLED_ROWS], _columns(header, _AUDIO)
+    sample, named = lines[:_SAMPLED_ROWS], list(_columns(header, _AUDIO))
     with_audio = sorted({column for line in sample for column, cell in enumerate(line.cells) if is_audio_name(cell)})
     candidates = [column for column in named if column in with_audio] or with_audio or named
     if len(candidates) > 1:  # such as a file's name beside its path

@@ -31,13 +31,15 @@ class Mixture(Protocol):
     """A way to get the audio of several speakers."""
 
     @property
-    def sources(self) -> Sequence[Audio]: ...
+    def sources(self) -> Sequence[Audio]:
+        """Each speaker's audio."""
 
     @property
     def files(self) -> Sequence[Audio]:
         """All that `render` reads."""
 
-    def render(self) -> Mixed: ...
+    def render(self) -> Mixed:
+        """Read the audio and mix it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Noise:
     snr_db: float = 0.0
 
     def under(self, speech: Tensor) -> Tensor:
+        """Return the noise at the length of `speech` and at its level."""
         noise = _repeated(read_audio(self.path, first_channel=True), len(speech))
         if self.gain is not None:
             return self.gain * noise

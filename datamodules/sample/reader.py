@@ -13,10 +13,12 @@ INDEX = FOLDER / "sentences.tsv"
 
 
 def audio_path(name: str) -> Path:
+    """Return the file of the utterance with this id."""
     return FOLDER / "audio" / f"{name}.opus"
 
 
 def open_sample() -> Corpus:
+    """Return the bundled synthetic speech."""
     return Corpus("sample", partial(_read, "train"), partial(_read, "test"), partial(_read, "validation"))
 
 

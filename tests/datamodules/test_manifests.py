@@ -9,7 +9,9 @@ import openpyxl
 import pytest
 import soundfile
 
+from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
+from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.mixing.pairing import mix_speakers
@@ -48,7 +50,7 @@ def write_lines(path, records):
     return path
 
 
-def test_every_kind_gives_the_same_scores_of_real_speech(mishear, manifest, utterances, read_rows, tmp_path):
+def test_every_kind_gives_the_same_batches_of_real_speech(manifest, utterances, tmp_path):
     folder, rows = manifest.parent, [(f"{u.id}.wav", u.texts[0].capitalize() + ".") for u in utterances]
     nemo = [
         {"audio_filepath": n, "duration": round(soundfile.info(folder / n).duration, 1), "text": t} for n, t in rows
@@ -63,14 +65,10 @@ def test_every_kind_gives_the_same_scores_of_real_speech(mishear, manifest, utte
         write_lines(folder / "nemo.json", nemo),
         write_workbook(folder / "m.xlsx", A=rows),
     ]
-    for number, data in enumerate(kinds):
-        mishear("evaluate", "--recognizer", "ds2-an4", "--data", data, "--eps", 0, "--out", tmp_path / str(number))
-    runs = [{row["id"]: row for row in read_rows(tmp_path / str(number))} for number in range(len(kinds))]
-    for run in runs:
-        assert {name: row["references"][0].upper().strip(".") for name, row in run.items()} == {
-            u.id: u.texts[0] for u in utterances
-        }
-        assert all(row["hypotheses"] == runs[0][name]["hypotheses"] != [""] for name, row in run.items())
+    expected = {u.id: (u.texts[0], read_audio(u.path).tolist()) for u in utterances}
+    for data in kinds:
+        batches = SpeechDataModule(data, batch_size=1).test_dataloader()
+        assert {b.ids[0]: (b.texts[0][0].upper().strip("."), b.audio[0].tolist()) for b in batches} == expected
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
@@ -132,16 +130,16 @@ def test_nemo_lines_are_known_by_their_content(tmp_path, name):
     assert listing(write_lines(tmp_path / name, records[:1])) == expected(tmp_path, "777")[:1]
 
 
-def test_a_part_of_a_file_is_never_scored_as_the_whole(utterances, tmp_path):
-    parts = [{}, {"offset": 0, "duration": 1}, {"offset": 1.5, "duration": 1}, {"duration": 9}]
-    sources = [utterances[index] for index in (0, 1, 1, 2)]
-    records = [{"audio_filepath": str(u.path), "text": "GO"} | part for u, part in zip(sources, parts, strict=True)]
+def test_a_duration_that_is_not_the_files_is_a_fault(utterances, tmp_path):
+    parts = [{}, {"duration": 1}, {"offset": 0, "duration": 9}]
+    records = [{"audio_filepath": str(u.path), "text": "GO"} | part for u, part in zip(utterances, parts, strict=True)]
     listed = open_corpus(str(write_lines(tmp_path / "m.json", records))).read("test")
     screened = screen(listed, skip_bad=True)
     assert [u.id for u in screened.utterances] == [utterances[0].id]
     assert [(item.id, item.reason) for item in screened.left_out] == [
-        (utterances[1].id + suffix, "listed as part of a file") for suffix in ("", "@1.5")
-    ] + [(utterances[2].id, "cut short")]
+        (utterances[1].id, "longer than listed"),
+        (utterances[2].id, "cut short"),
+    ]
     with pytest.raises(InputError, match="its text is for the first 1 s"):
         screen(mix_speakers(listed[:2], 2, MixtureOptions()))
 
@@ -168,7 +166,7 @@ def test_a_folder_pairs_audio_with_texts_and_drops_neither_in_silence(tmp_path):
         ("m.csv", "a.wav,1.5\nb.wav,2\n", "numbers where texts should be"),
         ("m.tsv", "/corpus\na.wav\t48000\n", "numbers where texts should be"),
         ("m.csv", "file,Words,utterance\na.wav,2,go on\n", "numbers where texts should be"),
-        ("m.csv", "path,start_sample,end_sample,text\na.wav,1,9,yes\n", "parts of files are not read"),
+        ("m.csv", "path,start_sample,end_sample,text\na.wav,1,9,yes\n", "give the times in seconds"),
         ("m.csv", "Call centre, March\na.wav,yes\n", "line 1: .* text or title that holds the separator"),
         ("m.csv", "a.wav yes\nb.wav,no\n", "line 1"),
         ("m.csv", "path,text\na.wav,yes\nb.wav,no, never\n", "line 3: 3 cells under 2"),
@@ -179,7 +177,9 @@ def test_a_folder_pairs_audio_with_texts_and_drops_neither_in_silence(tmp_path):
         ("m.csv", "path,text\na.wav,yes\n,no\n", "line 3 names no audio file"),
         ("m.csv", "path,text,transcript\na.wav,yes,no\n", "both 'text' and 'transcript'"),
         ("m.csv", "clean,noisy,text\na.wav,b.wav,yes\n", "only one, 'path'"),
-        ("m.csv", "path,Start (s),text\na.wav,1.5,yes\n", "parts of files are not read"),
+        ("m.csv", "path,Start (s),text\na.wav,2024-03-01 09:00,yes\n", "line 2: .* is not a time in the recording"),
+        ("m.csv", "path;start;end;text\na.wav;0;1,500;yes\n", "'1,500' under 'end' could be a decimal or thousands"),
+        ("m.csv", "path,start,offset,text\na.wav,1,2,yes\n", "both 'start' and 'offset'"),
         ("m.json", '{"audio_filepath": "a.wav", "text": ""}\n\n{"audio_filepath": \n', "not valid JSON at line 3"),
         ("m.json", '{"audio_filepath": "a.wav", "text": ""}\n{"text": ""}\n', "line 2: expected .* audio_filepath"),
         ("m.json", '{"audio_filepath": "a.wav", "text": "", "offset": "0:05"}', "offset must be a number"),

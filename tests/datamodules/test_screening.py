@@ -1,5 +1,6 @@
 """All that is wrong with the data is named before a job starts, and audio is decoded only once."""
 
+import logging
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from mishear.benchmarks.index import generate_tree, start
 from mishear.core import audio
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
-from mishear.datamodules import index
+from mishear.datamodules import SpeechDataModule, index
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.corpus import check_apart
 from mishear.datamodules.mixing.options import MixtureOptions
@@ -46,14 +47,22 @@ def evaluation(tmp_path):
 
 
 @pytest.fixture
+def logged(caplog, monkeypatch):
+    """A command that ran earlier may have taken the package's log for itself."""
+    monkeypatch.setattr(logging.getLogger("mishear"), "propagate", True)
+    caplog.set_level(logging.INFO, "mishear")
+    return caplog
+
+
+@pytest.fixture
 def listed(manifest):
     return open_corpus(str(manifest)).read("test")
 
 
 @pytest.fixture
 def decoded(monkeypatch):
-    paths, decode = [], audio._decode
-    monkeypatch.setattr(audio, "_decode", lambda path: paths.append(path) or decode(path))
+    paths, decode = [], audio.decode_speech
+    monkeypatch.setattr(audio, "decode_speech", lambda path: paths.append(path) or decode(path))
     return paths
 
 
@@ -66,11 +75,11 @@ def test_every_fault_is_named_before_the_job_starts(mishear, evaluation, damaged
     assert not (tmp_path / "run").exists()
 
 
-def test_skip_bad_scores_the_rest_and_names_what_it_left(mishear, evaluation, damaged, utterances, read_rows, tmp_path):
-    printed = mishear(*evaluation, "--data", damaged, "--skip_bad").err
-    assert {row["id"] for row in read_rows(tmp_path / "run")} == {u.id for u in utterances}
-    assert all(f"/{name}." in printed for name in FAULTS)
-    assert "Left out 5 of 8 utterances" in printed
+def test_skip_bad_serves_the_rest_and_names_what_it_left(damaged, utterances, trained, logged):
+    data = SpeechDataModule(damaged, text_checks=[TextCheck(trained.recognizer)], skip_bad=True)
+    assert {name for batch in data.test_dataloader() for name in batch.ids} == {u.id for u in utterances}
+    assert all(f"/{name}." in logged.text for name in FAULTS)
+    assert "Left out 5 of 8 utterances" in logged.text
 
 
 def test_what_is_left_out_is_returned_with_its_reason(damaged, trained):
@@ -88,11 +97,11 @@ def test_nothing_left_is_said_plainly(mishear, evaluation, manifest):
     assert "none of the 3 utterances can be used (3 missing)" in last
 
 
-def test_dropped_accents_are_announced_and_stay_in_the_reference(mishear, evaluation, manifest, listed, read_rows):
-    listed[0].path.with_suffix(".txt").write_text("Café, s\u2019il!", encoding="utf-8")
-    printed = mishear(*evaluation, "--data", manifest).err
-    assert f"lacks é, so accents are dropped to spell 1 utterance(s), such as {listed[0].id}" in printed
-    assert "É" in next(row for row in read_rows(evaluation[-1]) if row["id"] == listed[0].id)["references"][0].upper()
+def test_dropped_accents_are_announced_and_stay_in_the_reference(manifest, listed, trained, logged):
+    listed[0].path.with_suffix(".txt").write_text(said := "Café, s\u2019il!", encoding="utf-8")
+    speech = SpeechDataModule(manifest, text_checks=[TextCheck(trained.recognizer)]).speech("test")
+    assert f"lacks é, so accents are dropped to spell 1 utterance(s), such as {listed[0].id}" in logged.text
+    assert speech.utterances[0].texts == (said,)
 
 
 @pytest.mark.parametrize("samples", [8000, 16000, 31999])
@@ -201,10 +210,10 @@ def test_jobs_that_index_at_once_agree(listed, decoded):
     assert not decoded
 
 
-def test_a_cache_that_cannot_be_written_stops_nothing(mishear, evaluation, manifest, monkeypatch, read_rows):
+def test_a_cache_that_cannot_be_written_stops_nothing(manifest, monkeypatch, logged):
     monkeypatch.setenv("MISHEAR_CACHE", str(manifest / "cache"))
-    assert "Cannot save an index" in mishear(*evaluation, "--data", manifest).err
-    assert len({row["id"] for row in read_rows(evaluation[-1])}) == 3
+    assert sum(len(batch.ids) for batch in SpeechDataModule(manifest).test_dataloader()) == 3
+    assert "Cannot save an index" in logged.text
 
 
 def test_a_later_start_on_a_generated_librispeech_decodes_nothing(tmp_path, tiny, decoded):
