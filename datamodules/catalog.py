@@ -1,15 +1,26 @@
 """From what `--data` takes to a corpus."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from mishear.core.download import cache_folder
 from mishear.core.errors import InputError
-from mishear.datamodules.corpora import an4, librimix, librispeech
+from mishear.datamodules.corpora import an4, hugging_face, librimix, librispeech
 from mishear.datamodules.corpora.audio_folder import is_audio_folder, open_audio_folder
+from mishear.datamodules.corpora.in_memory import Pairs, open_pairs
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.manifests.catalog import is_common_voice, open_common_voice, open_manifest
+from mishear.datamodules.manifests.catalog import (
+    has_manifests,
+    is_common_voice,
+    open_common_voice,
+    open_manifest,
+    open_manifests,
+)
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
+
+Data = str | os.PathLike[str] | Corpus | Pairs | Mapping[str, Pairs]
 
 _FOLDER_KINDS = (
     (an4.is_an4, an4.open_an4),
@@ -26,11 +37,31 @@ def local_path(name: str) -> Path | None:
     return path if folder and (path := cache_folder() / "data" / folder / split).is_dir() else None
 
 
-def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:
-    """`sample`, a path whose kind shows on disk, or the name of a corpus to download."""
-    path, mixtures = Path(data).expanduser(), mixtures or MixtureOptions()
+def open_corpus(data: Data, mixtures: MixtureOptions | None = None) -> Corpus:
+    """Return the corpus that `data` stands for. Its splits are listed only when they are read.
+
+    Args:
+        data: Anything that `--data` takes, a `Corpus`, a Hugging Face `Dataset` or `DatasetDict`, or a sequence of
+            (audio, text). There, audio is a path, floats of shape (samples,) at 16 kHz, or (samples, sample_rate).
+        mixtures: What LibriMix needs beside its own files.
+    """
+    if isinstance(data, Corpus):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return _open_named(os.fspath(data), mixtures or MixtureOptions())
+    if hugging_face.is_dataset(data):
+        return hugging_face.open_dataset(data)
+    if isinstance(data, Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise InputError(f"data must be a path, a name or a sequence of (audio, text), not a {type(data).__name__}")
+    return open_pairs(data)
+
+
+def _open_named(data: str, mixtures: MixtureOptions) -> Corpus:
+    path = Path(data).expanduser()
     if data == "sample":
         return open_sample()
+    if data.startswith(hugging_face.PREFIX):
+        return hugging_face.open_dataset_id(data)
     if path.is_file():
         return librimix.open_librimix_table(path, mixtures) if librimix.is_librimix_table(path) else open_manifest(path)
     for matches, open_folder in _FOLDER_KINDS:
@@ -40,14 +71,19 @@ def open_corpus(data: str, mixtures: MixtureOptions | None = None) -> Corpus:
         return librimix.open_librimix_folder(path, mixtures)
     if is_audio_folder(path):
         return open_audio_folder(path)
+    if has_manifests(path):
+        return open_manifests(path)
+    if hugging_face.is_dataset_folder(path):
+        return hugging_face.open_dataset_folder(path)
     if path.is_dir():
         raise InputError(
-            f"{data} is not an AN4, LibriSpeech, Libri2Mix or Common Voice folder, and no audio file in it has a .txt "
-            "file beside it; add those, or give a manifest"
+            f"{data} is not an AN4, LibriSpeech, Libri2Mix, Common Voice, Kaldi or Hugging Face folder, and no audio "
+            "file in it has a .txt file beside it; add those, or give a manifest"
         )
     if data == "an4":
         return an4.download_an4()
     name, _, split = data.partition("/")
     if name == "librispeech":
         return librispeech.download_librispeech(split or None)
-    raise InputError(f"no such path or corpus: {data}; names are sample, an4, librispeech and librispeech/SPLIT")
+    names = "sample, an4, librispeech, librispeech/SPLIT, and hf:OWNER/NAME for a Hugging Face data set"
+    raise InputError(f"no such path or corpus: {data}; names are {names}")

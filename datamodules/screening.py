@@ -9,7 +9,7 @@ from mishear.core.batch import Transcripts
 from mishear.core.errors import InputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
-from mishear.datamodules.corpus import MISSING, Fault, Utterance
+from mishear.datamodules.corpus import MISSING, NOT_PLAIN, Fault, Utterance
 from mishear.datamodules.index import measure
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
@@ -28,6 +28,8 @@ class TextCheck(NamedTuple):
 
 
 class Screened(NamedTuple):
+    """The utterances that passed their checks, with their lengths, and those that did not."""
+
     utterances: list[Utterance]
     seconds: list[float]
     left_out: list[LeftOut]
@@ -39,7 +41,7 @@ def screen(
     skip_bad: bool = False,
     max_seconds: float | None = None,
 ) -> Screened:
-    """Names every utterance that cannot be used. Unless `skip_bad`, there must be none."""
+    """Check the utterances, and name each that cannot be used. Unless `skip_bad`, there must be none."""
     _check_targets(text_checks)
     screened, bad, too_long = Screened([], [], []), [], []
     measured = zip(utterances, measure(utterances), strict=True)
@@ -76,7 +78,7 @@ def _check_targets(text_checks: Sequence[TextCheck]) -> None:
 
 def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
     """Both are named, so that one round of repairs is enough."""
-    if utterance.fault is None or utterance.fault.reason == MISSING:
+    if utterance.fault is None or utterance.fault.reason in (MISSING, NOT_PLAIN):
         return utterance.fault or of_audio
     return Fault(utterance.fault.reason, f"{utterance.fault.detail}; {of_audio.detail}")
 
@@ -91,8 +93,7 @@ def _spelling_fault(utterance: Utterance, seconds: float, text_checks: Sequence[
                 causes[text] = str(error)
     if not causes:
         return None
-    name = utterance.id if utterance.mixture else utterance.path
-    return Fault(_UNSPELLABLE, f"{name}: {'; '.join(causes.values())}")
+    return Fault(_UNSPELLABLE, f"{utterance.label}: {'; '.join(causes.values())}")
 
 
 def _is_the_targets_fault(bad: Sequence[LeftOut], text_checks: Sequence[TextCheck]) -> bool:
