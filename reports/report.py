@@ -1,21 +1,23 @@
 """Everything that derives from a run's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from mishear.core.files import write_file
 from mishear.reports.analysis.cell import Cell
 from mishear.reports.analysis.checks import Check, format_checks
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.run import Run, open_run
-from mishear.reports.figures.drawing import draw_figures
-from mishear.reports.html.page import write_page
 from mishear.reports.tables.exports import write_tables
 from mishear.reports.tables.history import history_table
 from mishear.reports.tables.summary_file import write_summary
 from mishear.reports.tables.table import aligned, format_table
+from mishear.reports.wording import counted
 from mishear.run_files.containment import check_inside
+from mishear.run_files.facts import RunFacts
 from mishear.run_files.history import keep_history
 from mishear.run_files.names import CHECKS_FILE, FIGURES_FOLDER
 from mishear.run_files.rows import Result
@@ -23,7 +25,7 @@ from mishear.run_files.rows import Result
 
 @dataclass(frozen=True)
 class Report:
-    """Printing it gives the tables and the checks."""
+    """The outcome of an evaluation. Printing it gives the tables and the checks, as the commands show them."""
 
     results: list[Result]  # one for each utterance, model and budget
     cells: list[Cell]  # one for each model and budget
@@ -33,6 +35,28 @@ class Report:
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [self.table, format_checks(self.checks)]))
 
+    def __repr__(self) -> str:
+        sizes = (
+            counted(len(self.results), "result"),
+            counted(len(self.cells), "cell"),
+            counted(len(self.checks), "check"),
+        )
+        return f"<Report of {', '.join(sizes)}>"
+
+
+def report_of(
+    results: Sequence[Result],
+    controls: Sequence[Result] = (),
+    facts: RunFacts | None = None,
+    settings: Mapping[str, Any] = MappingProxyType({}),
+) -> Report:
+    """Return the report that `write_report` would, from rows in memory. No file is read or written.
+
+    `controls` are the rows of the control attacks, from which the checks come. `facts` and `settings`, whose keys are
+    dotted as the flags are, supply the remarks below the tables, such as that the run is unfinished.
+    """
+    return _report(Comparison.of([Run.of_rows(results, controls, facts, settings)]))
+
 
 def write_report(folder: Path) -> Report:
     """At the end of the user's own evaluation. Only here are the models' names followed as paths."""
@@ -41,7 +65,7 @@ def write_report(folder: Path) -> Report:
         keep_history(model, folder)
     comparison = Comparison.of([run])
     _write_derived(comparison, folder, with_pdf=False)
-    return Report(run.results, comparison.cells, run.checks, "\n\n".join(_evaluation_tables(comparison)))
+    return _report(comparison)
 
 
 def write_training_page(folder: Path) -> None:
@@ -53,15 +77,18 @@ def export_report(runs: Sequence[Run], folder: Path) -> Report:
     comparison = Comparison.of(runs)
     _write_derived(comparison, folder, with_pdf=True)
     write_tables(comparison, folder)
-    tables = _evaluation_tables(comparison)
+    tables = []
     if histories := comparison.histories:
         title, rows = history_table(histories)
         tables.append(f"{title}\n{aligned([rows])[0]}")
-    results = [row for run in runs for row in run.results]
-    return Report(results, comparison.cells, comparison.checks, "\n\n".join(tables + comparison.other_remarks))
+    return _report(comparison, *tables, *comparison.other_remarks)
 
 
 def _write_derived(comparison: Comparison, folder: Path, with_pdf: bool) -> None:
+    # matplotlib and Jinja take most of a second to import, which only those who write files should pay.
+    from mishear.reports.figures.drawing import draw_figures
+    from mishear.reports.html.page import write_page
+
     check_inside(folder, FIGURES_FOLDER)
     if comparison.cells:
         write_summary(comparison.cells, folder)
@@ -70,5 +97,7 @@ def _write_derived(comparison: Comparison, folder: Path, with_pdf: bool) -> None
     write_page(comparison, draw_figures(comparison, folder, with_pdf), folder)
 
 
-def _evaluation_tables(comparison: Comparison) -> list[str]:
-    return [format_table(group.cells, group.remarks) for group in comparison.groups]
+def _report(comparison: Comparison, *appendix: str) -> Report:
+    results = [row for run in comparison.runs for row in run.results]
+    tables = [format_table(group.cells, group.remarks) for group in comparison.groups]
+    return Report(results, comparison.cells, comparison.checks, "\n\n".join([*tables, *appendix]))

@@ -2,8 +2,8 @@
 
 import reprlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,15 @@ class Run:
     settings: dict[str, Any]  # with dotted keys
     set_aside: Sequence[Result] = ()  # the rows of utterances that some model or budget lacks
     attacked_under: str | None = None  # the text rule that the run had, if it was scored again by another
+
+    @classmethod
+    def of_rows(
+        cls, results: Sequence[Result], controls: Sequence[Result], facts: RunFacts | None, settings: Mapping[str, Any]
+    ) -> "Run":
+        """Make a run from rows in memory, setting aside the utterances that some model or budget lacks."""
+        shared = _in_every_condition(results)
+        compared, set_aside = [r for r in results if r.id in shared], [r for r in results if r.id not in shared]
+        return cls(Path(), None, compared, list(controls), [], facts, dict(settings), set_aside)
 
     @property
     def name(self) -> str:
@@ -126,9 +135,9 @@ def open_run(folder: Path, label: str | None = None) -> Run:
     results, controls = _rows(folder, RESULTS_FILE), _rows(folder, CONTROLS_FILE)
     history = read_history(folder / METRICS_FILE) if holds_file(folder, METRICS_FILE) else []
     facts = read_facts(folder) if holds_file(folder, FACTS_FILE) else None
-    shared = _in_every_condition(results)
-    compared, set_aside = [row for row in results if row.id in shared], [row for row in results if row.id not in shared]
-    return Run(folder, label, compared, controls, history, facts, _settings(folder), set_aside)
+    return replace(
+        Run.of_rows(results, controls, facts, _settings(folder)), folder=folder, label=label, history=history
+    )
 
 
 def open_runs(folders: Sequence[Path]) -> list[Run]:
