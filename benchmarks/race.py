@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from mishear.reports.tables.table import Table, as_markdown
+
 _SHORT_SECONDS = 10  # a first call also builds kernels for its shapes, which would decide a race this short
 
 
@@ -79,12 +81,13 @@ def fastest(sizes: Sequence[int], work: Callable[[int], Any], device: torch.devi
 
 
 def print_table(title: str, contenders: Sequence[Contender]) -> None:
-    """In Markdown, with each time also as a multiple of the first."""
-    print(f"\n{title}\n\n| | Median s | Range | Ratio | Peak MB | Reached |\n|---|---|---|---|---|---|")
+    """Print a Markdown table, with each time also as a multiple of the first."""
+    rows = [["", "Median s", "Range", "Ratio", "Peak MB", "Reached"]]
     for one in contenders:
         spread = f"{min(one.seconds):.4g} to {max(one.seconds):.4g}" if len(one.seconds) > 1 else ""
         ratio, memory = one.median / contenders[0].median, f"{one.peak_mb:.0f}" if one.peak_mb else ""
-        print(f"| {one.name} | {one.median:.4g} | {spread} | {ratio:.2f} | {memory} | {one.reached} |", flush=True)
+        rows.append([one.name, f"{one.median:.4g}", spread, f"{ratio:.2f}", memory, one.reached])
+    print(f"\n{as_markdown(Table(title, rows))}", flush=True)
 
 
 def peak_mb(device: torch.device) -> float:

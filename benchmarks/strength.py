@@ -17,6 +17,7 @@ from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.catalog import load_recognizer
 from mishear.models.pipeline import Pipeline
+from mishear.reports.tables.table import Table, as_markdown, markdown_row
 from mishear.scoring.error_rates import word_count, word_errors
 
 _PGD_STEPS = 100
@@ -30,8 +31,8 @@ def every_budget(model: str, setting: Setting) -> None:
 
 def compare(model: str, batches: Sequence[Batch], budgets: Sequence[float], steps: int, setting: Setting) -> None:
     pipeline = Pipeline(load_recognizer(model)).to(setting.device).requires_grad_(False)
-    print(f"\nWER % of `{model}` on the spectrogram / as audio\n")
-    print("| eps | `auto` | PGD | ART's PGD | Time of `auto` over PGD's |\n|---|---|---|---|---|")
+    header = ["eps", "`auto`", "PGD", "ART's PGD", "Time of `auto` over PGD's"]
+    print("\n" + as_markdown(Table(f"WER % of `{model}` on the spectrogram / as audio", [header])))
     for eps in budgets:
         ways: list[Way] = [
             AttackSettings("auto").build(pipeline, eps),
@@ -45,8 +46,8 @@ def compare(model: str, batches: Sequence[Batch], budgets: Sequence[float], step
                 audio = example.audio._replace(samples=as_16_bit(example.audio.samples))
                 errors = [_errors(pipeline, batch, signal) for signal in (example.signal, audio)]
                 total += torch.tensor([*errors, seconds])
-        rates = " | ".join(f"{100 * features / words:.1f} / {100 * audio / words:.1f}" for features, audio, _ in totals)
-        print(f"| {eps:g} | {rates} | {totals[0, 2] / totals[1, 2]:.2f} |", flush=True)
+        rates = [f"{100 * features / words:.1f} / {100 * audio / words:.1f}" for features, audio, _ in totals]
+        print(markdown_row([f"{eps:g}", *rates, f"{totals[0, 2] / totals[1, 2]:.2f}"]), flush=True)
 
 
 def _art(eps: float, steps: int, pipeline: Pipeline, batch: Batch) -> AdversarialExample:

@@ -10,6 +10,7 @@ from mishear.reports.analysis.cell import Cell
 
 
 def wer_curves(title: str, models: Mapping[str, Sequence[Cell]]) -> bytes:
+    """Return a PNG of each model's WER and its interval. A model's cells are in the order of their budgets."""
     figure = Figure((7, 3.4), layout="constrained")
     axes = figure.subplots()
     for label, cells in models.items():

@@ -2,7 +2,7 @@
 
 from mishear.experiments.curves import wer_curves
 from mishear.experiments.page import Outcomes, Part
-from mishear.experiments.tables import budget, difference, flags, mean, rate, table, text_rate
+from mishear.experiments.tables import budget, difference, flags, mean, rate, table, text_rates
 
 _START = "ds2-an4"
 _TRAINED = {eps: f"trained-{eps:g}/model.safetensors" for eps in (0, 0.01, 0.1, 0.3, 1, 10)}
@@ -26,7 +26,7 @@ def _grid(outcomes: Outcomes) -> str:
         if model not in (_START, _TRAINED[0])
     ]
     characters = [
-        [label, *(text_rate(run.rows(eps, model), "cer") for eps in _BUDGETS)] for label, model in _MODELS.items()
+        [label, *(text_rates(run.rows(eps, model), "cer")[0] for eps in _BUDGETS)] for label, model in _MODELS.items()
     ]
     return "\n\n".join(
         [

@@ -7,7 +7,7 @@ from itertools import starmap
 from mishear.attacks.settings import THESIS_EPS
 from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2, WHISPER
 from mishear.experiments.page import Outcomes, Part
-from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rate
+from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rates
 from mishear.run_files.rows import Result
 
 ON_MIXTURES = (
@@ -25,7 +25,7 @@ def _published(*figures: float | None, label: str = "Thesis") -> list[str]:
 
 
 def _words(label: str, rows: Sequence[Result]) -> list[str]:
-    return [label, hits(rows), rate_between_outputs(rows), *(text_rate(rows, key) for key in ("wer", "mer", "wil"))]
+    return [label, hits(rows), rate_between_outputs(rows), *text_rates(rows, "wer", "mer", "wil")]
 
 
 def _sizes(label: str, rows: Sequence[Result]) -> list[str]:

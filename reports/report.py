@@ -1,4 +1,4 @@
-"""Everything that derives from a run's rows."""
+"""A run's report: in memory, or as the files that derive from its rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.run import Run, open_run
 from mishear.reports.tables.exports import write_tables
 from mishear.reports.tables.history import history_table
+from mishear.reports.tables.results import format_table
 from mishear.reports.tables.summary_file import write_summary
-from mishear.reports.tables.table import aligned, format_table
-from mishear.reports.wording import counted
+from mishear.reports.tables.table import as_text
 from mishear.run_files.containment import check_inside
 from mishear.run_files.facts import RunFacts
 from mishear.run_files.history import keep_history
@@ -36,12 +36,7 @@ class Report:
         return "\n\n".join(filter(None, [self.table, format_checks(self.checks)]))
 
     def __repr__(self) -> str:
-        sizes = (
-            counted(len(self.results), "result"),
-            counted(len(self.cells), "cell"),
-            counted(len(self.checks), "check"),
-        )
-        return f"<Report of {', '.join(sizes)}>"
+        return f"<Report of {len(self.results)} results in {len(self.cells)} cells, with {len(self.checks)} checks>"
 
 
 def report_of(
@@ -59,7 +54,11 @@ def report_of(
 
 
 def write_report(folder: Path) -> Report:
-    """At the end of the user's own evaluation. Only here are the models' names followed as paths."""
+    """Write an evaluation's summary, checks, figures and page into its folder, and return its report.
+
+    This follows the models' names as paths, to copy their training histories. So call it only on the user's own run,
+    and use `export_report` for one that may have come from someone else.
+    """
     run = open_run(folder)
     for model in run.model_names:
         keep_history(model, folder)
@@ -69,23 +68,21 @@ def write_report(folder: Path) -> Report:
 
 
 def write_training_page(folder: Path) -> None:
+    """Write a training run's curves and page into its folder."""
     _write_derived(Comparison.of([open_run(folder)]), folder, with_pdf=False)
 
 
 def export_report(runs: Sequence[Run], folder: Path) -> Report:
-    """Of one run or several, with the tables as Markdown and LaTeX and the figures as PDF."""
+    """Write the report of one run or several into `folder`, adding Markdown and LaTeX tables and PDF figures."""
     comparison = Comparison.of(runs)
     _write_derived(comparison, folder, with_pdf=True)
     write_tables(comparison, folder)
-    tables = []
-    if histories := comparison.histories:
-        title, rows = history_table(histories)
-        tables.append(f"{title}\n{aligned([rows])[0]}")
-    return _report(comparison, *tables, *comparison.other_remarks)
+    training = [as_text(history_table(comparison.histories))] if comparison.histories else []
+    return _report(comparison, *training, *comparison.other_remarks)
 
 
 def _write_derived(comparison: Comparison, folder: Path, with_pdf: bool) -> None:
-    # matplotlib and Jinja take most of a second to import, which only those who write files should pay.
+    # Imported here, so that a report in memory needs neither matplotlib nor Jinja.
     from mishear.reports.figures.drawing import draw_figures
     from mishear.reports.html.page import write_page
 

@@ -1,30 +1,41 @@
 """95% intervals: of a pooled figure by resampling utterances, and of a share of events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
 
-_RESAMPLES, _AT_ONCE = 2000, 100
-
-Interval = tuple[float, float] | tuple[None, None]
-
-
-def rate_interval(errors: Sequence[float], words: Sequence[int]) -> Interval:
-    """For the paired difference of two models, `errors` are each utterance's differences."""
-    return pooled_interval(list(zip(errors, words, strict=True)), lambda sums: sums[0] / max(sums[1], 1))
+_RESAMPLES = 2000  # leaves 50 beyond each end of the interval
+_AT_ONCE = 100  # resamples, which bounds the memory that a large corpus needs
 
 
-def pooled_interval(counts: Sequence[Sequence[float]], figure: Callable[[list[float]], float]) -> Interval:
-    """Of a `figure` that is computed from the sums of each utterance's `counts`. One utterance has none."""
-    if len(counts) < 2:
-        return None, None
-    # Sorted, so that the order in which batches finished does not matter.
-    rows, rng = np.array(sorted(map(tuple, counts))), np.random.default_rng(0)
+class Estimate(NamedTuple):
+    """A figure with its 95% interval. A single utterance gives no interval."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def _ratio(sums: Sequence[float]) -> float:
+    return sums[0] / max(sums[1], 1)
+
+
+def bootstrap(counts: Iterable[Sequence[float]], figure: Callable[[list[float]], float] = _ratio) -> Estimate:
+    """Compute a `figure` from the sums of each utterance's `counts`, and its interval by resampling the utterances.
+
+    By default the counts are (errors, words) and the figure is their ratio. For the paired difference of two models,
+    give each utterance's difference in errors.
+    """
+    utterances = sorted(map(tuple, counts))  # so that the order in which batches finished does not matter
+    value = figure([sum(column) for column in zip(*utterances, strict=True)])
+    if len(utterances) < 2:
+        return Estimate(value)
+    rows, rng = np.array(utterances), np.random.default_rng(0)
     draws = (rng.integers(len(rows), size=(_AT_ONCE, len(rows))) for _ in range(_RESAMPLES // _AT_ONCE))
     sums = np.concatenate([np.stack([column[drawn].sum(axis=1) for column in rows.T], 1) for drawn in draws]).tolist()
-    low, high = np.quantile(list(map(figure, sums)), [0.025, 0.975])
-    return float(low), float(high)
+    return Estimate(value, *np.quantile(list(map(figure, sums)), [0.025, 0.975]).tolist())
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:

@@ -1,17 +1,22 @@
 """A row of `summary.csv`."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from mishear.reports.analysis.grouping import grouped
 from mishear.run_files.rows import model_name, system_name
 from mishear.scoring.budgets import Budget
+from mishear.scoring.intervals import Estimate
 from mishear.scoring.text_rules import BASIC
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One model at one budget. Rates are fractions, over the utterances whose attack did not fail."""
+    """The pooled figures of one model at one budget. docs/files.md describes each, as a column of `summary.csv`.
+
+    Rates are fractions, over the utterances whose attack did not fail. A figure that does not apply is None.
+    Fields that end in `_low` and `_high` are the ends of a 95% interval.
+    """
 
     recognizer: str
     attack: str
@@ -98,23 +103,35 @@ class Cell:
 
     @property
     def model(self) -> str:
+        """The model's name in tables, which includes its separator and, in a comparison, its run."""
         return in_run(self.run, model_name(system_name(self.recognizer, self.separator), self.made_against))
 
     @property
     def budget(self) -> str:
+        """The budget's name in tables, such as "clean", "eps 0.1" or "30 dB"."""
         return Budget(self.eps, self.eps_is_snr).label
+
+    def estimate(self, key: str) -> Estimate | None:
+        """Return a figure such as "wer" or "cer_difference" with its interval, or None if this cell lacks it."""
+        value, low, high = (getattr(self, f"{key}{end}") for end in ("", "_low", "_high"))
+        return None if value is None else Estimate(value, low, high)
 
 
 def in_run(run: str | None, name: str) -> str:
+    """Put a run's label before a name or a remark. A run that is reported alone has the label None."""
     return name if run is None else f"{run}: {name}"
 
 
 def by_model(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
-    models = defaultdict(list)
-    for cell in cells:
-        models[cell.model].append(cell)
-    return {model: in_budget_order(own) for model, own in models.items()}
+    """Return each model's cells, from the smallest budget to the largest."""
+    return {model: in_budget_order(own) for model, own in grouped(cells, lambda cell: cell.model).items()}
+
+
+def budget_labels(cells: Iterable[Cell]) -> list[str]:
+    """Return the names of the cells' budgets, once each and from the smallest to the largest."""
+    return list(dict.fromkeys(cell.budget for cell in in_budget_order(cells)))
 
 
 def in_budget_order(cells: Iterable[Cell]) -> list[Cell]:
+    """Sort cells from clean audio to the budget that allows the most."""
     return sorted(cells, key=lambda cell: Budget(cell.eps, cell.eps_is_snr).severity)

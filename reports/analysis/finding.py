@@ -5,21 +5,22 @@ from dataclasses import replace
 
 from mishear.reports.analysis.cell import Cell, by_model
 from mishear.reports.analysis.comparison import Comparison, Group
-from mishear.reports.analysis.measures import WORDS_LOST, Estimate, Measure, error_rate_for, leading_measure
+from mishear.reports.analysis.measures import WORDS_LOST, Measure, error_rate_for, leading_measure
 from mishear.reports.analysis.run import Run
 from mishear.reports.analysis.summary import paired_difference
 from mishear.reports.tables.history import kept_epoch
 from mishear.reports.wording import counted, listed, shortened
+from mishear.scoring.intervals import Estimate
 
 
 def findings(comparison: Comparison) -> list[str]:
-    """One for each group of evaluations, and one for each other run."""
+    """Return a sentence for each group of evaluations, and one for each other run."""
     others = [run for run in comparison.runs if not run.results]
     return [*map(_of_evaluations, comparison.groups), *map(_of_training, others)]
 
 
 def _of_evaluations(group: Group) -> str:
-    first, *others = group.telling_cells
+    first, *others = group.headline_cells
     second = next((cell for cell in others if cell.run != first.run), others[0] if others else None)
     clauses = [f"On {_condition(first, group)}, {_outcome(first, group)}"]
     if second is not None:
@@ -30,38 +31,37 @@ def _of_evaluations(group: Group) -> str:
     if len(others) > 1:
         clauses.append(f"the table has {counted(len(others) - 1, 'more model')}")
     named = [cell for cell in (first, second) if cell is not None]
-    return _sentence(clauses, _doubts(group.runs, group.cells, any(cell.holds_silence for cell in named)))
+    return _sentence(clauses, _caveats(group.runs, group.cells, any(cell.holds_silence for cell in named)))
 
 
 def _condition(cell: Cell, group: Group) -> str:
     noun = "synthetic " * group.run_of(cell).is_synthetic + ("mixture" if cell.separator else "utterance")
-    attack = f"under {_name(cell.attack)}" + (
-        " without a budget" if cell.budget == "unbounded" else f" at {cell.budget}"
-    )
-    return f"{counted(cell.utterances, noun)} {attack if cell.eps else 'with no attack'}"
+    budget = "without a budget" if cell.budget == "unbounded" else f"at {cell.budget}"
+    attack = f"under {_name(cell.attack)} {budget}" if cell.eps else "with no attack"
+    return f"{counted(cell.utterances, noun)} {attack}"
 
 
 def _outcome(cell: Cell, group: Group, in_full: bool = True) -> str:
     measure = leading_measure(group.cells)
-    if (rate := measure.of(cell)) is None:
+    if (rate := cell.estimate(measure.key)) is None:
         return f"every attack on {_model(cell)} failed, which says nothing about its robustness"
     subject = f"{measure.phrase if in_full else 'that of'} {_model(cell)}"
     aside = "one clip gives no interval"
     if rate.low is not None and rate.high is not None:
         aside = "95% interval " * in_full + f"{100 * rate.low:.1f} to {100 * rate.high:.1f}"
-    aside += _derailments(cell, measure)
+    aside += _decoding_faults(cell, measure)
     clean, rows = by_model(group.cells)[cell.model][0], group.run_of(cell).conditions[cell.model]
-    if not cell.eps or clean.eps or (before := measure.of(clean)) is None:
+    if not cell.eps or clean.eps or (before := clean.estimate(measure.key)) is None:
         return f"{subject} is {rate.value:.1%} ({aside}){_goal(cell, None)}"
     if (change := paired_difference(rows[cell.eps], rows[0], measure)) and _may_be_zero(change):
         aside += "; the change from clean is within its paired interval"
     return f"{subject} goes from {before.value:.1%} clean to {rate.value:.1%} ({aside}){_goal(cell, clean)}"
 
 
-def _derailments(cell: Cell, lead: Measure) -> str:
-    published, facts = error_rate_for([cell]), []
-    if lead is WORDS_LOST and (rate := published.of(cell)):
-        facts.append(f"{published.title} {rate.value:.1%}")
+def _decoding_faults(cell: Cell, lead: Measure) -> str:
+    error_rate, facts = error_rate_for([cell]), []
+    if lead is WORDS_LOST and (rate := cell.estimate(error_rate.key)):
+        facts.append(f"{error_rate.title} {rate.value:.1%}")
     if cell.loops:
         facts.append(counted(cell.loops, "looping transcript"))
     if cell.language_switches:
@@ -86,18 +86,16 @@ def _is_paired(cell: Cell, first: Cell) -> bool:
 def _against(cell: Cell, first: Cell, measure: Measure) -> str:
     if cell.wer is None or first.wer is None:
         return ""
-    if (difference := measure.of(cell, "_difference")) is None or not _is_paired(cell, first):
+    if (difference := cell.estimate(f"{measure.key}_difference")) is None or not _is_paired(cell, first):
         return ", on other utterances or at another budget, so the two are not compared"
     if difference.low is None or difference.high is None:
         return ""
+    points, low, high = 100 * difference.value, 100 * difference.low, 100 * difference.high
     if _may_be_zero(difference):
-        interval = f"{100 * difference.low:z.1f} to {100 * difference.high:z.1f}"
-        return (
-            f", and the difference of {100 * difference.value:z.1f} points is within its paired interval ({interval})"
-        )
-    least, most = sorted([100 * abs(difference.low), 100 * abs(difference.high)])
-    direction = "lower" if difference.value < 0 else "higher"
-    return f", ending {100 * abs(difference.value):.1f} points {direction} (paired interval {least:.1f} to {most:.1f})"
+        return f", and the difference of {points:z.1f} points is within its paired interval ({low:z.1f} to {high:z.1f})"
+    least, most = sorted([abs(low), abs(high)])
+    direction = "lower" if points < 0 else "higher"
+    return f", ending {abs(points):.1f} points {direction} (paired interval {least:.1f} to {most:.1f})"
 
 
 def _may_be_zero(difference: Estimate) -> bool:
@@ -106,39 +104,38 @@ def _may_be_zero(difference: Estimate) -> bool:
 
 def _of_training(run: Run) -> str:
     if not run.history:
-        return _sentence([f"The run {_name(run.name)} has no results yet"], _doubts([run]))
+        return _sentence([f"The run {_name(run.name)} has no results yet"], _caveats([run]))
     kept, epochs = kept_epoch(run.history), counted(int(run.history[-1]["epoch"]), "epoch")
     forms = {
         "val_wer": "a word error rate of {:.1%} clean",
         "val_attacked_wer": "{:.1%} under attack",
         "val_si_sdri": "an SI-SDRi of {:.1f} dB",
     }
-    start = f"After {epochs}"
     owner = "" if run.label is None else f" of {_name(run.label)}"
     if not (scores := [form.format(kept[key]) for key, form in forms.items() if key in kept]):
-        return _sentence([f"{start}, no weights{owner} have been validated"], _doubts([run]))
+        return _sentence([f"After {epochs}, no weights{owner} have been validated"], _caveats([run]))
     data = "synthetic " * run.is_synthetic + "validation speech that chose them"
     weights = f"the kept weights{owner} (epoch {kept['epoch']:.0f})"
-    return _sentence([f"{start}, {weights} have {listed(scores)}, on the {data}"], _doubts([run]))
+    return _sentence([f"After {epochs}, {weights} have {listed(scores)}, on the {data}"], _caveats([run]))
 
 
-def _doubts(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = False) -> list[str]:
-    doubts = []
+def _caveats(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = False) -> list[str]:
+    caveats = []
     if unfinished := sum(run.is_unfinished for run in runs):
-        doubts.append("the run is unfinished" if len(runs) == 1 else f"{counted(unfinished, 'run')} did not finish")
+        caveats.append("the run is unfinished" if len(runs) == 1 else f"{counted(unfinished, 'run')} did not finish")
     if failures := sum(cell.failures for cell in cells):
-        doubts.append(f"{counted(failures, 'attack')} failed and cannot count")
+        caveats.append(f"{counted(failures, 'attack')} failed and cannot count")
     if left_out := sum(run.left_out or 0 for run in runs):
-        doubts.append(f"{counted(left_out, 'utterance')} {'was' if left_out == 1 else 'were'} left out")
+        caveats.append(f"{counted(left_out, 'utterance')} {'was' if left_out == 1 else 'were'} left out")
     if may_erase:
-        doubts.append("such a budget lets the attacker erase the speech")
+        caveats.append("such a budget lets the attacker erase the speech")
     if failed := sum(check.holds is False for run in runs for check in run.checks):
-        doubts.append(f"{counted(failed, 'check')} failed, so a stronger attack may find more errors")
-    return doubts
+        caveats.append(f"{counted(failed, 'check')} failed, so a stronger attack may find more errors")
+    return caveats
 
 
-def _sentence(clauses: Sequence[str], doubts: Sequence[str]) -> str:
-    return "; ".join([*clauses, *([f"but {listed(doubts)}"] if doubts else [])]) + "."
+def _sentence(clauses: Sequence[str], caveats: Sequence[str]) -> str:
+    return "; ".join([*clauses, *([f"but {listed(caveats)}"] if caveats else [])]) + "."
 
 
 def _model(cell: Cell) -> str:

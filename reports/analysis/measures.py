@@ -2,24 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
 from mishear.reports.analysis.cell import Cell
 from mishear.run_files.rows import Result
-from mishear.scoring.error_rates import word_count, words_lost
+from mishear.scoring.error_rates import words_lost
 
 # Added words drive an error rate once they are a fifth of it. Without a loop they must also make five points.
 _ADDED_SHARE, _ADDED_POINTS = 0.2, 0.05
-
-
-class Estimate(NamedTuple):
-    """A rate, or a difference of two on the same utterances, with its 95% interval."""
-
-    value: float
-    low: float | None
-    high: float | None
 
 
 @dataclass(frozen=True)
@@ -36,11 +27,6 @@ class Measure:
         """Its short name, with a capital."""
         return self.in_titles[0].upper() + self.in_titles[1:]
 
-    def of(self, cell: Cell, suffix: str = "") -> Estimate | None:
-        """Return a cell's rate, or with the suffix "_difference" its paired difference, if it has one."""
-        value, low, high = (getattr(cell, f"{self.key}{suffix}{end}") for end in ("", "_low", "_high"))
-        return None if value is None else Estimate(value, low, high)
-
 
 def _edits(row: Result, split: Callable[[str], Sequence[str]]) -> tuple[int, int]:
     said, heard = ([split(row.rule(text)) for text in texts] for texts in (row.references, row.hypotheses))
@@ -48,7 +34,7 @@ def _edits(row: Result, split: Callable[[str], Sequence[str]]) -> tuple[int, int
 
 
 def _lost(row: Result) -> tuple[int, int]:
-    return words_lost(row.references, row.hypotheses, row.rule), word_count(row.references, row.rule)
+    return words_lost(row.references, row.hypotheses, row.rule), row.word_count
 
 
 WER = Measure("wer", "WER", "the word error rate of", lambda row: _edits(row, str.split))
@@ -68,7 +54,7 @@ def leading_measure(cells: Sequence[Cell]) -> Measure:
 
 
 def _is_driven_by_added_words(cell: Cell) -> bool:
-    if (rate := error_rate_for([cell]).of(cell)) is None or cell.words_lost is None:
+    if (rate := cell.estimate(error_rate_for([cell]).key)) is None or cell.words_lost is None:
         return False
     added = rate.value - cell.words_lost
     return rate.value > 1 or (added > _ADDED_SHARE * rate.value and (added >= _ADDED_POINTS or bool(cell.loops)))

@@ -1,7 +1,7 @@
 """A run's folder, read for a report."""
 
 import reprlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from mishear.core.errors import InputError
 from mishear.core.files import read_text
 from mishear.reports.analysis.cell import in_run
 from mishear.reports.analysis.checks import Check, run_checks
+from mishear.reports.analysis.grouping import grouped
 from mishear.reports.wording import counted, shortened
 from mishear.run_files.config import dotted_settings
 from mishear.run_files.containment import holds_file
@@ -26,6 +27,11 @@ from mishear.run_files.rows import Result, read_results
 
 @dataclass(frozen=True)
 class Run:
+    """What a report knows of one run: an evaluation, an attack, a transfer or a training.
+
+    A condition is one model at one budget.
+    """
+
     folder: Path
     label: str | None  # what tells it from the others in a comparison
     results: list[Result]  # of the utterances that every model and budget has
@@ -47,36 +53,39 @@ class Run:
 
     @property
     def name(self) -> str:
+        """The run's label, or else the name of its folder."""
         return self.label or self.folder.resolve().name
 
     @property
     def left_out(self) -> int | None:
+        """The number of utterances that it never scored, or None if it did not record them."""
         return None if self.facts is None else len(self.facts.left_out)
 
     @property
     def is_synthetic(self) -> bool:
+        """Whether its data is the shipped sample of synthesised speech."""
         return self.settings.get("data") in ("sample", ["sample"])
 
     @cached_property
     def checks(self) -> list[Check]:
+        """The checks of its attacks, with the models named as in the tables."""
         checks = run_checks(self.results, self.controls)
         return [check._replace(model=in_run(self.label, check.model)) for check in checks]
 
     @cached_property
     def conditions(self) -> dict[str, dict[float, list[Result]]]:
         """The rows by model, named as in the tables, and by budget."""
-        conditions: dict[str, dict[float, list[Result]]] = {}
-        for row in self.results:
-            conditions.setdefault(in_run(self.label, row.model), {}).setdefault(row.eps, []).append(row)
-        return conditions
+        models = grouped(self.results, lambda row: in_run(self.label, row.model))
+        return {model: grouped(rows, lambda row: row.eps) for model, rows in models.items()}
 
     @property
     def model_names(self) -> list[str]:
+        """The separators and recognisers that it evaluated, as the user named them."""
         return list(dict.fromkeys(name for row in self.results for name in (row.separator, row.recognizer) if name))
 
     @cached_property
     def histories(self) -> dict[str, History]:
-        """Its own, or those of the models that it evaluated."""
+        """Its own training history, or those that it kept of the models that it evaluated, by name."""
         found = {self.name: self.history}
         for model in self.model_names:
             if holds_file(self.folder, name := kept_history_name(model)):
@@ -90,7 +99,7 @@ class Run:
 
     @cached_property
     def is_unfinished(self) -> bool:
-        """Where there is no `run.json`, the rows are held against the settings."""
+        """Whether work remains. Where there is no `run.json` to say so, the rows are compared with the settings."""
         counts = [len(rows) for budgets in self.conditions.values() for rows in budgets.values()]
         budgets = {row.eps for row in self.results}
         if self._waiting or len(counts) < len(self.conditions) * len(budgets):
@@ -98,17 +107,14 @@ class Run:
         if self.facts is not None:
             return not self.facts.is_finished
         if self.history:
-            epochs, has_step_limit = (
-                self.settings.get("trainer.max_epochs"),
-                self.settings.get("trainer.max_steps") != -1,
-            )
-            return isinstance(epochs, int) and self.history[-1]["epoch"] < epochs and not has_step_limit
+            epochs, steps = self.settings.get("trainer.max_epochs"), self.settings.get("trainer.max_steps")
+            return isinstance(epochs, int) and self.history[-1]["epoch"] < epochs and steps == -1  # -1 is no limit
         planned, scored = self.settings.get("recognizer"), self.model_names
         return not self.results or (isinstance(planned, list) and any(name not in scored for name in planned))
 
     @property
     def remarks(self) -> list[str]:
-        """What a reader of its figures must know."""
+        """The sentences that a reader of its figures must know, such as that it is unfinished."""
         remarks = ["The run is unfinished; these figures cover what it has done so far."] * self.is_unfinished
         if waiting := len(self._waiting):
             remarks.append(f"They leave out {counted(waiting, 'utterance')} that some model or budget still lacks.")
@@ -123,11 +129,13 @@ class Run:
         return [in_run(self.label, remark) for remark in remarks]
 
     def heard_clean(self, row: Result) -> list[str] | None:
+        """Return what a row's model heard in the same utterance without an attack, if that was run."""
         clean = self.conditions[in_run(self.label, row.model)].get(0, [])
         return next((twin.hypotheses for twin in clean if twin.id == row.id), None)
 
 
 def open_run(folder: Path, label: str | None = None) -> Run:
+    """Read a run of any version from its folder, and nothing outside that. A damaged one raises `InputError`."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the --out of an earlier run")
     if not any(holds_file(folder, name) for name in (RESULTS_FILE, METRICS_FILE, FACTS_FILE)):
@@ -141,7 +149,7 @@ def open_run(folder: Path, label: str | None = None) -> Run:
 
 
 def open_runs(folders: Sequence[Path]) -> list[Run]:
-    """Each of several is labelled by as much of the end of its path as tells it from the others."""
+    """Read the runs of a report. Each of several is labelled by the shortest end of its path that is its alone."""
     if len(folders) == 1:
         return [open_run(folders[0])]
     paths, runs = [folder.resolve().parts for folder in folders], []
@@ -155,7 +163,7 @@ def open_runs(folders: Sequence[Path]) -> list[Run]:
 
 
 def setting_text(value: object) -> str:
-    """Short even if YAML's aliases made the value enormous."""
+    """Return a setting's value as text, which is short even if YAML's aliases made the value enormous."""
     items = value if isinstance(value, list) else [value]
     texts = (reprlib.repr(item) if isinstance(item, list | dict | tuple) else str(item)[:500] for item in items[:100])
     return "-" if value is None else shortened(", ".join(texts), 500)
@@ -163,11 +171,8 @@ def setting_text(value: object) -> str:
 
 def _in_every_condition(rows: Sequence[Result]) -> set[str]:
     """The ids on which the conditions can be compared; all of them if the conditions share none."""
-    ids = defaultdict(set)
-    for row in rows:
-        ids[row.model, row.eps].add(row.id)
-    every = {row.id for row in rows}
-    return every.intersection(*ids.values()) or every
+    conditions, every = grouped(rows, lambda row: (row.model, row.eps)), {row.id for row in rows}
+    return every.intersection(*({row.id for row in own} for own in conditions.values())) or every
 
 
 def _rows(folder: Path, name: str) -> list[Result]:

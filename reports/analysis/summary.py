@@ -2,43 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from statistics import fmean
 from typing import Any
 
 from mishear.core.progress import tracked
 from mishear.reports.analysis.cell import Cell, in_run
-from mishear.reports.analysis.measures import CER, MEASURES, WER, Estimate, Measure
+from mishear.reports.analysis.measures import CER, MEASURES, WER, Measure
 from mishear.run_files.rows import Result
 from mishear.scoring.error_rates import error_rates
-from mishear.scoring.intervals import rate_interval, share_interval
+from mishear.scoring.intervals import Estimate, bootstrap, share_interval
 from mishear.scoring.languages import is_unspaced
 
-_SETTINGS = [
-    "recognizer",
-    "separator",
-    "decoder",
-    "made_against",
-    "attack",
-    "threat",
-    "objective",
-    "eps",
-    "steps",
-    "step_size",
-    "restarts",
-    "normalizer",
-    "language",
-]
+# A cell starts from these fields of its first row. Those that vary between rows are then replaced by pooled figures.
+_SHARED = {field.name for field in fields(Cell)} & {field.name for field in fields(Result)}
 _MEANS = ["snr_db", "peak_db", "above_mask", "mask_excess", "si_sdr_db", "si_sdri_db", "ds_db", "dsa_db", "seconds"]
 
 
 def summarize(results: Sequence[Result]) -> list[Cell]:
-    """Each model is compared with the first, at the same budget."""
+    """Pool rows into a cell for each model and budget. Each model is compared with the first, at the same budget."""
     return summarize_runs({None: results})
 
 
 def summarize_runs(runs: Mapping[str | None, Sequence[Result]]) -> list[Cell]:
-    """Runs are never pooled, and a model is compared with one of another run only if their utterances are the same."""
+    """Do as `summarize` does for several runs, which are keyed by their labels.
+
+    Runs are never pooled, and a model is compared with one of another run only if their utterances are the same.
+    """
     groups = defaultdict(list)
     for run, results in runs.items():
         for result in results:
@@ -65,23 +55,23 @@ def paired_difference(results: Sequence[Result], baseline: Sequence[Result], mea
     if not (ours := [result for result in results if result.failure is None and result.id in theirs]):
         return None
     counts = [(*measure.count(result), measure.count(theirs[result.id])[0]) for result in ours]
-    return _estimate((own - other, total) for own, total, other in counts)
+    return bootstrap((own - other, total) for own, total, other in counts)
 
 
 def _pool(group: list[Result]) -> Cell:
     first, scored = group[0], [result for result in group if result.failure is None]
-    values: dict[str, Any] = {name: getattr(first, name) for name in (*_SETTINGS, "eps_is_snr", "holds_silence")}
+    values: dict[str, Any] = {name: getattr(first, name) for name in _SHARED}
     values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
-    if scored:
-        for figures in _against_truth, _derailed, _against_targets, _between_outputs, _other_readings:
-            values |= figures(scored)
     values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
+    values["target"] = (scored or group)[0].target if first.objective == "target" else None
+    values["lost_in_rounding"] = sum(result.lost_in_rounding for result in scored)
+    if scored:
+        for figures in _against_truth, _decoding_faults, _against_targets, _between_outputs, _naive_and_channels:
+            values |= figures(scored)
     return Cell(
-        target=next((result.target for result in scored), first.target) if first.objective == "target" else None,
         utterances=len(group),
         unspaced=is_unspaced(map(first.rule, _texts(group, "references"))),
         failures=len(group) - len(scored),
-        lost_in_rounding=sum(result.lost_in_rounding for result in scored),
         unchanged=sum(result.peak_change == 0 and not result.lost_in_rounding for result in scored if result.eps),
         steps_taken=_mean(len(result.losses) for result in scored if result.losses),
         **values,
@@ -94,19 +84,19 @@ def _against_truth(results: list[Result]) -> dict[str, Any]:
         values |= _rate(measure.key, results, measure)
     if results[0].feature_hypotheses:
         on_features = [replace(result, hypotheses=result.feature_hypotheses or []) for result in results]
-        values |= _rate("feature_wer", on_features) | {"feature_cer": _estimate(map(CER.count, on_features)).value}
+        values |= _rate("feature_wer", on_features) | {"feature_cer": bootstrap(map(CER.count, on_features)).value}
     return values
 
 
-def _derailed(results: list[Result]) -> dict[str, Any]:
+def _decoding_faults(results: list[Result]) -> dict[str, Any]:
     loops, transcripts = sum(result.loops for result in results), len(_texts(results, "hypotheses"))
     low, high = (transcripts * share for share in share_interval(loops, transcripts))
     switches = sum(result.language_switches for result in results)
     return _columns("loops", Estimate(loops, low, high)) | {"language_switches": switches}
 
 
-def _other_readings(results: list[Result]) -> dict[str, Any]:
-    """Of the naive attack's audio, and of ours after each channel."""
+def _naive_and_channels(results: list[Result]) -> dict[str, Any]:
+    """The rates on the audio of the attack that ignored the defences, and on ours after each channel."""
 
     def rates(readings: Iterable[list[str] | None]) -> dict[str, float | None]:
         rows = [replace(result, hypotheses=heard or []) for result, heard in zip(results, readings, strict=True)]
@@ -139,12 +129,7 @@ def _between_outputs(results: list[Result]) -> dict[str, Any]:
 
 
 def _rate(key: str, results: list[Result], measure: Measure = WER) -> dict[str, Any]:
-    return _columns(key, _estimate(map(measure.count, results)))
-
-
-def _estimate(counts: Iterable[tuple[int, int]]) -> Estimate:
-    errors, totals = zip(*counts, strict=True)
-    return Estimate(sum(errors) / max(sum(totals), 1), *rate_interval(errors, totals))
+    return _columns(key, bootstrap(map(measure.count, results)))
 
 
 def _columns(key: str, estimate: Estimate) -> dict[str, Any]:

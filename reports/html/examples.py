@@ -74,9 +74,9 @@ def worst_rows(comparison: Comparison) -> tuple[list[Choice], list[Choice]]:
     """Each model's worst few at the finding's budget, and its single worst at every other. Models take turns."""
     leading, others = [], []
     for group in comparison.groups:
-        telling = group.telling_cells
-        leading += [_worst(group.run_of(cell), cell, _FOR_EACH_MODEL) for cell in telling]
-        rest = [cell for cell in in_budget_order(group.cells) if cell.eps and cell not in telling]
+        headline = group.headline_cells
+        leading += [_worst(group.run_of(cell), cell, _FOR_EACH_MODEL) for cell in headline]
+        rest = [cell for cell in in_budget_order(group.cells) if cell.eps and cell not in headline]
         others += [choice for cell in rest for choice in _worst(group.run_of(cell), cell, 1)]
     return [choice for turn in zip_longest(*leading) for choice in turn if choice], others
 

@@ -15,16 +15,17 @@ from markupsafe import Markup
 from matplotlib.colors import to_hex
 
 from mishear.core.files import write_file
-from mishear.reports.analysis.checks import VERDICTS, checks_by_model
+from mishear.reports.analysis.checks import VERDICTS
 from mishear.reports.analysis.comparison import Comparison, Group
 from mishear.reports.analysis.finding import findings
+from mishear.reports.analysis.grouping import grouped
 from mishear.reports.analysis.run import Run, setting_text
 from mishear.reports.figures.clips import data_address
 from mishear.reports.html import examples
 from mishear.reports.html.utterances import utterance_data
 from mishear.reports.tables.captions import describe, notes, reading_hints
 from mishear.reports.tables.history import history_table
-from mishear.reports.tables.table import detail_tables, main_table
+from mishear.reports.tables.results import detail_tables, main_table
 from mishear.reports.wording import counted, listed, shortened
 from mishear.run_files.names import PAGE_FILE
 
@@ -73,7 +74,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
         "findings": text.fill("finding", "finding", findings(comparison)),
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
         "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
-        "checks": text.fill("check list", "checks", checks_by_model(comparison.checks).values()),
+        "checks": text.fill("check list", "checks", grouped(comparison.checks, lambda c: c.model).values()),
         "curves": drawn("error_rates", "Error rates by budget") + drawn("loss", "The attack's loss by step"),
         "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
         + drawn("history", "Losses and validation scores by epoch"),

@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 
 from mishear.reports.analysis.cell import Cell, in_budget_order, in_run
+from mishear.reports.analysis.grouping import grouped
 from mishear.reports.analysis.measures import WORDS_LOST, error_rate_for, leading_measure
 from mishear.reports.wording import counted
 from mishear.run_files.rows import Result
 from mishear.scoring.languages import is_unspaced
 
 _GOALS = {"same-words": "one speaker's words on every output", "separation": "worse separation"}
+_NOTES_ON_COUNTS = {  # by the field of a cell that counts the utterances concerned
+    "failures": "* {}: the attack failed on {} of {} utterances, which are left out.",
+    "unchanged": "{}: {} of {} utterances were best left unchanged, and have no SNR.",
+    "lost_in_rounding": "{}: 16-bit rounding erased the change in {} of {} utterances.",
+}
 
 
 def reading_hints(cells: Sequence[Cell]) -> list[str]:
+    """Explain the pairs of rates that the tables have under a threat on the spectrogram, if they have any."""
     has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
     return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
 
@@ -26,10 +33,14 @@ def unit_of(row: Result) -> str:
     return "character" if is_unspaced(map(row.rule, row.references)) else "word"
 
 
+def decoding_faults(row: Result) -> list[str]:
+    """Say, in verbs, whether a row's transcript loops or switches language."""
+    return ["loops"] * bool(row.loops) + ["switches language"] * bool(row.language_switches)
+
+
 def describe(cells: Sequence[Cell]) -> str:
-    """A line for each run."""
-    runs = dict.fromkeys(cell.run for cell in cells)
-    return "\n".join(in_run(run, _describe_run([cell for cell in cells if cell.run == run])) for run in runs)
+    """Say what was run, in a line for each run: the attack, its goal and threat, the data and the text rule."""
+    return "\n".join(in_run(run, _describe_run(own)) for run, own in grouped(cells, lambda cell: cell.run).items())
 
 
 def _describe_run(cells: Sequence[Cell]) -> str:
@@ -48,6 +59,7 @@ def _describe_run(cells: Sequence[Cell]) -> str:
 
 
 def notes(cells: Sequence[Cell]) -> list[str]:
+    """Return the sentences below the tables, which say what limits their figures."""
     notes = []
     if any(cell.unspaced for cell in cells):
         notes.append("The language has no spaces between words, so read the CER. Words lost counts its characters.")
@@ -61,14 +73,7 @@ def notes(cells: Sequence[Cell]) -> list[str]:
         place, total = f"{cell.model} at {cell.budget}", cell.utterances
         if total < most[cell.run]:
             notes.append(f"{place}: only {total} of {most[cell.run]} utterances have been scored.")
-        if cell.failures:
-            notes.append(f"* {place}: the attack failed on {cell.failures} of {total} utterances, which are left out.")
-        if cell.unchanged:
-            notes.append(f"{place}: {cell.unchanged} of {total} utterances were best left unchanged, and have no SNR.")
-        if cell.lost_in_rounding:
-            notes.append(
-                f"{place}: 16-bit rounding erased the change in {cell.lost_in_rounding} of {total} utterances."
-            )
+        notes += [note.format(place, n, total) for key, note in _NOTES_ON_COUNTS.items() if (n := getattr(cell, key))]
     for run in most:
         if run != cells[0].run and not any(c.run == run and c.compared_with == cells[0].model for c in cells):
             notes.append(

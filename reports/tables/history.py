@@ -10,11 +10,12 @@ SCORES = {"val_wer": "Validation WER %", "val_attacked_wer": "Attacked WER %", "
 
 
 def kept_epoch(history: History) -> Epoch:
-    """The one whose weights are in the model file. Ties go to the later."""
+    """Return the epoch whose weights are in the model file: that of the best score, or the later of a tie."""
     return min(reversed(history), key=lambda epoch: epoch.get("val_score", math.inf))
 
 
 def history_table(histories: Mapping[str, History]) -> Table:
+    """Tabulate the validation scores of each model's kept weights. `histories` are keyed by the model's name."""
     kept = {name: kept_epoch(history) for name, history in histories.items()}
     keys = [key for key in SCORES if any(key in epoch for epoch in kept.values())]
     rows = [["Model", "Epochs", "Kept epoch", *(SCORES[key] for key in keys)]]
@@ -25,4 +26,5 @@ def history_table(histories: Mapping[str, History]) -> Table:
 
 
 def in_units(epoch: Epoch, key: str) -> float:
+    """Return a metric as it is shown: an error rate in percent, and any other as it is stored."""
     return epoch[key] * (100 if key.endswith("_wer") else 1)

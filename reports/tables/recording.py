@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mishear.reports.tables.captions import rule_label, unit_of
+from mishear.reports.tables.captions import decoding_faults, rule_label, unit_of
 from mishear.reports.wording import counted, listed
 from mishear.run_files.rows import Result
 from mishear.scoring.error_rates import word_errors, words_lost
@@ -12,38 +12,32 @@ from mishear.scoring.text_rules import BASIC
 
 
 def format_recording(results: Sequence[Result], folder: Path) -> str:
+    """Describe one recording's rows, of which the clean one comes first. `folder` is where their audio was saved."""
     clean, *attacked = results
-    blocks = [
-        [*_given(clean), ("Before", _heard(clean, clean.hypotheses))],
-        *(_after(clean, r, folder) for r in attacked),
-    ]
-    pairs = [list(block) for block in blocks]
-    width = max(len(title) for block in pairs for title, _ in block) + 2
-    return "\n\n".join("\n".join(f"{title + ':':{width}}{text}" for title, text in block) for block in pairs)
+    blocks = [list(_before(clean)), *(list(_after(clean, row, folder)) for row in attacked)]
+    width = max(len(title) for block in blocks for title, _ in block) + 2
+    return "\n\n".join("\n".join(f"{title + ':':{width}}{text}" for title, text in block) for block in blocks)
 
 
-def _given(clean: Result) -> Iterator[tuple[str, str]]:
+def _before(clean: Result) -> Iterator[tuple[str, str]]:
     if clean.references != clean.hypotheses:
         yield "Truth", _quoted(clean.references)
     if clean.targets is not None:
         yield "Target", _quoted(clean.targets)
     if clean.rule != BASIC:
         yield "Text rule", rule_label(clean.normalizer, clean.language)
+    yield "Before", _heard(clean, clean.hypotheses)
 
 
 def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]]:
-    yield (
-        "Attack",
-        f"{row.attack}, threat {row.threat}" + f", {row.budget.label}" * math.isfinite(row.eps),
-    )
+    yield "Attack", f"{row.attack}, threat {row.threat}" + f", {row.budget.label}" * math.isfinite(row.eps)
     if row.failure is not None:
         yield "Failed", f"{row.failure}; this says nothing about robustness"
         return
     yield "After", _heard(row, row.hypotheses)
-    derailments = ["loops"] * bool(row.loops) + ["switches language"] * bool(row.language_switches)
-    if derailments or row.word_errors > row.word_count:
+    if (faults := decoding_faults(row)) or row.word_errors > row.word_count:
         lost = f"{words_lost(row.references, row.hypotheses, row.rule)} of {row.word_count}"
-        yield "Words lost", f"{lost}; the transcript {listed(derailments or ['adds words'])}"
+        yield "Words lost", f"{lost}; the transcript {listed(faults or ['adds words'])}"
     if row.naive_hypotheses is not None:
         yield "Naive attack", _heard(row, row.naive_hypotheses)
     for channel, heard in (row.survival or {}).items():

@@ -1,22 +1,17 @@
-"""`summary.csv`."""
+"""`summary.csv`, which has a row for each model and budget."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from mishear.core.files import write_file
 from mishear.reports.analysis.cell import Cell
+from mishear.run_files.csv_files import write_csv
 from mishear.run_files.names import SUMMARY_FILE
 
 
 def write_summary(cells: Sequence[Cell], folder: Path) -> None:
-    rows, text = [dict(_columns(cell)) for cell in cells], io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
-    writer.writeheader()
-    writer.writerows(rows)
-    write_file(folder / SUMMARY_FILE, text.getvalue())
+    """Write the cells to six significant digits, with a column for each channel in place of the rates by channel."""
+    write_csv(folder / SUMMARY_FILE, [dict(_columns(cell)) for cell in cells])
 
 
 def _columns(cell: Cell) -> Iterator[tuple[str, object]]:

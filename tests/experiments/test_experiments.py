@@ -69,7 +69,7 @@ def test_a_rate_between_outputs_pools_the_mixtures_and_its_interval_spans_them()
     row = Result("a", "model", "adam", "unbounded", 1, 1, None, 0, "same-words", ["AB", "CD"], ["AB", "AB"])
     rows = [replace(row, outputs=[1, 2]), replace(row, hypotheses=["ABC DEF", "ABC"], outputs=[2, 1])]
     assert tables.rate_between_outputs(rows) == "37.5 (0.0 to 50.0)"  # 0 of 2 letters, and 3 of 6
-    assert tables.text_rate(rows, "mer") == "80.0 (50.0 to 100.0)"  # 1 hit and 1 error, and 3 errors
+    assert tables.text_rates(rows, "mer") == ["80.0 (50.0 to 100.0)"]  # 1 hit and 1 error, and 3 errors
 
 
 def test_the_full_size_configs_run_at_tiny_size(mishear, repository, reference, manifest, read_summary, tmp_path):

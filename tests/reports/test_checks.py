@@ -5,9 +5,9 @@ import pytest
 
 from mishear.reports.analysis.checks import run_checks
 from mishear.reports.analysis.summary import summarize
-from mishear.reports.tables.table import format_table
+from mishear.reports.tables.results import format_table
 from mishear.run_files.rows import Result
-from mishear.scoring.intervals import rate_interval
+from mishear.scoring.intervals import bootstrap
 
 
 def rows(eps, wrong, model="m", threat="linf", **more):
@@ -73,12 +73,12 @@ def test_snr_budgets_run_from_quiet_to_loud():
 
 
 def test_the_interval_has_the_binomial_width_and_covers_the_truth():
-    low, high = rate_interval([1] * 120 + [0] * 280, [1] * 400)
+    _, low, high = bootstrap([(1, 1)] * 120 + [(0, 1)] * 280)
     assert (low, high) == pytest.approx((0.3 - 0.045, 0.3 + 0.045), abs=0.005)
     rng = np.random.default_rng(0)
-    intervals = [rate_interval(rng.binomial(8, 0.2, 60).tolist(), [8] * 60) for _ in range(40)]
-    assert 34 <= sum(low <= 0.2 <= high for low, high in intervals) < 40
-    assert rate_interval([3], [8]) == (None, None)
+    intervals = [bootstrap((errors, 8) for errors in rng.binomial(8, 0.2, 60)) for _ in range(40)]
+    assert 34 <= sum(low <= 0.2 <= high for _, low, high in intervals) < 40
+    assert bootstrap([(3, 8)]) == (0.375, None, None)
 
 
 def test_pairing_shows_a_difference_that_the_separate_intervals_hide():
