@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from mishear.reports.figures.panels import add_legend
@@ -25,15 +24,16 @@ _LINES = {"total": ".-", "clean": "o:", "attacked": "x--"}
 
 
 def history_figure(histories: Mapping[str, History]) -> Figure:
-    present = {key for history in histories.values() for epoch in history for key, value in epoch.items() if value}
-    present |= {key for history in histories.values() for epoch in history for key in epoch if key in SCORES}
+    """Draw a panel for each kind of metric that training recorded, with a colour for each model."""
+    epochs = [epoch for history in histories.values() for epoch in history]
+    present = {key for epoch in epochs for key, value in epoch.items() if value or key in SCORES}
     titles = [title for title, series in _PANELS.items() if present & series.keys()] or ["Training loss"]
     columns = 2 if len(titles) == 4 else min(len(titles), 3)
     rows = math.ceil(len(titles) / columns)
     figure = Figure((10, 0.2 + 2.7 * rows), layout="constrained")
     for place, title in enumerate(titles, start=1):
         _draw_panel(figure.add_subplot(rows, columns, place), title, histories)
-    add_legend(figure, [Line2D([], [], color=f"C{index}") for index in range(len(histories))], list(histories))
+    add_legend(figure, list(histories))
     return figure
 
 

@@ -1,5 +1,6 @@
 """The worst utterances, ready to be heard and seen."""
 
+import base64
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+import soundfile
 import torch
 from PIL import Image
 from rapidfuzz.distance import Levenshtein
@@ -15,39 +17,33 @@ from mishear.core.signals import SAMPLE_RATE
 from mishear.reports.analysis.cell import Cell, in_budget_order
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.run import Run
-from mishear.reports.figures.clips import (
-    clean_streams,
-    data_address,
-    flac_address,
-    has_audio,
-    read_samples,
-    sample_count,
-)
-from mishear.reports.figures.panels import magnitudes_of
-from mishear.reports.tables.captions import unit_of
+from mishear.reports.figures.clips import clean_streams, has_audio, sample_count
+from mishear.reports.figures.panels import magnitudes
+from mishear.reports.tables.captions import decoding_faults, unit_of
 from mishear.reports.wording import counted
 from mishear.run_files.rows import Result
 from mishear.scoring.text_rules import BASIC, TextRule
 
-RANGE_DB, COLOURS = 90, "magma"
+RANGE_DB, COLOURS = 90, "magma"  # wider than in the figures, because a quiet change shares the original's scale
 _MOST_SECONDS = 40  # longer than any LibriSpeech clip
-_MOST_WORDS, _MOST_COLUMNS = 300, 900
+_MOST_WORDS, _MOST_COLUMNS = 300, 900  # of a transcript, and of pixels in a spectrogram
 _FOR_EACH_MODEL = 3
 
 
-class Choice(NamedTuple):
-    run: Run
-    cell: Cell
-    row: Result
+Choice = tuple[Run, Cell, Result]  # the arguments of `build_example`
 
 
 class Edit(NamedTuple):
+    """One step of the alignment of a transcript: a word that was kept, or one that was lost, added or replaced."""
+
     kept: str = ""
     lost: str = ""
     added: str = ""
 
 
 class Panel(NamedTuple):
+    """One side of a track. Its spectrogram and its audio are data URLs."""
+
     title: str
     picture: str | None = None
     audio: str | None = None
@@ -64,6 +60,8 @@ class Track(NamedTuple):
 
 
 class Example(NamedTuple):
+    """One utterance under one attack, as the page shows it."""
+
     id: str
     facts: list[str]
     tracks: list[Track]
@@ -71,7 +69,10 @@ class Example(NamedTuple):
 
 
 def worst_rows(comparison: Comparison) -> tuple[list[Choice], list[Choice]]:
-    """Each model's worst few at the finding's budget, and its single worst at every other. Models take turns."""
+    """Return each model's worst few rows at the finding's budget, and then its single worst at every other.
+
+    Models take turns, so that each is still shown if the page has no room for all.
+    """
     leading, others = [], []
     for group in comparison.groups:
         headline = group.headline_cells
@@ -82,25 +83,21 @@ def worst_rows(comparison: Comparison) -> tuple[list[Choice], list[Choice]]:
 
 
 def build_example(run: Run, cell: Cell, row: Result) -> Example:
+    """Gather a row's facts, word differences, players and spectrograms."""
     says_target, errors = row.harm
     facts = [cell.model, cell.budget, f"{counted(errors, 'error')} in {counted(row.word_count, unit_of(row))}"]
     facts += [] if row.snr_db is None else [f"{'DI' if row.separator else 'SNR'} {row.snr_db:.1f} dB"]
     facts += ["target hit" if says_target else "target missed"] if row.targets is not None and row.eps else []
-    facts += ["loops"] * bool(row.loops) + ["switches language"] * bool(row.language_switches)
-    remark, media = None, None
-    if not has_audio(run.folder, row):
-        remark = "Its audio is not in the run's folder."
-    else:
-        media = _Media(run, row)
-        if (seconds := sample_count(run.folder, row.audio) / SAMPLE_RATE) > _MOST_SECONDS:
-            remark = (
-                f"The first {_MOST_SECONDS} s of {seconds:.0f} s. The whole clip is {row.audio} in the run's folder."
-            )
+    facts += decoding_faults(row)
+    media = _Media(run, row) if has_audio(run.folder, row) else None
+    remark = None if media else "Its audio is not in the run's folder."
+    if media and (seconds := sample_count(run.folder, row.audio) / SAMPLE_RATE) > _MOST_SECONDS:
+        remark = f"The first {_MOST_SECONDS} s of {seconds:.0f} s. The whole clip is {row.audio} in the run's folder."
     return Example(row.id, facts, list(_tracks(run, row, media)), remark)
 
 
 def word_edits(said: str, heard: str, rule: TextRule = BASIC) -> list[Edit]:
-    """The alignment that WER counts."""
+    """Return the alignment of two texts that the WER counts, cut short if it is very long."""
     before, after = rule.words(said), rule.words(heard)
     edits = []
     for step in Levenshtein.opcodes(before, after):
@@ -113,12 +110,17 @@ def word_edits(said: str, heard: str, rule: TextRule = BASIC) -> list[Edit]:
     return edits if cut <= 0 else [*edits[:_MOST_WORDS], Edit(kept=f"... ({counted(cut, 'more word')})")]
 
 
+def data_url(media_type: str, content: bytes) -> str:
+    """Return a URL that holds the content itself, so that the page needs no file beside it."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
 def _worst(run: Run, cell: Cell, count: int) -> list[Choice]:
     """Among the rows with audio; a folder that has lost its audio still shows the words."""
     scored = [row for row in run.conditions[cell.model][cell.eps] if row.failure is None]
     ranked = sorted([row for row in scored if row.audio] or scored, key=lambda row: row.harm, reverse=True)
     playable = list(islice((row for row in ranked if has_audio(run.folder, row)), count))
-    return [Choice(run, cell, row) for row in playable or ranked[:count]]
+    return [(run, cell, row) for row in playable or ranked[:count]]
 
 
 class _Media:
@@ -130,28 +132,28 @@ class _Media:
         self.top_db = float(_decibels(self.clean if self.clean.any() else self.attacked).max())
 
     def samples(self, name: str) -> np.ndarray:
-        return read_samples(self.folder / name, _MOST_SECONDS * SAMPLE_RATE)
+        return soundfile.read(self.folder / name, frames=_MOST_SECONDS * SAMPLE_RATE, dtype="int16")[0]
 
-    def panel(self, title: str, played: np.ndarray, pictured: np.ndarray) -> Panel:
-        levels = np.clip(1 + (_decibels(pictured)[::-1] - self.top_db) / RANGE_DB, 0, 1)
+    def input_panels(self) -> list[Panel]:
+        change = self.attacked.astype(np.int32) - self.clean
+        attacked = self.panel("Attacked (the picture is the change alone)", self.attacked, change)
+        return [self.panel("Clean", self.clean), attacked]
+
+    def panel(self, title: str, played: np.ndarray, pictured: np.ndarray | None = None) -> Panel:
+        levels = np.clip(1 + (_decibels(played if pictured is None else pictured)[::-1] - self.top_db) / RANGE_DB, 0, 1)
         image = Image.fromarray(matplotlib.colormaps[COLOURS](levels, bytes=True)[..., :3])
-        buffer = io.BytesIO()
-        image.resize((min(image.width, _MOST_COLUMNS), image.height)).save(buffer, "JPEG", quality=88, subsampling=0)
-        return Panel(title, data_address("image/jpeg", buffer.getvalue()), flac_address(played))
+        jpeg, flac = io.BytesIO(), io.BytesIO()
+        image.resize((min(image.width, _MOST_COLUMNS), image.height)).save(jpeg, "JPEG", quality=88, subsampling=0)
+        soundfile.write(flac, played, SAMPLE_RATE, format="FLAC", subtype="PCM_16")  # a lossy codec would change it
+        return Panel(title, data_url("image/jpeg", jpeg.getvalue()), data_url("audio/flac", flac.getvalue()))
 
 
 def _decibels(samples: np.ndarray) -> np.ndarray:
-    return 20 * np.log10(magnitudes_of(torch.from_numpy(samples.astype(np.float32))))
+    return 20 * np.log10(magnitudes(torch.from_numpy(samples.astype(np.float32))))
 
 
 def _tracks(run: Run, row: Result, media: _Media | None) -> Iterator[Track]:
-    inputs = [Panel("Clean"), Panel("Attacked")]
-    if media is not None:
-        change = media.attacked.astype(np.int32) - media.clean
-        inputs = [
-            media.panel("Clean", media.clean, media.clean),
-            media.panel("Attacked (the picture is the change alone)", media.attacked, change),
-        ]
+    inputs = media.input_panels() if media else [Panel("Clean"), Panel("Attacked")]
     sides = 2 if row.eps else 1
     if row.separator is not None and media is not None:
         yield Track("Mixture", None, None, inputs[:sides])
@@ -168,8 +170,4 @@ def _tracks(run: Run, row: Result, media: _Media | None) -> Iterator[Track]:
 
 def _stream_panels(media: _Media | None, before: Sequence[str], row: Result, speaker: int) -> Iterator[Panel]:
     for title, paths in ("Before", before), ("After", row.stream_audio):
-        if media is None or not paths:
-            yield Panel(title)
-        else:
-            samples = media.samples(paths[speaker])
-            yield media.panel(title, samples, samples)
+        yield media.panel(title, media.samples(paths[speaker])) if media and paths else Panel(title)

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,11 +16,10 @@ from matplotlib.colors import to_hex
 
 from mishear.core.files import write_file
 from mishear.reports.analysis.checks import VERDICTS
-from mishear.reports.analysis.comparison import Comparison, Group
+from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.finding import findings
 from mishear.reports.analysis.grouping import grouped
 from mishear.reports.analysis.run import Run, setting_text
-from mishear.reports.figures.clips import data_address
 from mishear.reports.html import examples
 from mishear.reports.html.utterances import utterance_data
 from mishear.reports.tables.captions import describe, notes, reading_hints
@@ -29,26 +28,27 @@ from mishear.reports.tables.results import detail_tables, main_table
 from mishear.reports.wording import counted, listed, shortened
 from mishear.run_files.names import PAGE_FILE
 
-MOST_BYTES = 19_500_000
+MOST_BYTES = 19_500_000  # keeps the page under the 20 MB that mail servers commonly take
 _FRAME_BYTES = 100_000  # the styles, the script and the fixed words
 # The table of utterances gets whatever these leave.
 _TEXT_BYTES, _FIGURE_BYTES, _EXAMPLE_BYTES = 1_000_000, 2_500_000, 8_000_000
-_MOST_LEADING, _MOST_OTHERS = 8, 16
+_MOST_LEADING, _MOST_OTHERS = 8, 16  # examples at the finding's budget, and at the other budgets
+_FILTERS: Sequence[Callable] = shortened, describe, notes, reading_hints, main_table, detail_tables  # for templates
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-class _Room:
-    """Everything of a size that the input decides is rendered here, and dropped if it does not fit."""
+class _Allowance:
+    """A number of bytes for parts whose size depends on the run. A part that does not fit is dropped and counted."""
 
     def __init__(self, size: int) -> None:
         self.free = size
         self.dropped: Counter[str] = Counter()
 
-    def fill(self, noun: str, part: str, contents: Iterable[Any]) -> list[Markup]:
-        """`part` is a macro in parts.html."""
+    def fill(self, noun: str, part: str, contents: Iterable[Any], *options: object) -> list[Markup]:
+        """Render each of `contents` by the macro `part` of parts.html. `noun` names those that are dropped."""
         render, kept = getattr(_templates().get_template("parts.html").module, part), []
         for content in contents:
-            html = render(content)
+            html = render(content, *options)
             if (size := len(html.encode(errors="backslashreplace"))) <= self.free:
                 self.free -= size
                 kept.append(html)
@@ -57,15 +57,15 @@ class _Room:
         return kept
 
 
-def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Path) -> None:
-    """`figures` are PNGs that were drawn already."""
-    text, pictures, audio = rooms = _Room(_TEXT_BYTES), _Room(_FIGURE_BYTES), _Room(_EXAMPLE_BYTES)
+def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Path) -> None:
+    """Write `report.html` into `folder`. `figures` are the PNGs that `draw_figures` returned."""
+    text, pictures, audio = allowances = _Allowance(_TEXT_BYTES), _Allowance(_FIGURE_BYTES), _Allowance(_EXAMPLE_BYTES)
     runs, histories = comparison.runs, comparison.histories
     leading, others = examples.worst_rows(comparison)
 
     def drawn(kind: str, description: str) -> list[Markup]:
-        pngs = (png for path, png in figures.items() if path.name.startswith(kind))
-        return pictures.fill("figure", "figure", ((data_address("image/png", png), description) for png in pngs))
+        pngs = (png for name, png in figures.items() if name.startswith(kind))
+        return pictures.fill("figure", "figure", ((examples.data_url("image/png", png), description) for png in pngs))
 
     def heard(choices: Sequence[examples.Choice]) -> list[Markup]:
         return audio.fill("audio example", "example", (examples.build_example(*choice) for choice in choices))
@@ -73,7 +73,7 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
     parts = {
         "findings": text.fill("finding", "finding", findings(comparison)),
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
-        "results": text.fill("result table", "results", (_results(g, len(runs) > 1) for g in comparison.groups)),
+        "results": text.fill("result table", "results", comparison.groups, len(runs) > 1),
         "checks": text.fill("check list", "checks", grouped(comparison.checks, lambda c: c.model).values()),
         "curves": drawn("error_rates", "Error rates by budget") + drawn("loss", "The attack's loss by step"),
         "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
@@ -82,26 +82,23 @@ def write_page(comparison: Comparison, figures: Mapping[Path, bytes], folder: Pa
         "worst_elsewhere": heard(others[:_MOST_OTHERS]),
         "settings": text.fill("settings table", "settings", [_settings(runs)] if any(r.settings for r in runs) else []),
     }
-    taken = _FRAME_BYTES + _TEXT_BYTES + _FIGURE_BYTES + _EXAMPLE_BYTES - sum(room.free for room in rooms)
+    taken = _FRAME_BYTES + _TEXT_BYTES + _FIGURE_BYTES + _EXAMPLE_BYTES - sum(part.free for part in allowances)
     utterances = utterance_data(comparison, MOST_BYTES - taken)
     audio.dropped["audio example"] += len(leading[_MOST_LEADING:] + others[_MOST_OTHERS:])
-    omissions = [counted(count, noun) for room in rooms for noun, count in room.dropped.items() if count]
+    omissions = [counted(count, noun) for part in allowances for noun, count in part.dropped.items() if count]
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
-    html = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            **parts,
-            title=shortened(listed([run.name for run in runs]), 200),
-            kind="Comparison" if len(runs) > 1 else "Training" if runs[0].history else "Evaluation",
-            utterances=utterances.data if comparison.groups else None,
-            omissions=omissions + utterances.omissions,
-            range_db=examples.RANGE_DB,
-            colours=[to_hex(matplotlib.colormaps[examples.COLOURS](step / 8)) for step in range(9)],
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            version=version("mishear"),
-        )
+    template = _templates().get_template("page.html")
+    html = template.render(
+        **parts,
+        title=shortened(listed([run.name for run in runs]), 200),
+        kind="Comparison" if len(runs) > 1 else "Training" if runs[0].history else "Evaluation",
+        utterances=utterances.data if comparison.groups else None,
+        omissions=omissions + utterances.omissions,
+        range_db=examples.RANGE_DB,
+        colours=[to_hex(matplotlib.colormaps[examples.COLOURS](step / 8)) for step in range(9)],
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=version("mishear"),
     )
     write_file(folder / PAGE_FILE, html)
 
@@ -115,28 +112,15 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["shortened"] = shortened
+    environment.filters |= {function.__name__: function for function in _FILTERS}
     environment.globals["verdicts"] = VERDICTS
     return environment
-
-
-def _results(group: Group, is_titled: bool) -> dict[str, Any]:
-    return {
-        "title": group.title if is_titled else None,
-        "descriptions": describe(group.cells).split("\n"),
-        "main": main_table(group.cells),
-        "notes": notes(group.cells),
-        "hints": reading_hints(group.cells),
-        "is_chain": group.cells[0].separator is not None,
-        "details": detail_tables(group.cells),
-    }
 
 
 def _settings(runs: Sequence[Run]) -> dict[str, Any]:
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     rows = [[key, *(setting_text(run.settings.get(key)) for run in runs)] for key in keys]
     # A setting that only one kind of run has is no difference.
-    differing = [
-        row for row in rows if len({t for t, r in zip(row[1:], runs, strict=True) if row[0] in r.settings}) > 1
-    ]
+    texts = {key: {setting_text(run.settings[key]) for run in runs if key in run.settings} for key in keys}
+    differing = [row for row in rows if len(texts[row[0]]) > 1]
     return {"header": ["Setting", *(run.name for run in runs)], "rows": rows, "differing": differing}

@@ -10,25 +10,29 @@ from mishear.reports.analysis.cell import in_budget_order
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.wording import counted, shortened
 
-_MOST_NAME, _MOST_TEXT = 300, 2000
-_SAME_AS_SAID, _LEFT_OFF = 0, None
+_MOST_NAME, _MOST_TEXT = 300, 2000  # characters
+_SAME_AS_SAID, _LEFT_OFF = 0, None  # stand in for a transcript, as page.js knows
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Utterances(NamedTuple):
+    """The data of the table, and phrases that say what did not fit in it."""
+
     data: Markup  # JSON, in the form that page.js describes
     omissions: list[str]
 
 
 def utterance_data(comparison: Comparison, room: int) -> Utterances:
-    """In at most `room` bytes. Every row's figures come first, then transcripts, those with the most errors first."""
+    """Pack the rows into at most `room` bytes.
+
+    Every row's figures come first, and then the transcripts, starting from those with the most errors.
+    """
     entries = []
     for group in comparison.groups:
         for rank, cell in enumerate(in_budget_order(group.cells)):
             condition = (shortened(cell.model, _MOST_NAME, keep_end=True), cell.budget, rank)
             for row in group.run_of(cell).conditions[cell.model][cell.eps]:
-                errors = None if row.failure else row.word_errors
-                entries.append((errors, condition, row))
+                entries.append((None if row.failure else row.word_errors, condition, row))
     entries.sort(key=lambda entry: -(entry[0] or 0))
 
     conditions: dict[tuple, int] = {}
@@ -50,10 +54,8 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
         heard: str | int | None = _SAME_AS_SAID
         if row.failure or row.hypotheses != row.references:
             heard = _joined([row.failure] if row.failure else row.hypotheses)
-            if (size := _size(heard)) <= room:
-                room -= size
-            else:
-                heard = _LEFT_OFF
+            size = _size(heard)
+            heard, room = (heard, room - size) if size <= room else (_LEFT_OFF, room)
         line.append(heard)
 
     omissions = []
@@ -61,9 +63,8 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
         omissions.append(f"{counted(missing, 'row')} of the table of utterances, those with the fewest errors")
     if missing := sum(line[-1] is _LEFT_OFF for line in rows):
         omissions.append(f"what was heard in {counted(missing, 'row')} of the table of utterances")
-    return Utterances(
-        _as_json({"utterances": list(utterances), "conditions": list(conditions), "rows": rows}), omissions
-    )
+    data = {"utterances": list(utterances), "conditions": list(conditions), "rows": rows}
+    return Utterances(_as_json(data), omissions)
 
 
 def _joined(texts: list[str]) -> str:

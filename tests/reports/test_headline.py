@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.finding import findings
 from mishear.reports.analysis.run import open_run
-from mishear.reports.figures.drawing import error_rate_figure
+from mishear.reports.figures.curves import error_rate_figure
 from mishear.run_files.facts import LeftOut, RunFacts, write_facts
 from mishear.tests.made_runs import WORDS, findings_of, make_run, page_of, rows
 
