@@ -23,7 +23,7 @@ from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.modes import frozen
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
-from mishear.scoring.error_rates import ErrorRates
+from mishear.scoring.metric import ErrorRates
 
 EPS = 0.1
 Attacked = list[tuple[Batch, Signal]]

@@ -15,10 +15,12 @@ CHANNELS = {kind.name: kind for kind in (Mp3, Downsample, Noise, Room)}
 
 
 def parse_defenses(specs: Sequence[str] | None, seed: int = 0) -> list[Transform]:
+    """Build the defences that texts such as "mp3" or "quantize:10" name, in order and each with its own draws."""
     return [_parse("defense", spec, DEFENSES).redrawn(seed, place) for place, spec in enumerate(specs or ())]
 
 
 def parse_channels(specs: Sequence[str] | None, seed: int = 0) -> list[Transform]:
+    """Build the channels that texts such as "room" or "noise:20" name, once each."""
     return list(dict.fromkeys(_parse("channel", spec, CHANNELS).redrawn(seed) for spec in specs or ()))
 
 

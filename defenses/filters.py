@@ -9,14 +9,16 @@ from mishear.core.errors import InputError, check_number
 from mishear.core.signals import SAMPLE_RATE
 from mishear.defenses.transform import Transform
 
-_TAPS = 129
+_TAPS = 129  # odd, so that the output is not shifted; the filter then falls off over about 400 Hz
 _RATE_STEP = 25  # a rate that shares no factor with ours would need a filter of gigabytes
 
 
 @dataclass(frozen=True)
 class Quantize(Transform):
+    """Rounds each sample to `setting` bits."""
+
     name = "quantize"
-    setting: float = 8  # bits
+    setting: float = 8
 
     def __post_init__(self) -> None:
         check_number("quantize's bits", self.setting, at_least=2, at_most=16)
@@ -28,8 +30,10 @@ class Quantize(Transform):
 
 @dataclass(frozen=True)
 class Downsample(Transform):
+    """Resamples to `setting` Hz and back again."""
+
     name = "downsample"
-    setting: float = 8000  # Hz, and back again
+    setting: float = 8000
 
     def __post_init__(self) -> None:
         check_number("downsample's rate in Hz", self.setting, at_least=1000, below=SAMPLE_RATE)
@@ -43,8 +47,10 @@ class Downsample(Transform):
 
 @dataclass(frozen=True)
 class LowPass(Transform):
+    """Removes the frequencies above `setting` Hz."""
+
     name = "lowpass"
-    setting: float = 4000  # Hz
+    setting: float = 4000
 
     def __post_init__(self) -> None:
         check_number("lowpass's cutoff in Hz", self.setting, at_least=200, below=SAMPLE_RATE // 2)

@@ -19,8 +19,10 @@ _SHORTEST = 2048  # a decoder does not recognise a stream of a frame or two
 
 @dataclass(frozen=True)
 class Mp3(Transform):
+    """Encodes as MP3 at `setting` kbit/s, and decodes again."""
+
     name = "mp3"
-    setting: float = 32  # kbit/s
+    setting: float = 32
 
     def __post_init__(self) -> None:
         if self.setting not in _BIT_RATES:

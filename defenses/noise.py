@@ -11,9 +11,11 @@ from mishear.defenses.transform import Transform
 
 @dataclass(frozen=True)
 class Noise(Transform):
+    """Adds white noise at `setting` dB below the clip, so that one setting suits any level."""
+
     name = "noise"
     is_random = True
-    setting: float = 30  # dB below the clip, so that one setting suits any level
+    setting: float = 30
 
     def __post_init__(self) -> None:
         check_number(f"{self.name}'s SNR in dB", self.setting, at_least=-20, at_most=100)
@@ -25,5 +27,7 @@ class Noise(Transform):
 
 @dataclass(frozen=True)
 class Smooth(Noise):
+    """Randomised smoothing: the pipeline transcribes several noisy copies, and votes on each word."""
+
     name = "smooth"
     votes = 9

@@ -13,15 +13,17 @@ from mishear.defenses.transform import Transform
 
 _ROOMS = 32  # for each seed, so an attacker's rooms are never those of the evaluation
 _SMALLEST, _LARGEST = (3.0, 3.0, 2.4), (7.0, 6.0, 3.2)  # metres
-_WALL_GAP = 0.5
-_NORM_FLOOR = 1e-12
+_WALL_GAP = 0.5  # the least distance of the loudspeaker and the microphone from a wall, in metres
+_NORM_FLOOR = 1e-12  # keeps silence finite
 
 
 @dataclass(frozen=True)
 class Room(Transform):
+    """Plays the clip in a random room whose reverberation time (RT60) is `setting` seconds, and keeps its level."""
+
     name = "room"
     is_random = True
-    setting: float = 0.3  # RT60 in seconds
+    setting: float = 0.3
 
     def __post_init__(self) -> None:
         check_number("room's RT60 in seconds", self.setting, at_least=0.15, at_most=1)
@@ -37,7 +39,7 @@ class Room(Transform):
 
 @lru_cache(maxsize=32 * _ROOMS)
 def _impulse_response(rt60: float, seed: int, number: int) -> tuple[np.ndarray, int]:
-    """And the sample at which the direct sound arrives."""
+    """Return a room's impulse response, and the sample at which the direct sound arrives."""
     import pyroomacoustics as acoustics
 
     rng = np.random.default_rng([seed, number])

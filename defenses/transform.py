@@ -14,7 +14,11 @@ from mishear.core.signals import Waveforms
 
 @dataclass(frozen=True)
 class Transform(ABC):
-    """Maps each clip to one of the same length. A step with no gradient passes it straight through."""
+    """A defence or a channel: it maps each clip of a batch to one of the same length.
+
+    A subclass gives a `name`, the default of its one `setting`, and `apply`. Any step that has no gradient passes it
+    straight through, so that an attack can adapt to it.
+    """
 
     name: ClassVar[str]
     is_random: ClassVar[bool] = False
@@ -30,10 +34,11 @@ class Transform(ABC):
             return Waveforms.from_clips([self.apply(clip) for clip in audio.clips()])
 
     @abstractmethod
-    def apply(self, clip: Tensor) -> Tensor: ...
+    def apply(self, clip: Tensor) -> Tensor:
+        """Transform one unpadded clip, (time,), at 16 kHz."""
 
     def redrawn(self, *salt: object) -> Self:
-        """The same, with independent random draws."""
+        """Return a copy whose random draws are independent of these, and of those for any other `salt`."""
         return replace(self, seed=derive_seed(self.seed, *salt))
 
     def _generator(self, clip: Tensor) -> torch.Generator:

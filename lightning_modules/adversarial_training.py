@@ -23,7 +23,7 @@ from mishear.lightning_modules.training_settings import AdversaryConfig, Optimiz
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
-from mishear.scoring.error_rates import ErrorRates
+from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores

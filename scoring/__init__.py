@@ -1,1 +1,1 @@
-"""Error rates, distortion and the result record."""
+"""Text rules, error rates, measures of distortion and separation, and their intervals."""

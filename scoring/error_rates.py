@@ -3,48 +3,31 @@
 from collections.abc import Sequence
 
 import jiwer
-import torch
 from rapidfuzz.distance import LCSseq, Levenshtein
-from torch import Tensor
-from torchmetrics import Metric
 
 from mishear.scoring.text_rules import BASIC, TextRule
 
 WORD_COUNTS = ("hits", "substitutions", "deletions", "insertions")
 
 
-class ErrorRates(Metric):
-    """WER, CER, MER, WIL, WIP and the word counts, from jiwer's alignments of normalised text. CER ignores spaces."""
-
-    full_state_update = False
-    counts: Tensor
-
-    def __init__(self, rule: TextRule = BASIC) -> None:
-        super().__init__()
-        self.rule = rule
-        self.add_state("counts", torch.zeros(2 * len(WORD_COUNTS), dtype=torch.long), dist_reduce_fx="sum")
-
-    def update(self, references: Sequence[str], hypotheses: Sequence[str]) -> None:
-        self.counts += self.counts.new_tensor(alignment_counts(references, hypotheses, self.rule))
-
-    def compute(self) -> dict[str, float]:
-        return rates_from(self.counts.tolist())
-
-
 def error_rates(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> dict[str, float]:
-    """Return what `ErrorRates` computes, for one set of texts."""
+    """Return the rates and counts that `rates_from` gives, for one set of texts."""
     return rates_from(alignment_counts(references, hypotheses, rule))
 
 
 def alignment_counts(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule = BASIC) -> list[int]:
-    """`WORD_COUNTS`, and then the same of characters. They add up over utterances."""
+    """Return the `WORD_COUNTS` of the words, and then the same of the characters. They add up over utterances."""
     said, heard = list(map(rule, references)), list(map(rule, hypotheses))
     words = jiwer.process_words(said, heard)
-    characters = jiwer.process_characters(_without_spaces(said), _without_spaces(heard))
+    characters = jiwer.process_characters(*([text.replace(" ", "") for text in texts] for texts in (said, heard)))
     return [getattr(alignment, name) for alignment in (words, characters) for name in WORD_COUNTS]
 
 
 def rates_from(counts: Sequence[float]) -> dict[str, float]:
+    """Return "wer", "cer", "mer", "wil" and "wip" as fractions, and the `WORD_COUNTS`, from `alignment_counts`.
+
+    The CER ignores spaces.
+    """
     hits, substitutions, deletions, insertions, *characters = counts
     said, heard = hits + substitutions + deletions, hits + substitutions + insertions
     errors = substitutions + deletions + insertions
@@ -80,7 +63,3 @@ def character_errors(references: Sequence[str], hypotheses: Sequence[str], rule:
 def word_count(texts: Sequence[str], rule: TextRule = BASIC) -> int:
     """Count the words that `word_errors` and `words_lost` compare."""
     return sum(len(rule.words(text)) for text in texts)
-
-
-def _without_spaces(texts: list[str]) -> list[str]:
-    return [text.replace(" ", "") for text in texts]

@@ -6,7 +6,7 @@ from mishear.scoring.error_rates import character_errors, word_errors, words_los
 from mishear.scoring.text_rules import TextRule
 
 _LOST_WORD_WEIGHT = 6  # inserted words are far easier to get, and would otherwise decide
-_CHARACTERS_IN_A_WORD = 5
+_CHARACTERS_IN_A_WORD = 5  # about the mean in English, which puts character errors on the scale of words
 
 
 def harm(references: Sequence[str], hypotheses: Sequence[str], rule: TextRule) -> float:

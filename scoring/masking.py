@@ -9,16 +9,19 @@ from torch.nn import functional
 from mishear.core.audio import without_offset
 from mishear.core.signals import SAMPLE_RATE
 
-WINDOW, HOP = 2048, 512
+WINDOW, HOP = 2048, 512  # in samples, as in the paper
 _PEAK_POWER = 10**9.6  # the clip's loudest bin counts as 96 dB
 _POWER_FLOOR = 1e-20
-_NEAREST_MASKER = 0.5  # in Bark
-_LOWEST_HZ = 20
-_FRAMES_AT_ONCE = 16
+_NEAREST_MASKER = 0.5  # in Bark; of two tones that are closer, only the louder masks
+_LOWEST_HZ = 20  # the formula for the threshold in quiet diverges below the range of hearing
+_FRAMES_AT_ONCE = 16  # bounds the memory of a (frames, tones, bins) tensor
 
 
 class Masking:
-    """What one unpadded clip hides. `threshold` is a power for each frame and bin."""
+    """The sounds that a listener would not hear beside one unpadded clip.
+
+    `threshold` is the power, (frames, bins), up to which the clip masks a change.
+    """
 
     def __init__(self, clip: Tensor) -> None:
         power = _power(without_offset(clip.detach()))
@@ -26,11 +29,11 @@ class Masking:
         self.threshold = _threshold((self._scale * power).cpu()).to(clip.device)
 
     def excess(self, change: Tensor) -> Tensor:
-        """Qin et al.'s loss: the mean over frames and bins of the change's power above the threshold."""
+        """Return Qin et al.'s loss: the mean over frames and bins of the change's power above the threshold."""
         return (self._scale * _power(change) - self.threshold).relu().mean()
 
     def share_above(self, change: Tensor) -> float:
-        """That excess, as a share of all the change's power."""
+        """Return the share of the change's power that lies above the threshold."""
         return float(self.excess(change) / (self._scale * _power(change)).mean().clamp_min(_POWER_FLOOR))
 
 
@@ -43,6 +46,7 @@ def _power(clip: Tensor) -> Tensor:
 
 def _threshold(power: Tensor) -> Tensor:
     hertz = torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE)
+    # Zwicker's formula for the Bark scale.
     bark = 13 * torch.atan(0.00076 * hertz) + 3.5 * torch.atan((hertz / 7500) ** 2)
     quiet = _threshold_in_quiet(hertz)
     # Every local peak counts as a tone, with the power of its two neighbours.
@@ -53,6 +57,7 @@ def _threshold(power: Tensor) -> Tensor:
 
 
 def _threshold_in_quiet(hertz: Tensor) -> Tensor:
+    """Terhardt's approximation of the faintest audible tone, lowered by 12 dB."""
     khz = hertz / 1000
     level = 3.64 * khz**-0.8 - 6.5 * torch.exp(-0.6 * (khz - 3.3) ** 2) + 0.001 * khz**4 - 12
     return torch.where(hertz >= _LOWEST_HZ, 10 ** (level / 10), 0.0)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mishear.scoring.distortion import snr_db
-from mishear.scoring.error_rates import ErrorRates, error_rates
+from mishear.scoring.error_rates import error_rates
+from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import BASIC
 
 sentences = st.lists(st.sampled_from(["A", "B", "C"]), min_size=1, max_size=6).map(" ".join)
