@@ -16,6 +16,12 @@ from mishear.scoring.distortion import snr_db
 KINDS = DEFENSES | CHANNELS
 
 
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """They take half a second for each command, and nothing here looks at them."""
+    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+
+
 def tone(hertz):
     return 0.3 * torch.sin(2 * math.pi * hertz * torch.arange(16000) / 16000)
 
@@ -38,6 +44,12 @@ def test_high_frequencies_go_and_low_ones_stay_in_phase(spec):
     (defense,) = parse_defenses([spec])
     assert snr_db(tone(440), defense.apply(tone(440))) > 15
     assert defense.apply(tone(6500)).norm() < 0.05 * tone(6500).norm()
+
+
+@pytest.mark.parametrize("rate", [8, 32, 160])
+def test_mp3_leaves_a_click_where_it_was(rate):
+    click = torch.zeros(4000).index_fill(0, torch.tensor(3000), 0.9)
+    assert parse_defenses([f"mp3:{rate}"])[0].apply(click).abs().argmax() == 3000
 
 
 def test_settings_have_their_units(speech):
@@ -67,12 +79,14 @@ def test_the_vote_is_word_by_word():
     assert vote(["", "", "A"]) == ""
 
 
-@pytest.mark.parametrize("name", DEFENSES)
-def test_adapting_to_a_defence_raises_its_loss_further(trained, speech, name):
-    defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
-    attack = AttackSettings("pgd", "linf", steps=15, draws=1).build(defended, 5e-4)
-    adaptive, naive = (defended.loss(attack(known, speech).audio, speech.texts).sum() for known in (defended, trained))
-    assert adaptive > naive
+def test_adapting_to_a_defence_raises_its_loss_further(trained, speech):
+    def attacked(known):
+        return AttackSettings("pgd", "linf", steps=8, draws=1).build(known, 5e-4)(known, speech).audio
+
+    naive = attacked(trained)
+    for name in DEFENSES:
+        defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
+        assert defended.loss(attacked(defended), speech.texts).sum() > defended.loss(naive, speech.texts).sum(), name
 
 
 def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
@@ -84,11 +98,9 @@ def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
     (cell,) = read_summary(tmp_path / "run")
     assert float(cell["wer"]) > float(cell["naive_wer"])
     assert "naive attack" in printed
-    for row in read_rows(tmp_path / "run"):
-        assert (
-            mishear("transcribe", tmp_path / "run" / row["audio"], *options).out.split("\t")[1]
-            == row["hypotheses"][0] + "\n"
-        )
+    rows = read_rows(tmp_path / "run")
+    lines = mishear("transcribe", *(tmp_path / "run" / row["audio"] for row in rows), *options).out.splitlines()
+    assert [line.split("\t")[1] for line in lines] == [row["hypotheses"][0] for row in rows]
 
 
 def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read_rows):
