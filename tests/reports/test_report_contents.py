@@ -152,7 +152,8 @@ def test_3000_utterances_of_three_models_at_seven_budgets_stay_under_20_mb(tmp_p
     audio = {"clean_audio": write_noise(tmp_path, "a.wav", 45), "audio": write_noise(tmp_path, "b.wav", 45, seed=1)}
     budgets = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
     texts = {"references": ["<" * 10], "hypotheses": [">" * 40]}  # six bytes a character, and quick to score
-    patterns = [rows(eps, [0], model, snr_db=31.4, **audio, **texts)[0] for model in "abc" for eps in budgets]
+    patterns = [rows(eps, [0], model, snr_db=31.4, **texts)[0] for model in "abc" for eps in budgets]
+    patterns[6] = replace(patterns[6], **audio)  # its three worst clips are already more than the page has room for
     results = [replace(row, id=f"1089-134686-{number:04}") for row in patterns for number in range(3000)]
     run = replace(open_run(make_run(tmp_path, patterns)), results=results)
     # Rates take no more room for more rows, only time.
@@ -161,7 +162,7 @@ def test_3000_utterances_of_three_models_at_seven_budgets_stay_under_20_mb(tmp_p
     page = page_of(tmp_path)
     assert 15e6 < (tmp_path / "report.html").stat().st_size < 20e6
     assert len(json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["rows"]) == 63000
-    assert re.search(r"<li>\d+ audio examples</li><li>what was heard in [\d,]+ rows", page)
+    assert re.search(r"<li>\d+ audio examples?</li><li>what was heard in [\d,]+ rows", page)
     assert "The first 40 s of 45 s." in page and len(embedded_audio(page)[0]) == 40 * 16000
 
 
