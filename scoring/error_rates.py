@@ -19,7 +19,7 @@ def alignment_counts(references: Sequence[str], hypotheses: Sequence[str], rule:
     """Return the `WORD_COUNTS` of the words, and then the same of the characters. They add up over utterances."""
     said, heard = list(map(rule, references)), list(map(rule, hypotheses))
     words = jiwer.process_words(said, heard)
-    characters = jiwer.process_characters(*([text.replace(" ", "") for text in texts] for texts in (said, heard)))
+    characters = jiwer.process_characters([t.replace(" ", "") for t in said], [t.replace(" ", "") for t in heard])
     return [getattr(alignment, name) for alignment in (words, characters) for name in WORD_COUNTS]
 
 

@@ -31,7 +31,7 @@ def change_figure(rows: Sequence[Result], folder: Path) -> Figure:
         attacked = shortened(row.made_against or row.recognizer, 100)
         listener = shortened(f" by {row.recognizer}", 100) if row.made_against else ""
         axes.set_title(f"Change at {row.budget.label} against {attacked}\nheard{listener} as {_quoted(row.hypotheses)}")
-        figure.colorbar(_spectrogram(axes, change, "RdBu_r", -limit, limit), label="change, dB", pad=0.01)
+        figure.colorbar(_spectrogram(axes, change, "RdBu_r", Normalize(-limit, limit)), label="change, dB", pad=0.01)
     panels[-1].set_xlabel("seconds")
     return figure
 
@@ -56,8 +56,9 @@ def stream_spectrogram_figure(rows: Sequence[Result], folder: Path) -> Figure:
     """Draw the same panels as `waveform_figure`, as spectrograms on one scale."""
     figure = _grid_figure(rows)
     top = 20 * np.log10(magnitudes(folder / str(rows[0].clean_audio)).max())
+    scale = Normalize(top - DYNAMIC_RANGE_DB, top)
     for axes, path, _ in _panels(figure, rows):
-        drawn = _spectrogram(axes, 20 * np.log10(magnitudes(folder / path)), "magma", top - DYNAMIC_RANGE_DB, top)
+        drawn = _spectrogram(axes, 20 * np.log10(magnitudes(folder / path)), "magma", scale)
         axes.label_outer()
     figure.colorbar(drawn, ax=figure.axes, label="magnitude, dB", pad=0.01, aspect=40)
     return figure
@@ -81,10 +82,10 @@ def _panels(figure: Figure, rows: Sequence[Result]) -> Iterator[tuple[Axes, str,
             yield axes, path, row
 
 
-def _spectrogram(axes: Axes, image: np.ndarray, cmap: str, *limits: float) -> AxesImage:
+def _spectrogram(axes: Axes, image: np.ndarray, cmap: str, norm: Normalize | None = None) -> AxesImage:
     extent = (0, image.shape[1] * Stft.hop / SAMPLE_RATE, 0, SAMPLE_RATE / 2 / 1000)  # seconds, and kHz
     axes.set_ylabel("kHz")
-    return axes.imshow(image, cmap, aspect="auto", origin="lower", extent=extent, norm=Normalize(*limits))
+    return axes.imshow(image, cmap, aspect="auto", origin="lower", extent=extent, norm=norm)
 
 
 def _quoted(texts: list[str], most: int = 80) -> str:
