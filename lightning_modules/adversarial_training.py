@@ -37,7 +37,7 @@ from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.lightning_checkpoint import rebuild
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
-from mishear.scoring.error_rates import ErrorRates
+from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores

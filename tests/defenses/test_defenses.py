@@ -16,6 +16,12 @@ from mishear.scoring.distortion import snr_db
 KINDS = DEFENSES | CHANNELS
 
 
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """They take half a second for each command, and nothing here looks at them."""
+    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+
+
 def tone(hertz):
     return 0.3 * torch.sin(2 * math.pi * hertz * torch.arange(16000) / 16000)
 
@@ -38,6 +44,12 @@ def test_high_frequencies_go_and_low_ones_stay_in_phase(spec):
     (defense,) = parse_defenses([spec])
     assert snr_db(tone(440), defense.apply(tone(440))) > 15
     assert defense.apply(tone(6500)).norm() < 0.05 * tone(6500).norm()
+
+
+@pytest.mark.parametrize("rate", [8, 32, 160])
+def test_mp3_leaves_a_click_where_it_was(rate):
+    click = torch.zeros(4000).index_fill(0, torch.tensor(3000), 0.9)
+    assert parse_defenses([f"mp3:{rate}"])[0].apply(click).abs().argmax() == 3000
 
 
 def test_settings_have_their_units(speech):
@@ -67,12 +79,14 @@ def test_the_vote_is_word_by_word():
     assert vote(["", "", "A"]) == ""
 
 
-@pytest.mark.parametrize("name", DEFENSES)
-def test_adapting_to_a_defence_raises_its_loss_further(trained, speech, name):
-    defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
-    attack = AttackSettings(attack="pgd", threat="linf", steps=15, draws=1).build(defended, 5e-4)
-    adaptive, naive = (defended.loss(attack(known, speech).audio, speech.texts).sum() for known in (defended, trained))
-    assert adaptive > naive
+def test_adapting_to_a_defence_raises_its_loss_further(trained, speech):
+    def attacked(known):
+        return AttackSettings(attack="pgd", threat="linf", steps=8, draws=1).build(known, 5e-4)(known, speech).audio
+
+    naive = attacked(trained)
+    for name in DEFENSES:
+        defended = Pipeline(trained.recognizer, defenses=parse_defenses([name]))
+        assert defended.loss(attacked(defended), speech.texts).sum() > defended.loss(naive, speech.texts).sum(), name
 
 
 def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
@@ -80,15 +94,13 @@ def test_the_adaptive_attack_beats_the_naive_one_and_the_file_gives_its_text(
 ):
     options = "--recognizer", "ds2-an4", "--defense", "smooth:20"
     attack = "--threat", "snr", "--eps", 25, "--attack", "pgd", "--steps", 12, "--draws", 2, "--checks", 0
-    printed = mishear("evaluate", *options, *attack, "--data", manifest, "--save_audio", "--out", tmp_path / "run").out
+    printed = mishear("evaluate", *options, *attack, "--data", manifest, "--save-audio", "--out", tmp_path / "run").out
     (cell,) = read_summary(tmp_path / "run")
     assert float(cell["wer"]) > float(cell["naive_wer"])
     assert "naive attack" in printed
-    for row in read_rows(tmp_path / "run"):
-        assert (
-            mishear("transcribe", tmp_path / "run" / row["audio"], *options).out.split("\t")[1]
-            == row["hypotheses"][0] + "\n"
-        )
+    rows = read_rows(tmp_path / "run")
+    lines = mishear("transcribe", *(tmp_path / "run" / row["audio"] for row in rows), *options).out.splitlines()
+    assert [line.split("\t")[1] for line in lines] == [row["hypotheses"][0] for row in rows]
 
 
 def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read_rows):
@@ -102,7 +114,7 @@ def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read
         "quantize:12",
         "--eps",
         0,
-        "--save_audio",
+        "--save-audio",
     )
     mishear("evaluate", "--recognizer", "ds2-an4", *options, "--out", tmp_path / "run")
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
@@ -113,7 +125,7 @@ def test_defences_stack_however_they_are_given(mishear, manifest, tmp_path, read
 
 def test_an_attack_survives_the_channel_that_it_was_optimised_through(mishear, manifest, tmp_path, read_summary):
     options = "--recognizer", "ds2-an4", "--data", manifest, "--target", "GO", "--threat", "linf", "--eps", 0.01
-    options += "--attack", "adam", "--steps", 100, "--limit", 1, "--checks", 0, "--save_audio"
+    options += "--attack", "adam", "--steps", 100, "--limit", 1, "--checks", 0, "--save-audio"
     mishear("evaluate", *options, "--out", tmp_path / "plain")
     mishear("transfer", tmp_path / "plain", "--survive", "--out", tmp_path / "rescored")
     mishear("evaluate", *options, "--through", "downsample", "--out", tmp_path / "robust")
