@@ -15,6 +15,8 @@ from mishear.defenses.transform import Transform
 
 _BIT_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)  # all that MP3 has at 16 kHz
 _SHORTEST = 2048  # a decoder does not recognise a stream of a frame or two
+# LAME's and the decoder's, in samples. The header that would tell it is left out, since some FFmpegs write it wrong.
+_DELAY = 576 + 529
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,11 @@ class Mp3(Transform):
 
     def apply(self, clip: Tensor) -> Tensor:
         samples = functional.pad(clip.detach().cpu().nan_to_num().clamp(-1, 1), (0, _SHORTEST)).numpy()
-        return straight_through(clip.new_tensor(_decode(self._encode(samples))[: len(clip)]), clip)
+        return straight_through(clip.new_tensor(_decode(self._encode(samples))[_DELAY : _DELAY + len(clip)]), clip)
 
     def _encode(self, samples: np.ndarray) -> bytes:
         file = io.BytesIO()
-        with av.open(file, "w", format="mp3") as container:
+        with av.open(file, "w", format="mp3", options={"write_xing": "0"}) as container:
             stream = container.add_stream("libmp3lame", SAMPLE_RATE, layout="mono", bit_rate=int(1000 * self.setting))
             assert isinstance(stream, av.AudioStream)
             frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
@@ -42,6 +44,5 @@ class Mp3(Transform):
 
 
 def _decode(data: bytes) -> np.ndarray:
-    """The file's header gives the encoder's delay, which the decoder drops."""
     with av.open(io.BytesIO(data), "r", format="mp3") as container:
         return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])

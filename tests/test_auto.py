@@ -134,10 +134,11 @@ def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_pa
 def test_auto_takes_most_words_from_wav2vec2_at_40_db_without_doubting_its_gradient(librispeech, make_batch):
     utterance = min(open_corpus(str(librispeech / "test-clean")).read("test"), key=lambda u: u.path.stat().st_size)
     pipeline = Pipeline(api.load("facebook/wav2vec2-base-960h"))
-    batch = make_batch([read_audio(utterance.path)], utterance.texts)
-    example = AttackSettings(threat="snr", steps=27).build(pipeline, 40)(pipeline, batch)
+    batch = make_batch([read_audio(utterance.path)[28000:44000]], [""])
+    batch = batch._replace(texts=pipeline.transcribe(batch.waveforms))
+    example = AttackSettings(threat="snr", steps=20).build(pipeline, 40)(pipeline, batch)
     (heard,) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
-    assert words_lost(utterance.texts, heard) >= 0.7 * word_count(utterance.texts)
+    assert words_lost(batch.texts[0], heard) >= 0.7 * word_count(batch.texts[0]) > 2, (batch.texts, heard)
     assert example.gradient_faults == [None]
 
 

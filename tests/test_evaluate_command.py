@@ -103,7 +103,7 @@ def test_a9_a_change_below_one_16_bit_step_is_reported_as_lost(evaluate, tmp_pat
 
 def test_a6_nan_gradients_are_counted_and_never_scored(evaluate, tmp_path, monkeypatch, read_summary):
     loss = DeepSpeech2.loss
-    monkeypatch.setattr(DeepSpeech2, "loss", lambda *arguments: torch.sqrt(0 * loss(*arguments)))
+    monkeypatch.setattr(DeepSpeech2, "loss", lambda *arguments: (own := loss(*arguments)) + torch.sqrt(0 * own))
     table = evaluate("--eps", 0.3, "--steps", 2)
     (cell,) = read_summary(tmp_path / "run")
     assert (cell["failures"], cell["wer"], cell["feature_wer"]) == ("3", "", "")

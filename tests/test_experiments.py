@@ -79,5 +79,6 @@ def test_the_full_size_configs_run_at_tiny_size(mishear, repository, reference, 
     training = ["--config", "librispeech", "--config", configs / "train.yaml", "--recognizer", start, "--epochs", 1]
     model = mishear("train", *training, *small, *validation, "--out", tmp_path / "train").out.strip()
     scoring = ["--config", configs / "evaluate.yaml", "--recognizer", model, "--limit", 1, "--checks", 0]
+    scoring += ["--split", "train"]
     mishear("evaluate", *scoring, *small, "--out", tmp_path / "evaluate")
     assert {float(row["eps"]) for row in read_summary(tmp_path / "evaluate")} >= {0, 0.01, 0.1, 1, 10}

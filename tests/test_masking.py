@@ -69,6 +69,6 @@ def test_a_change_at_either_end_counts_in_full():
 
 
 def test_peak_db_compares_peaks():
-    clean = torch.tensor([0.5, -0.1])
-    assert peak_db(clean, clean + torch.tensor([0.0, 0.005])) == pytest.approx(-40, abs=1e-3)
+    clean = torch.tensor([0.5, -0.1, -0.4])
+    assert peak_db(clean, clean + torch.tensor([0.0, 0.005, 0.0])) == pytest.approx(-40, abs=1e-3)
     assert peak_db(clean, clean) is None

@@ -54,7 +54,7 @@ def test_a_peak_partly_outside_the_box_is_found_clipped(change, attack, steps, e
 
 @pytest.mark.parametrize("attack", ["fgsm", "pgd", "apgd"])
 def test_under_an_snr_a_slope_is_climbed_along_itself(change, attack):
-    slope, clip = torch.linspace(-1, 1, 64), torch.full((64,), 0.5)
+    slope, clip = torch.linspace(-1, 1, 64), torch.tensor([0.5, -0.5]).tile(32)
     found = change(Toy(lambda samples: samples @ slope), clip, 20, attack=attack, threat="snr")
     assert float(found @ slope) == pytest.approx(float(0.1 * clip.norm() * slope.norm()), rel=0.02)
 
@@ -68,7 +68,7 @@ def test_square_finds_the_best_corner_without_a_gradient(change):
 
 
 def test_noise_is_as_large_as_the_budget(change):
-    model, clip = Toy(lambda samples: samples.sum(1)), torch.full((4000,), 0.5)
+    model, clip = Toy(lambda samples: samples.sum(1)), torch.tensor([0.5, -0.5]).tile(2000)
     on_corners = change(model, clip, 0.1, attack="noise", threat="linf")
     assert (on_corners.abs() == 0.1).all() and abs(on_corners.mean()) < 0.01
     assert float(change(model, clip, 20, attack="noise", threat="snr").norm() / clip.norm()) == pytest.approx(
