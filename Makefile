@@ -35,14 +35,14 @@ browser:
 
 install: .venv/installed
 
-# Python compiles what it imports, which is a small part of what pip would.
+# pip compiles what it installs. Where PYTHONDONTWRITEBYTECODE is set, every command would otherwise do that again.
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --editable .
+	$(BIN)/pip install --editable .
 	touch $@
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --no-compile --editable '.[dev,bench,beam]'
+	$(BIN)/pip install --editable '.[dev,bench,beam]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

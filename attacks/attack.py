@@ -105,7 +105,7 @@ class Attack(AttackOptions, ABC):
         else:
             is_bounded = self.needs_budget or any(0 < eps < math.inf for eps in budgets or [self.eps or 0])
             threat = (defaults.threat or Linf.name) if is_bounded else Unbounded.name
-        values = {"threat": threat, "eps": THREATS[self.threat or threat].one_budget}
+        values: dict[str, Any] = {"threat": threat, "eps": THREATS[self.threat or threat].one_budget}
         values |= defaults.fields.get(self.name, {})
         if self.seed is None:
             values["seed"] = int(torch.randint(2**62, ()))

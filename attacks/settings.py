@@ -1,6 +1,7 @@
 """An attack by its name, from the plain values of a command or a config file."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from mishear.attacks.attack import Attack
 from mishear.attacks.catalog import ATTACKS
@@ -47,14 +48,14 @@ class AttackSettings(AttackOptions):
         attack = self.attack or (Adam.name if self.threat == Unbounded.name else defaults.attack)
         if isinstance(attack, str):
             attack = ATTACKS[attack](**defaults.fields.get(attack, {}))
-        values = {"seed": seed if attack.seed is None else attack.seed}
+        values: dict[str, Any] = {"seed": seed if attack.seed is None else attack.seed}
         for option in fields(AttackSettings):
             if option.name != "attack" and (value := getattr(self, option.name)) != option.default:
                 if (field := _field_for(type(attack), option.name)) is None:
                     usable = ", ".join(name for name, kind in ATTACKS.items() if _field_for(kind, option.name))
                     raise InputError(f"the attack {attack.name} takes no --{option.name}; that needs --attack {usable}")
                 values[field] = value
-        return replace(attack, **values)  # type: ignore[arg-type]
+        return replace(attack, **values)
 
     def build(self, pipeline: Pipeline, eps: float, seed: int = 0) -> Attacker:
         """Return what runs the attack on this pipeline at one budget."""

@@ -10,8 +10,9 @@ import torch
 from mishear.benchmarks import chain, epoch, hardening, index, pgd_step, scaling, strength, targeted
 from mishear.benchmarks.machine import describe_machine, speech_folder
 from mishear.benchmarks.race import Setting
-from mishear.cli.messages import configure_messages, silence_irrelevant_advice
+from mishear.cli.main import configure_messages
 from mishear.core.errors import InputError
+from mishear.core.quiet import silence_irrelevant_advice
 
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,

@@ -1,7 +1,6 @@
 """An epoch of adversarial training. The rivals get the same batches, augmentation, optimiser and Trainer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -10,22 +9,24 @@ import torch
 from pytorch_lightning import Trainer
 from torch import Tensor
 
-from mishear.attacks.settings import AttackSettings
+from mishear.attacks import PGD
+from mishear.attacks.defaults import TRAINING
 from mishear.benchmarks.art_way import art_pgd
 from mishear.benchmarks.papers_way import PlainDeepSpeech2, RivalAttack, papers_pgd
 from mishear.benchmarks.race import Contender, Setting, fastest, print_table, race
-from mishear.cli.parsing import RECIPES, read_config
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, Spectrograms, select_rows
 from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
+from mishear.jobs.settings import RECIPES
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.recognizer import Recognizer
+from mishear.run_files.config import read_config
 
 EPS = 0.3
 RECIPE = read_config(RECIPES["adversarial"])
@@ -34,7 +35,7 @@ PART_SIZES = (1, 2, 4, 24)
 
 
 def default_recipe(setting: Setting) -> None:
-    steps, share = RECIPE["steps"], RECIPE["adversary"]["clean_share"]
+    steps, share = TRAINING.fields["pgd"]["steps"], RECIPE["adversary"]["clean_share"]
     compare(an4_excerpt(setting, 144), steps, share, RIVALS, PART_SIZES, setting)
 
 
@@ -62,14 +63,14 @@ def compare(
         assert isinstance(model, DeepSpeech2)
         players = (
             EPS,
-            AttackSettings(steps=steps),
+            PGD(steps=steps, random_start=False),
             AdversaryConfig(0, clean_share),
             OptimizerConfig(**RECIPE["optimizer"]),
         )
         module = (
             AdversarialTraining(model, *players) if attack is None else _Rival(attack, _InParts(model, size), *players)
         )
-        module.inner_attack = replace(module.inner_attack, random_start=False)
+        module.has_checked_loss = True  # which a run does once, and not in each epoch
         return _fit(module, data, batches, setting)
 
     def in_rounds(*arguments: Any) -> Callable[[], float]:

@@ -7,7 +7,8 @@ from functools import partial
 import torch
 from lightning_fabric.utilities import move_data_to_device
 
-from mishear.attacks.settings import AttackSettings
+from mishear.attacks.pgd import PGD, pgd_step_size
+from mishear.attacks.rules.ascent import SteepestAscent
 from mishear.benchmarks.art_way import art_pgd
 from mishear.benchmarks.limit import limit, step_flops
 from mishear.benchmarks.papers_way import PlainDeepSpeech2, RivalAttack, papers_pgd
@@ -81,7 +82,8 @@ def compare(
 
 def mishear_pgd(pipeline: Pipeline, batches: Sequence[Batch], steps: int, setting: Setting) -> Callable[[], Attacked]:
     """Like the rivals, it starts from the clean input and returns its last iterate."""
-    attack = replace(AttackSettings(steps=steps).for_training(pipeline, EPS), random_start=False)
+    pgd = PGD(eps=EPS, steps=steps).resolved([pipeline])
+    attack = replace(pgd.loop(pipeline, SteepestAscent(pgd_step_size(steps))), keep_best=False)
     return setting.autocast()(lambda: [(batch, attack(pipeline, batch).signal) for batch in batches])
 
 

@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from mishear.core.errors import InputError
 
@@ -65,7 +65,7 @@ def _checked(field: Field[Any], value: Any, name: str) -> Any:
         return _path_as_text(value)
     config = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     try:
-        return pydantic.TypeAdapter(field.type, config=config).validate_python(_path_as_text(_plain(value)))
+        return pydantic.TypeAdapter(cast(Any, field.type), config=config).validate_python(_path_as_text(_plain(value)))
     except pydantic.ValidationError as error:
         cause = max(error.errors(), key=lambda cause: len(cause["loc"]))
         problem = f"cannot be {cause['input']!r}: {cause['msg'].replace('Input', 'it', 1)}"

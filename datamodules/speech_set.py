@@ -58,6 +58,11 @@ class SpeechSet(Dataset[Batch]):
         return cls.of_roster(utterances, roster)
 
     @property
+    def texts(self) -> list[str]:
+        """Every speaker's text in every utterance."""
+        return [text for utterance in self.utterances for text in utterance.texts]
+
+    @property
     def has_faults(self) -> bool:
         """Whether an utterance has gone bad since the run began."""
         return any(utterance.fault for utterance in self.utterances)

@@ -46,7 +46,7 @@ class Run(Generic[S]):
     def opened(
         self, settings: S, sets: Mapping[str, SpeechSet], fingerprints: Mapping[str, str], left_out: Sequence[LeftOut]
     ) -> Iterator[tuple[RunFacts, list[Logger]]]:
-        """Start or resume the run with its final `settings`. Its `sets` and `fingerprints` must be the same at a resume."""
+        """Start or resume the run. Its final `settings`, `sets` and `fingerprints` must be the same at a resume."""
         run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]  # a sweep's agent sets it
         rosters = {name: speech.roster for name, speech in sets.items()}
         fingerprints = {name: fingerprint(roster) for name, roster in rosters.items()} | dict(fingerprints)

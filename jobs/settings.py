@@ -15,7 +15,9 @@ from mishear.jobs.launching.trainer import TrainerConfig
 from mishear.run_files.config import read_config
 from mishear.run_files.folder import earlier_config
 
-P, R, S = ParamSpec("P"), TypeVar("R"), TypeVar("S", bound="JobSettings")
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S", bound="JobSettings")
 PathName = str | PathLike[str]
 Values = Mapping[str, Any]
 
@@ -87,12 +89,10 @@ class JobSettings:
             if group not in groups:
                 values[str(key)] = value
             elif dot or isinstance(value, Mapping) or is_dataclass(value):
-                own = {name: value} if dot else value if isinstance(value, Mapping) else asdict(value)  # type: ignore[arg-type]
+                own = {name: value} if dot else value if isinstance(value, Mapping) else asdict(value)
                 values[group] = {**values.get(group, {}), **own}
             else:
-                raise InputError(
-                    f"{key} is a group of options, such as {key}.{next(iter(fields_by_key(fields_by_key(cls)[key].type)))}"
-                )
+                raise InputError(f"{key} is a group of options, so it takes `name: value` pairs")
         return values
 
     def stored(self) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataMod
             keeper.before_saving = partial(_count_lost, folder, data, ranks)
             state, data.start = saved_state(folder, ranks.size)
         trainer.loggers, trainer.callbacks = loggers, [SeedEachStep(settings.seed), Progress(), keeper]  # type: ignore[attr-defined]
-        trainer.log_every_n_steps = max(1, batches * settings.trainer.max_epochs // _MOST_POINTS)
+        trainer.log_every_n_steps = max(1, batches * settings.trainer.max_epochs // _MOST_POINTS)  # type: ignore[attr-defined]
         _announce(module, data, ranks)
         with stoppable(*(("--resume continues from the last saved step", keeper.stop_after_saving) if folder else ())):
             trainer.fit(module, data, ckpt_path=state, weights_only=True)

@@ -70,7 +70,7 @@ class TrainingSettings(DataSettings):
         settings: Any = super().of(given, may_lack)
         if settings.model is not None and (changed := kind.merged([given]).get("network")):
             raise InputError(
-                f"--network.{next(iter(changed))} cannot change a trained model; leave out --{settings.task} for a new one"
+                f"--network.{min(changed)} cannot change a trained model; leave out --{settings.task} for a new one"
             )
         return settings
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mishear.attacks.replay import Replay
 from mishear.core.audio import audio_seconds
@@ -70,7 +71,8 @@ def run_transfer(settings: TransferSettings) -> Report:
         for system in systems:
             if system.pipeline.streams != speakers:
                 raise InputError(
-                    f"{source} has {speakers} speaker(s) a clip and {system.separator} separates others; change --separator"
+                    f"{source} has {speakers} speaker(s) a clip and {system.separator} separates others; "
+                    "change --separator"
                 )
         corpus = open_saved_run(source, rows)
         data = MixtureDataModule(corpus, speakers=speakers) if rows[0].separator else SpeechDataModule(corpus)
@@ -93,7 +95,7 @@ transfer = with_keywords(TransferSettings, run_transfer)
 def _with_the_runs_own(settings: TransferSettings, source: Path, rows: Sequence[Result]) -> TransferSettings:
     """Fill in what was left unset. The run's defences and decoder belong to its own models."""
     earlier = read_config(source / CONFIG_FILE) if (source / CONFIG_FILE).exists() else {}
-    own = {
+    own: dict[str, Any] = {
         "language": earlier.get("language"),
         "separator": list(dict.fromkeys(r.separator for r in rows if r.separator)),
     }

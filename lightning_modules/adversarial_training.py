@@ -91,7 +91,7 @@ class AdversarialTraining(TrainingModule):
         self.validation_attack = validation.resolved([pipeline]).build(pipeline)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
         self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if self.eps else {})
-        self._has_checked_loss = False
+        self.has_checked_loss = False
         model.prepare_for_training()
         for module in model.modules():
             # A trained model keeps its statistics, so the attack and the weight update see the same function.
@@ -109,8 +109,8 @@ class AdversarialTraining(TrainingModule):
 
     def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
         """Raise InputError if the model's loss disagrees with its transcripts. Only the first call checks."""
-        if not self._has_checked_loss:
-            name, self._has_checked_loss = self.recognizer.name or type(self.recognizer).__name__, True
+        if not self.has_checked_loss:
+            name, self.has_checked_loss = self.recognizer.name or type(self.recognizer).__name__, True
             check_loss(name, self.pipeline, data.speech("validation"), device)
 
     def on_fit_start(self) -> None:

@@ -38,6 +38,13 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MISHEAR_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def figures_only_where_marked(request, monkeypatch):
+    """Drawing takes most of a small run's time."""
+    if not request.node.get_closest_marker("figures") and request.path.parent.name != "reports":
+        monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+
+
 @pytest.fixture(scope="session")
 def repository():
     return Path(__file__).resolve().parents[1]

@@ -64,7 +64,7 @@ class TrainerConfig:
         if cluster is None and trainer.num_devices * trainer.num_nodes > 1:
             raise InputError("only train, evaluate and transfer use several devices; set trainer.devices to 1")
         if isinstance(plugin := trainer.precision_plugin, MixedPrecision) and plugin.scaler is not None:
-            # From PyTorch's 65,536, the first steps all overflow and are skipped, which may be all that a short run has.
+            # From PyTorch's 65,536, the first steps overflow and are skipped, and a short run may have no more.
             plugin.scaler = torch.amp.GradScaler(plugin.device, init_scale=2.0**8, growth_interval=500)
         leave_signals_alone(trainer)
         return trainer

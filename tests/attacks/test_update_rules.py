@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from mishear.attacks import Universal
 from mishear.attacks.rules.apgd import ApgdRule, checkpoints
 from mishear.attacks.rules.base import Iterate, Run
 from mishear.attacks.settings import AttackSettings
@@ -36,7 +37,9 @@ class Toy(Recognizer):
 def change(make_batch):
     def run(model, clip, eps, **settings):
         pipeline, batch = Pipeline(model), make_batch([clip], ["NO"])
-        return AttackSettings(**settings).build(pipeline, eps, fitting=[batch])(pipeline, batch).delta[0]
+        if settings["attack"] == "universal":
+            settings["attack"] = Universal(fitting=[batch])
+        return AttackSettings(**settings).build(pipeline, eps)(pipeline, batch).delta[0]
 
     return run
 

@@ -99,7 +99,7 @@ def test_swapped_and_amplified_streams_score_alike_and_do_not_clip(run, mishear,
         def forward(self, mixtures):
             return load_separator("convtasnet-small").to(mixtures)(mixtures).flip(1) * mixtures.new([[1000.0], [-0.01]])
 
-    monkeypatch.setattr("mishear.cli.systems.load_separator", lambda *_: Careless())
+    monkeypatch.setattr("mishear.models.catalog.load_separator", lambda *_: Careless())
     mishear("evaluate", *MODELS, *DATA, "--eps", 0, "--save_audio", "--out", tmp_path)
     for row, expected in zip(read_rows(tmp_path), read_rows(run)[::2], strict=True):
         assert (row["hypotheses"], row["outputs"]) == (expected["hypotheses"], expected["outputs"][::-1])

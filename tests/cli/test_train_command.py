@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from mishear.cli.parsing import RECIPES
+from mishear.jobs.settings import RECIPES
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.models.catalog import load_recognizer
 

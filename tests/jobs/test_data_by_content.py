@@ -35,8 +35,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_pages(monkeypatch):
     """Drawing would take most of these tests' time."""
-    monkeypatch.setattr("mishear.cli.train.write_training_page", lambda folder: None)
-    monkeypatch.setattr("mishear.cli.scoring_run.write_report", lambda *_: "report")
+    monkeypatch.setattr("mishear.jobs.training.write_training_page", lambda folder: None)
+    monkeypatch.setattr("mishear.jobs.scoring_run.write_report", lambda *_: "report")
 
 
 def write_corpus(folder, paths, suffix="wav"):
@@ -132,7 +132,7 @@ def test_shipped_models_know_their_training_audio(refused, an4, tmp_path, name):
 
 
 def test_one_file_may_be_attacked_whoever_trained_on_it(monkeypatch):
-    monkeypatch.setattr("mishear.cli.scoring_run.write_report", lambda run, _: Mock(results=read_results(run)))
+    monkeypatch.setattr("mishear.jobs.scoring_run.write_report", lambda run: Mock(results=read_results(run)))
     utterance = open_corpus("sample").read("train")[0]
     assert api.attack("ds2-sample", utterance.path, attack="fgsm", survive=["mp3"]).before == utterance.texts[0]
 

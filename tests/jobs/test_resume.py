@@ -15,10 +15,10 @@ import filelock
 import pytest
 import torch
 
-from mishear.cli import run_folder
 from mishear.core import files
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models.catalog import SHIPPED
+from mishear.run_files import folder as run_folder
 from mishear.run_files.ledger import Ledger
 
 

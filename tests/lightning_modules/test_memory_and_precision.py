@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins import MixedPrecision
 
-from mishear.attacks.settings import AttackSettings
+from mishear.attacks import PGD
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.training_settings import AdversaryConfig
 from mishear.models.deepspeech2.network import DeepSpeech2
@@ -39,7 +39,7 @@ def gradients(model, batches, **settings):
         def on_before_optimizer_step(self, *_):
             seen.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
 
-    module = AdversarialTraining(model, 0.01, AttackSettings(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
+    module = AdversarialTraining(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
     quiet = {
         "logger": False,
         "enable_progress_bar": False,

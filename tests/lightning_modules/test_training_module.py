@@ -10,8 +10,8 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch.utils.data import DataLoader
 
+from mishear.attacks import PGD
 from mishear.attacks.loop import AttackLoop
-from mishear.attacks.settings import AttackSettings
 from mishear.core.errors import InputError
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.callbacks.run_keeper import RunKeeper
@@ -33,7 +33,7 @@ def batches(*items):
 
 
 def module_for(model, eps=0.3, **adversary):
-    return AdversarialTraining(model, eps, AttackSettings(steps=1), AdversaryConfig(validation_steps=1, **adversary))
+    return AdversarialTraining(model, eps, PGD(steps=1), AdversaryConfig(validation_steps=1, **adversary))
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_a_collapse_ends_training_for_good_and_keeps_the_best_weights(
     clip = batches(speech.select([0]))
     for state in None, tmp_path / "last.ckpt":
         keeper = RunKeeper(tmp_path, partial(save_model, tiny))
-        module = Scripted(tiny, 0.1, AttackSettings(steps=1), AdversaryConfig(validation_steps=1, collapse_rise=0.15))
+        module = Scripted(tiny, 0.1, PGD(steps=1), AdversaryConfig(validation_steps=1, collapse_rise=0.15))
         run = trainer(max_epochs=5, enable_checkpointing=True, callbacks=[keeper])
         run.fit(module, clip, clip, ckpt_path=state, weights_only=True)
         assert (len(keeper.history), keeper.best_epoch) == (epochs, kept)

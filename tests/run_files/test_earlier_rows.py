@@ -57,7 +57,7 @@ def old(repository, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("mishear.cli.scoring_run.write_report", lambda *_: "report")
+    monkeypatch.setattr("mishear.jobs.scoring_run.write_report", lambda *_: "report")
 
 
 def lines(path):
@@ -104,7 +104,7 @@ def test_a_kill_after_any_write_loses_no_row(mishear, old, tmp_path, monkeypatch
     run, count = tmp_path / "old" / "auto", itertools.count(1)
     for module in set_aside, run_facts:
         monkeypatch.setattr(module, "write_file", write_and_die)
-    monkeypatch.setattr("mishear.cli.scoring_run._score_one", stop)
+    monkeypatch.setattr("mishear.jobs.scoring_run._score_one", stop)
     for _ in "killed", "resumed":
         with pytest.raises(Killed):
             mishear("evaluate", "--out", "auto", "--resume")
