@@ -119,7 +119,7 @@ class Attack(AttackOptions, ABC):
         if threat is not Unbounded:
             check_number("eps", self.eps, at_least=0, at_most=LARGEST_EPS)
         elif self.needs_budget or self.eps not in threat.default_budgets:
-            raise InputError("the threat unbounded takes no eps and needs adam, cw, qin or minimal; or use linf")
+            raise InputError("the threat unbounded takes no eps and needs one of adam, cw, qin, minimal; or use linf")
         if self.seeks_quietest and not objective.is_targeted:
             raise InputError(f"the attack {self.name} looks for the quietest way to a text; give a --target")
         for path in paths.each(pipeline):

@@ -53,7 +53,9 @@ class AttackSettings(AttackOptions):
             if option.name != "attack" and (value := getattr(self, option.name)) != option.default:
                 if (field := _field_for(type(attack), option.name)) is None:
                     usable = ", ".join(name for name, kind in ATTACKS.items() if _field_for(kind, option.name))
-                    raise InputError(f"the attack {attack.name} takes no --{option.name}; that needs --attack {usable}")
+                    raise InputError(
+                        f"the attack {attack.name} takes no --{option.name}, which needs --attack {usable}"
+                    )
                 values[field] = value
         return replace(attack, **values)
 

@@ -36,6 +36,7 @@ class EvaluateSettings(SweepSettings, DataSettings):
         mix_rate: 8000 for Libri2Mix's 8 kHz version; 16000 if unset.
         fit_data: What universal is fitted on. If unset, the training split.
         save_audio: Keep every clip in the run's folder, not only the worst and an example.
+        loader: A `LoaderConfig`, or a dict of some of its fields.
     """
 
     command = "evaluate"

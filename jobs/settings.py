@@ -107,6 +107,7 @@ class RunSettings(JobSettings):
 
     Args:
         out: A new folder for the run. In Python it may be left out, and nothing is then written.
+        trainer: The devices and the precision, as a dict of Lightning's options.
     """
 
     out: PathName | None = None

@@ -45,6 +45,7 @@ class TrainingSettings(DataSettings):
         validation: Data to validate on, in place of the corpus's own or a held-out part.
         epochs: Passes over the training data; the same as trainer.max_epochs.
         save_minutes: Also save the state this often, within an epoch.
+        optimizer: An `OptimizerConfig`, or a dict of some of its fields.
     """
 
     command = "train"
@@ -103,6 +104,10 @@ class RecognizerSettings(TrainingSettings):
         steps: The attack's steps. If unset, 3.
         step_size: A share of the budget for pgd, fgsm and apgd.
         language: A code such as de, for the case and numerals of texts. If unset, the one that they are plainly in.
+        adversary: An `AdversaryConfig`, or a dict of some of its fields.
+        network: The size of a new DeepSpeech2, as a dict.
+        augment: An `AugmentationConfig`, or a dict of some of its fields.
+        loader: A `LoaderConfig`, or a dict of some of its fields.
     """
 
     recipe = "adversarial"

@@ -39,6 +39,7 @@ class TransferSettings(ScoringSettings, LongRunSettings):
         run: The folder of an evaluation that had save_audio.
         models: The recognisers to score. If unset, the run's own, with its defences and decoder.
         separator: The separators, behind each of which every recogniser is tried. If unset, the run's own.
+        loader: A `LoaderConfig`, or a dict of some of its fields.
     """
 
     command = "transfer"

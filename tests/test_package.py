@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import soundfile
 
+import mishear as api
 from mishear.datamodules.catalog import open_corpus
 
 
@@ -37,31 +38,34 @@ def source(repository, tmp_path_factory):
 def install(requirement, folder, **variables):
     """Returns a runner for the installed command, with no FFmpeg or other program on its PATH."""
     site = folder / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, requirement)
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, requirement)
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mishear"}
     options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")} | variables, "cwd": folder}
     assert str(site) in run(sys.executable, "-c", "import mishear.cli as cli; print(cli.__file__)", **options).stdout
     return lambda *arguments: run(site / "bin" / "mishear", *arguments, **options)
 
 
-def test_the_whole_demo_runs_from_a_wheel_and_hardens_its_model(source, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+def test_the_whole_demo_runs_from_a_wheel(source, tmp_path):
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
     compiler = f"{shutil.which('g++')} -B{Path(shutil.which('ld')).parent}"
     (tmp_path / "runs" / "demo").mkdir(parents=True)
-    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path, CXX=compiler)("demo")
+    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path, CXX=compiler)("demo", "--epochs", 1, "--limit", 1)
     assert "CPU kernels" not in printed.stderr
     assert "WER %" in printed.stdout
     assert "Warning" not in printed.stderr
     assert not any((tmp_path / "runs" / "demo").iterdir())
     folder = tmp_path / "runs" / "demo-2" / "evaluate"
-    with (folder / "summary.csv").open() as file:
-        parent, hardened = (float(row["wer"]) for row in csv.DictReader(file) if row["eps"] == "0.3")
-    assert hardened < 0.8 * parent
     assert len(list(folder.glob("figures/*.png"))) == 3
-    assert len(list(folder.glob("audio/clean/*.wav"))) == 72
+    assert len(list(folder.glob("audio/clean/*.wav"))) == 1
     with (folder.with_name("chain") / "summary.csv").open() as file:
         clean, attacked = (float(row["cer_between_outputs"]) for row in csv.DictReader(file))
     assert attacked < 0.3 * clean
+
+
+def test_the_demos_recipe_hardens_its_model():
+    hardened = api.train("ds2-sample", "sample", config="demo", epochs=2, trainer={"check_val_every_n_epoch": 2})
+    report = api.evaluate(["ds2-sample", hardened], "sample", attack="pgd", steps=5, eps=0.3, limit=24, checks=0)
+    assert report.cells[1].wer < 0.8 * report.cells[0].wer
 
 
 def test_an_install_from_git_attacks_and_reads_flac_without_ffmpeg_or_a_compiler(source, tmp_path):

@@ -1,4 +1,4 @@
-"""`mishear attack`, and the Python interface."""
+"""`mishear attack`."""
 
 import re
 
@@ -17,6 +17,7 @@ def recording(utterances, tmp_path):
     return path
 
 
+@pytest.mark.figures
 def test_a_recording_is_attacked_against_the_models_own_transcript(mishear, recording, tmp_path, read_rows):
     options = "--recognizer", "ds2-an4"
     printed = mishear("attack", recording, *options, "--eps", 0.3, "--steps", 10, "--out", tmp_path / "run").out
@@ -43,6 +44,8 @@ def test_a_target_needs_no_other_setting(mishear, utterances, tmp_path, target):
         "the truth",
         "--enough_snr",
         20,
+        "--survive",
+        "noise",
         "--out",
         tmp_path / "run",
     )
@@ -53,7 +56,8 @@ def test_a_target_needs_no_other_setting(mishear, utterances, tmp_path, target):
 
 def test_cw_and_qin_hit_a_target_on_the_saved_file_and_qin_hides_it_better(utterances):
     cw, qin = (
-        api.attack("ds2-an4", utterances[0].path, attack=name, target="GO TO TEN", steps=150) for name in ("cw", "qin")
+        api.attack("ds2-an4", utterances[0].path, attack=name, target="GO TO TEN", steps=150, survive="noise")
+        for name in ("cw", "qin")
     )
     assert cw.after == qin.after == "GO TO TEN"
     assert cw.result.peak_db < -31
@@ -77,33 +81,3 @@ def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
     assert "no words to get wrong" in refused("attack", tmp_path / "silence.wav", *options, "--text", "")
     assert "needs evaluate" in refused("attack", recording, *options, "--attack", "universal")
     assert not (tmp_path / "run").exists()
-
-
-def test_the_python_examples_run(repository, utterances, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "speech.wav").write_bytes(encode_wav(read_audio(utterances[0].path)))
-    first, own_network = re.findall(r"```python\n(.*?)```", (repository / "docs" / "python.md").read_text(), re.DOTALL)
-    assert len(re.findall(".+", first)) <= 5 and len(re.findall(".+", own_network)) < 20
-    exec(first, names := {})
-    assert names["outcome"].before == utterances[0].texts[0] != names["outcome"].after
-    assert "WER %" in capsys.readouterr().out
-    exec(own_network, names := {})
-    assert [cell.failures for cell in names["report"].cells] == [0, 0]
-    assert names["report"].cells[1].wer > names["report"].cells[0].wer
-    assert [path.name for path in tmp_path.iterdir() if path.suffix != ".wav"] == []
-
-
-def test_python_gets_the_commands_checks_and_its_model_back_unchanged(trained, manifest):
-    model = trained.recognizer.train()
-    api.evaluate({"mine": model}, manifest, eps=0, beam=4)
-    assert model.decoder is None and all(module.training for module in model.modules())
-    for call, cause in [
-        (lambda: api.evaluate(model, manifest, epz=1), "epz"),
-        (lambda: api.evaluate([model, model], manifest), "two models are named"),
-        (lambda: api.evaluate(torch.nn.Identity(), manifest), "CtcModule"),
-        (lambda: api.evaluate(api.CtcModule(torch.nn.Identity(), "_ABC "), manifest, eps=0), r"returned \(1, \d+\)"),
-        (lambda: api.attack(model, torch.zeros(2, 100).numpy()), "shape"),
-        (lambda: api.evaluate(model, manifest, lm="gone.arpa"), "gone.arpa"),
-    ]:
-        with pytest.raises(api.InputError, match=cause):
-            call()

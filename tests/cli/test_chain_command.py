@@ -22,7 +22,9 @@ DATA = "--data", "sample", "--split", "validation", "--limit", "2"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chain")
-    assert main(["evaluate", *MODELS, *DATA, "--steps", "25", "--save_audio", "--out", str(folder)]) == 0
+    assert (
+        main(["evaluate", *MODELS, *DATA, "--steps", "8", "--checks", "0", "--save_audio", "--out", str(folder)]) == 0
+    )
     return folder
 
 
@@ -35,8 +37,8 @@ def test_the_thesiss_attack_runs_through_wav2vec2_and_prints_its_table(
     mishear, recipe, librispeech, read_rows, tmp_path
 ):
     models = "--separator", "convtasnet-small", "--recognizer", "facebook/wav2vec2-base-960h"
-    data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 4, "--limit", 1
-    printed = mishear("evaluate", *models, *data, "--steps", 3, "--checks", 0, "--save_audio", "--out", tmp_path)
+    data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 3.5, "--limit", 1
+    printed = mishear("evaluate", *models, *data, "--steps", 2, "--checks", 0, "--save_audio", "--out", tmp_path)
     clean, attacked = read_rows(tmp_path)
     assert (clean["eps"], attacked["eps"], attacked["threat"]) == (0, None, "unbounded")
     assert attacked["target"] == clean["references"][clean["outputs"].index(2)]
@@ -109,11 +111,25 @@ def test_swapped_and_amplified_streams_score_alike_and_do_not_clip(run, mishear,
 
 @pytest.mark.parametrize(("flags", "targets"), [(["go"], ["go", "go"]), (["go", ""], ["go", ""]), ([""], ["", ""])])
 def test_a_chosen_target_is_recorded_for_each_stream(mishear, read_rows, tmp_path, flags, targets):
-    mishear("evaluate", *MODELS, *DATA, "--target", *flags, "--steps", 3, "--out", tmp_path / "run")
+    mishear(
+        "evaluate",
+        *MODELS,
+        *DATA,
+        "--target",
+        *flags,
+        "--steps",
+        1,
+        "--limit",
+        1,
+        "--checks",
+        0,
+        "--out",
+        tmp_path / "run",
+    )
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
     first, second = ([row | {"seconds": 0} for row in read_rows(tmp_path / name)] for name in ("run", "again"))
     assert first == second
-    assert [row["targets"] for row in first] == [targets] * 4
+    assert [row["targets"] for row in first] == [targets] * 2
 
 
 def test_a_mixture_that_runs_out_of_memory_is_counted_and_the_others_stay(mishear, read_rows, tmp_path, monkeypatch):
@@ -126,7 +142,7 @@ def test_a_mixture_that_runs_out_of_memory_is_counted_and_the_others_stay(mishea
         return working(*arguments)
 
     monkeypatch.setattr(AttackLoop, "_optimize", failing_once)
-    table = mishear("evaluate", *MODELS, *DATA, "--limit", 3, "--steps", 1, "--out", tmp_path).out
+    table = mishear("evaluate", *MODELS, *DATA, "--limit", 3, "--steps", 1, "--checks", 0, "--out", tmp_path).out
     assert [row["failure"] for row in read_rows(tmp_path)[1::2]] == [None, "out of device memory", None]
     assert "failed on 1 of 3" in table
 

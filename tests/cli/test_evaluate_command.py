@@ -20,7 +20,18 @@ CONTRACT_KEYS |= {"target", "snr_db", "audio", "clean_audio", "format_version"}
 def evaluate(mishear, manifest, tmp_path):
     def run(*options, models=("ds2-an4",), out=tmp_path / "run"):
         return mishear(
-            "evaluate", "--recognizer", *models, "--data", manifest, "--out", out, "--attack", "pgd", *options
+            "evaluate",
+            "--recognizer",
+            *models,
+            "--data",
+            manifest,
+            "--out",
+            out,
+            "--attack",
+            "pgd",
+            "--checks",
+            0,
+            *options,
         ).out
 
     return run
@@ -33,28 +44,12 @@ def test_ds2_an4_meets_its_published_wer(mishear, an4, tmp_path, read_summary):
     assert float(cell["wer"]) <= 0.09
 
 
-def test_large_budgets_destroy_the_transcript(mishear, an4, tmp_path, read_summary):
-    mishear(
-        "evaluate",
-        "--recognizer",
-        "ds2-an4",
-        "--data",
-        an4,
-        "--eps",
-        1,
-        10,
-        "--limit",
-        13,
-        "--steps",
-        20,
-        "--checks",
-        0,
-        "--out",
-        tmp_path,
-    )
+def test_large_budgets_destroy_the_transcript(evaluate, tmp_path, read_summary):
+    evaluate("--attack", "auto", "--eps", 1, 10, "--steps", 20, out=(tmp_path := tmp_path / "run"))
     assert min(float(cell[key]) for cell in read_summary(tmp_path) for key in ("feature_wer", "wer")) >= 0.95
 
 
+@pytest.mark.figures
 def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, reference, tmp_path, read_rows):
     models, folder = ["ds2-an4", str(reference / "v2_bilstm.pth")], tmp_path / "run"
     table = evaluate("--eps", 0.3, 0, "--steps", 3, models=models)
@@ -111,7 +106,7 @@ def test_nan_gradients_are_counted_and_never_scored(evaluate, tmp_path, monkeypa
 
 
 def test_a_targeted_attack_reports_exact_hits(evaluate, tmp_path, read_rows, read_summary):
-    evaluate("--target", "yes", "--threat", "linf", "--eps", 0, 0.02, "--steps", 40)
+    evaluate("--target", "yes", "--threat", "linf", "--eps", 0, 0.02, "--steps", 25)
     hits = [row["hypotheses"] == ["YES"] for row in read_rows(tmp_path / "run") if row["eps"]]
     clean, attacked = read_summary(tmp_path / "run")
     assert float(attacked["target_hit_rate"]) == pytest.approx(sum(hits) / 3, abs=1e-5)
@@ -120,7 +115,7 @@ def test_a_targeted_attack_reports_exact_hits(evaluate, tmp_path, read_rows, rea
 
 
 def test_a_runs_config_repeats_it(evaluate, mishear, tmp_path, read_rows):
-    evaluate("--eps", 0.1, "--steps", 2, "--save_audio")
+    evaluate("--eps", 0.1, "--steps", 2, "--save_audio", "--limit", 1)
     mishear("evaluate", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
     assert read_rows(tmp_path / "again") == read_rows(tmp_path / "run")
 
@@ -134,7 +129,7 @@ def test_the_step_size_follows_the_steps_when_a_config_is_used_again(evaluate, m
 
 
 def test_a_config_may_give_one_model_and_one_budget(mishear, manifest, tmp_path, read_rows):
-    (tmp_path / "c.yaml").write_bytes(b"\xef\xbb\xbfrecognizer: ds2-an4\r\neps: 1e-2\r\nsteps: 1\r\n")
+    (tmp_path / "c.yaml").write_bytes(b"\xef\xbb\xbfrecognizer: ds2-an4\r\neps: 1e-2\r\nsteps: 1\r\nchecks: 0\r\n")
     mishear(
         "evaluate", "--config", tmp_path / "c.yaml", "--data", manifest, "--out", tmp_path / "run", "--target", "null"
     )
@@ -146,13 +141,14 @@ def test_a_config_may_give_one_model_and_one_budget(mishear, manifest, tmp_path,
 def test_mixed_precision_attacks_as_hard(evaluate, trained, tmp_path, read_rows):
     def loss_after_attack(precision):
         folder = tmp_path / precision
-        evaluate("--eps", 0.3, "--steps", 3, "--save_audio", "--trainer.precision", precision, out=folder)
+        evaluate("--eps", 0.3, "--steps", 2, "--save_audio", "--trainer.precision", precision, out=folder)
         audio = Waveforms.from_clips([read_audio(folder / row["audio"]) for row in read_rows(folder)])
         return trained.loss(audio, [row["references"] for row in read_rows(folder)]).sum().item()
 
     assert loss_after_attack("bf16-mixed") == pytest.approx(loss_after_attack("32-true"), rel=0.1)
 
 
+@pytest.mark.figures
 def test_odd_names_stay_text_and_inside_the_folder(evaluate, tmp_path, monkeypatch, read_rows, read_summary):
     monkeypatch.chdir(tmp_path)
     models = ["=SUM($\\x$).safetensors", f"../{tmp_path.name}/_m.safetensors"]

@@ -10,6 +10,8 @@ from mishear.reports.analysis.summary import summarize_runs
 from mishear.run_files.facts import RunFacts, write_facts
 from mishear.tests.made_runs import MARKUP, findings_of, make_run, page_of, rows
 
+pytestmark = pytest.mark.figures
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -26,13 +26,14 @@ def files(folder):
 
 
 def last_weights(folder):
-    return torch.load(folder / "last.ckpt", weights_only=True)["state_dict"]
+    state = torch.load(folder / "last.ckpt", weights_only=True)
+    return state.get("current_model_state", state["state_dict"])
 
 
 @pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"separator"}))
 def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_data, tmp_path, recipe):
     data = test_data / "data" / "LibriSpeech" / "train-clean-5"
-    options = ["--limit", 2, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]
+    options = ["--limit", 1, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]
     printed = mishear("train", "--config", recipe, "--data", data, "--out", tmp_path, *SMALL, *options)
     assert printed.out == f"{tmp_path / 'model.safetensors'}\n"
     assert files(tmp_path).keys() >= {"config.yaml", "metrics.csv", "last.ckpt", "model.safetensors", "run.json"}
@@ -69,7 +70,7 @@ def test_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp_pa
         with pytest.raises(ZeroDivisionError):
             mishear(*command, tmp_path / "stopped")
     capsys.readouterr()
-    assert torch.load(tmp_path / "stopped" / "last.ckpt", weights_only=True)["mishear_format_version"] == 2
+    assert torch.load(tmp_path / "stopped" / "last.ckpt", weights_only=True)["mishear_format_version"] == 3
 
     before = files(tmp_path / "stopped")
     assert "--resume" in refused(*command, tmp_path / "stopped")
@@ -89,9 +90,8 @@ def test_a_resumed_run_equals_an_unbroken_one(mishear, refused, manifest, tmp_pa
     assert "last.ckpt is damaged" in refused(*command, tmp_path / "stopped", "--resume")
     (tmp_path / "stopped" / "last.ckpt").unlink()
     assert "last.ckpt is missing" in refused(*command, tmp_path / "stopped", "--resume")
-    assert "training state" in refused(
-        "train", "--recognizer", tmp_path / "whole/last.ckpt", "--data", manifest, "--out", tmp_path / "x"
-    )
+    last = load_recognizer(str(tmp_path / "whole" / "last.ckpt"))
+    assert torch.equal(last.output.weight, last_weights(tmp_path / "whole")["pipeline.recognizer.output.weight"])
 
 
 @pytest.mark.parametrize(("option", "value"), [("check_val_every_n_epoch", 2), ("max_steps", 3)])

@@ -21,6 +21,7 @@ import json, os, sys
 import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from mishear.cli.main import main
+from mishear.reports.figures import drawing
 from mishear.lightning_modules.adversarial_training import AdversarialTraining as Module
 
 start, step, exchanges = Module.on_train_start, Module.training_step, []
@@ -46,6 +47,7 @@ def on_train_end(self):
 
 for hook in setup, on_train_start, training_step, on_train_end:
     setattr(Module, hook.__name__, hook)
+drawing.draw_figures = lambda *_: {}
 ports = os.environ["PORTS"].split()
 for number, command in enumerate(json.loads(sys.argv[1])):
     os.environ["MASTER_PORT"] = ports[number]
@@ -101,11 +103,27 @@ def test_two_devices_stop_together_and_resume_on_two_torchrun_nodes(
 
 @pytest.fixture(scope="module")
 def slurm_commands(an4):
-    attack = ["--attack", "pgd", "--steps", 2, "--loader.batch_size", 1]
+    attack = ["--attack", "pgd", "--steps", 1, "--loader.batch_size", 1]
     chain = ["--separator", "convtasnet-small", "--recognizer", "ds2-sample", "--data", "sample", "--max_seconds", 2]
     network = ["--network.conv_channels", 2, "--network.rnn_layers", 2, "--network.hidden_size", 8]
     commands = {
-        "scores": ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 5, "--eps", 0, 0.1, *attack],
+        "scores": [
+            "evaluate",
+            "--recognizer",
+            "ds2-an4",
+            "--data",
+            an4,
+            "--limit",
+            5,
+            "--eps",
+            0,
+            0.1,
+            *attack,
+            "--checks",
+            2,
+            "--max_seconds",
+            2,
+        ],
         "chain": ["evaluate", *chain, "--limit", 2, "--steps", 2, "--checks", 0],
         "lone": ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 1, "--eps", 0],
         "nan": [

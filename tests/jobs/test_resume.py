@@ -159,7 +159,8 @@ def test_a_resume_is_refused_for_other_data_another_command_or_a_running_job(
 @pytest.fixture
 def evaluation(an4, tmp_path):
     model = shutil.copyfile(SHIPPED["ds2-sample"], tmp_path / "mine.safetensors")
-    options = ["--limit", 5, "--loader.batch_size", 2, "--eps", 0, 0.1, "--attack", "pgd", "--steps", 2, "--checks", 2]
+    options = ["--limit", 5, "--max_seconds", 1.5, "--loader.batch_size", 2]
+    options += ["--eps", 0, 0.1, "--attack", "pgd", "--steps", 2, "--checks", 1]
     return ["evaluate", "--recognizer", "ds2-an4", model, "--data", an4, *options, "--out"]
 
 

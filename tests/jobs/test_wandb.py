@@ -12,6 +12,8 @@ import soundfile
 import yaml
 from PIL import Image
 
+AXES = {"train/*": "step", "val/*": "step", "eval/*": "eps"}
+
 
 def curve(run, name, axis):
     return [(row[axis], row[name]) for row in run.history if name in row]
@@ -39,7 +41,7 @@ def test_a_sweeps_command_trains_without_a_key_or_a_prompt(wandb_runs, tiny_trai
         0.3,
         "muon",
     )
-    assert run.axes == {"train/*": "step", "val/*": "step"}
+    assert run.axes == AXES
     steps, ramp = zip(*curve(run, "train/eps", "step"), strict=True)
     assert steps == (1, 2, 3, 4, 5, 6)
     assert ramp == pytest.approx([0.075, 0.15, 0.225, 0.3, 0.3, 0.3], abs=1e-4)
@@ -63,7 +65,7 @@ def test_an_evaluation_keeps_a_point_for_each_budget_and_playable_audio(
     folder = tmp_path / "run"
     mishear("evaluate", "--recognizer", "ds2-an4", "ds2-sample", "--data", manifest, *options, "--out", folder)
     (run,) = wandb_runs(folder)
-    assert run.axes == {"eval/*": "eps"}
+    assert run.axes == AXES
     for model in "ds2-an4", "ds2-sample":
         for rate in "wer", "words_lost", "loops", "cer":
             cells = [cell for cell in read_summary(folder) if cell["recognizer"] == model]

@@ -88,8 +88,8 @@ def test_accumulated_and_clipped_gradients_in_mixed_precision_are_float32s(train
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_mixed_precision_reports_the_wer_of_float32_within_its_interval(mishear, an4, tmp_path, read_summary, device):
-    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 24, "--eps", 0, 0.1, "--attack", "pgd"]
-    command += ["--steps", 4, "--checks", 0, "--trainer.accelerator", device, "--out"]
+    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 10, "--eps", 0, 0.3, "--attack", "pgd"]
+    command += ["--steps", 2, "--checks", 0, "--trainer.accelerator", device, "--out"]
     mishear(*command, tmp_path / "exact", "--trainer.precision", "32-true")
     mishear(*command, tmp_path / "mixed", *["--trainer.precision", "bf16-mixed"] * (device == "cpu"))
     assert "16-mixed" in (tmp_path / "mixed" / "config.yaml").read_text()

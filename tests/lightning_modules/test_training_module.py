@@ -32,6 +32,10 @@ def batches(*items):
     return DataLoader(items, batch_size=None, collate_fn=lambda batch: batch)
 
 
+def keeper_of(model, folder):
+    return RunKeeper(folder, partial(save_model, model, folder / "model.safetensors"))
+
+
 def module_for(model, eps=0.3, **adversary):
     return AdversarialTraining(model, eps, PGD(steps=1), AdversaryConfig(validation_steps=1, **adversary))
 
@@ -95,9 +99,7 @@ def test_the_last_state_is_saved_even_when_the_score_worsens(tiny, speech, tmp_p
             self.log(SCORE, float(self.current_epoch))
             weights.append(tiny.output.weight.detach().clone())
 
-    fit = trainer(
-        max_epochs=3, enable_checkpointing=True, callbacks=[RunKeeper(tmp_path, partial(save_model, tiny))]
-    ).fit
+    fit = trainer(max_epochs=3, enable_checkpointing=True, callbacks=[keeper_of(tiny, tmp_path)]).fit
     fit(Worsening(tiny, eps=0), batches(speech), batches(speech))
     last = torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"]["pipeline.recognizer.output.weight"]
     assert not torch.equal(weights[0], weights[2])
@@ -124,7 +126,7 @@ def test_a_collapse_ends_training_for_good_and_keeps_the_best_weights(
 
     clip = batches(speech.select([0]))
     for state in None, tmp_path / "last.ckpt":
-        keeper = RunKeeper(tmp_path, partial(save_model, tiny))
+        keeper = keeper_of(tiny, tmp_path)
         module = Scripted(tiny, 0.1, PGD(steps=1), AdversaryConfig(validation_steps=1, collapse_rise=0.15))
         run = trainer(max_epochs=5, enable_checkpointing=True, callbacks=[keeper])
         run.fit(module, clip, clip, ckpt_path=state, weights_only=True)
@@ -151,9 +153,7 @@ def test_diverged_weights_never_replace_the_saved_ones(tiny, speech, tmp_path):
             if trainer.current_epoch == 1:
                 tiny.output.weight.data.fill_(torch.nan)
 
-    fit = trainer(
-        max_epochs=3, enable_checkpointing=True, callbacks=[Diverge(), RunKeeper(tmp_path, partial(save_model, tiny))]
-    ).fit
+    fit = trainer(max_epochs=3, enable_checkpointing=True, callbacks=[Diverge(), keeper_of(tiny, tmp_path)]).fit
     with pytest.raises(InputError, match="diverged in epoch 2"):
         fit(module_for(tiny), batches(speech), batches(speech))
     assert torch.load(tmp_path / "last.ckpt", weights_only=True)["epoch"] == 0

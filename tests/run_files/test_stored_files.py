@@ -6,6 +6,7 @@ import shutil
 from dataclasses import asdict, replace
 
 import pytest
+import torch
 
 from mishear.models.catalog import load_recognizer
 from mishear.reports.analysis.summary import summarize
@@ -44,6 +45,17 @@ def test_an_old_model_loads_and_its_training_resumes(stored, mishear):
     assert load_recognizer(str(stored / "train" / "model.safetensors")).architecture.hidden_size == 2
     progress = mishear("train", "--resume", "--out", stored / "train").err
     assert "epoch 2/2" in progress and "epoch 1/2" not in progress
+
+
+def test_a_state_with_the_earlier_weight_average_resumes_with_it(repository, mishear, tmp_path):
+    folder = shutil.copytree(repository / "tests" / "stored" / "0.7.0" / "averaged", tmp_path / "train")
+    old = torch.load(folder / "last.ckpt", weights_only=True)
+    mishear("train", "--resume", "--out", folder)
+    new, name = torch.load(folder / "last.ckpt", weights_only=True), next(iter(old["state_dict"]))
+    assert (old["mishear_format_version"], old["global_step"], new["global_step"]) == (2, 3, 4)
+    assert not torch.allclose(old["mishear_average"][0], old["state_dict"][name])
+    expected = torch.lerp(old["mishear_average"][0], new["current_model_state"][name], 1 / 4)
+    torch.testing.assert_close(new["state_dict"][name], expected)
 
 
 def test_a_state_from_within_an_epoch_resumes(repository, mishear, tmp_path):
