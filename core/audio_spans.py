@@ -5,8 +5,10 @@ and a container's timestamps are too coarse to place a sample.
 """
 
 import math
+import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,12 +88,13 @@ def _from_marks(container: av.container.InputContainer, file_map: FileMap, start
     if place > 1:  # from one mark earlier, since a lossy decoder needs some packets to settle
         container.seek(file_map.marks[place - 1].pts, stream=stream)
     mark, reader = file_map.marks[max(place, 0)], TrackReader(stream.codec_context)
+    is_pcm = stream.codec_context.name.startswith("pcm_") and stream.time_base == Fraction(1, file_map.rate)
     origin = None  # the position in the file of the reader's first sample
     for packet in container.demux(stream):
         if origin is None:
             if packet.pts is not None and packet.pts > mark.pts:
                 return None
-            if (position := _position(packet, mark, file_map.rate)) is not None:
+            if (position := _position(packet, mark, is_pcm)) is not None:
                 origin = position - reader.position
             reader.has_failed = False  # an MP3's first packets after a seek refer to earlier ones
         reader.add(packet)
@@ -103,12 +106,15 @@ def _from_marks(container: av.container.InputContainer, file_map: FileMap, start
     return reader.stretches[0].samples[start - origin : stop - origin]
 
 
-def _position(packet: av.Packet, mark: Mark, rate: int) -> int | None:
+def _position(packet: av.Packet, mark: Mark, is_pcm: bool) -> int | None:
     """The position in the file of the packet's first sample, if this is the marked packet."""
-    if (packet.pts, packet.size) == (mark.pts, mark.size):
+    if packet.pts == mark.pts and zlib.crc32(bytes(packet)) == mark.checksum:
         return mark.position
-    # Uncompressed audio is cut into packets from wherever a seek ends, but its timestamps count samples.
-    counts_samples = packet.stream.codec_context.name.startswith("pcm_") and packet.time_base * rate == 1
-    if counts_samples and packet.pts is not None and mark.pts < packet.pts + (packet.duration or 0):
-        return mark.position - (mark.pts - packet.pts)
+    # PCM is cut into packets from wherever a seek ends, so the mark may lie inside one, by time and by bytes.
+    if is_pcm and packet.pts is not None and packet.duration and (ahead := mark.pts - packet.pts) < packet.duration:
+        return (
+            mark.position - ahead
+            if ahead * packet.size == (mark.offset - (packet.pos or 0)) * packet.duration
+            else None
+        )
     return None

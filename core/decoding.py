@@ -1,6 +1,7 @@
 """The one decoder of audio files. It goes by their content, and reads them whole or not at all."""
 
 import io
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,7 +56,8 @@ class Mark(NamedTuple):
     """A packet that can be found again after a seek, and the number of samples that were decoded before it."""
 
     pts: int
-    size: int
+    checksum: int  # after a seek, some containers only estimate their timestamps
+    offset: int  # in bytes
     position: int
 
 
@@ -139,7 +141,7 @@ class TrackReader:
     def add(self, packet: av.Packet) -> None:
         """Decode the next packet."""
         if packet.pts is not None and self.seconds >= len(self._marks) * _SECONDS_BETWEEN_MARKS:
-            self._marks.append(Mark(packet.pts, packet.size, self.position))
+            self._marks.append(Mark(packet.pts, zlib.crc32(bytes(packet)), packet.pos or 0, self.position))
         try:
             frames = self.context.decode(packet)
         except av.FFmpegError:

@@ -57,8 +57,10 @@ def _segment(manifest: Path, cut: Any, start: float, duration: float, channel: i
     of_cut, spoken = ({own} if isinstance(own, int) else set(own) for own in (cut.channel, channel))
     wanted = of_cut & spoken or of_cut
     source = next((source for source in cut.recording.sources if wanted & set(source.channels)), None)
-    if source is None or not -1e-3 < start <= start + duration < float("inf"):
-        raise ValueError(f"the recording has no channel {min(wanted)} from {start} s for {duration} s")
+    if source is None:
+        raise ValueError(f"the recording has no channel {min(wanted)}")
+    if not -1e-3 < start <= start + duration < float("inf"):  # sums of floats can fall just below 0
+        raise ValueError(f"no part of a recording starts at {start} s and lasts {duration} s")
     channels = tuple(place for place, own in enumerate(source.channels) if own in wanted)
     first, end = round(max(start, 0.0), 6), round(start + duration, 6)
     return Segment(recipe_path(manifest.parent, source.source), first, end, channels)

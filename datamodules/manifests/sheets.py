@@ -12,7 +12,7 @@ from mishear.core.errors import InputError
 from mishear.core.tables import TableLine, read_table
 from mishear.datamodules.corpus import no_transcript
 from mishear.datamodules.manifests.entries import Entry, listed_path
-from mishear.datamodules.manifests.times import UNIT_NAMES, ambiguous_time, parse_time, seconds_in
+from mishear.datamodules.manifests.times import UNIT_NAMES, ambiguous_time, parse_time, seconds_in, without_thousands
 from mishear.datamodules.segments import Segment
 
 COMMON_VOICE_CLIPS = "clips"
@@ -156,12 +156,13 @@ def _times(sheet: Path, header: TableLine, lines: Sequence[TableLine], pattern: 
         raise InputError(f"{sheet} counts {title!r} in samples or frames; give the times in seconds")
     # The times of one sheet share their decimal mark.
     beside = [_cell(line, own) for kind in (_START, _END) for own in _columns(header, kind) for line in lines]
+    cells, beside = without_thousands(cells, beside), without_thousands(beside, beside)
     times, doubtful = [parse_time(cell, unit) for cell in cells], ambiguous_time(cells + beside, unit)
     for line, cell, time in zip(lines, cells, times, strict=True):
         if cell and (time is None or cell == doubtful):
             cause = "could be a decimal or thousands" if cell == doubtful else "is not a time in the recording"
             raise InputError(
-                f"{sheet}, line {line.number}: {cell!r} under {title!r} {cause}; write seconds as 62.5 or 1:02.5, "
+                f"{sheet}, line {line.number}: {cell!r} under {title!r} {cause}; write times as 62.5 or 1:02.5, "
                 "or rename the column if each row is a whole file"
             )
     return times

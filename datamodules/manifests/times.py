@@ -8,7 +8,7 @@ _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d+)?)")
 _UNITS = {"h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1, "ms|msecs?|millis|milliseconds?": 0.001}
 UNIT_NAMES = "|".join(_UNITS)
 _WITH_UNITS = re.compile("".join(rf"(?:({_NUMBER}) ?(?:{names}) ?)?" for names in _UNITS))
-_DIGIT_GROUP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)|,(?=[\d,]*\.)|\.(?=[\d.]*,)")
+_DIGIT_GROUP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)")
 
 
 def seconds_in(unit: str | None) -> float:
@@ -28,11 +28,21 @@ def parse_time(written: str, unit: float = 1) -> float | None:
     return None
 
 
+def without_thousands(cells: Sequence[str], beside: Sequence[str]) -> list[str]:
+    """Return `cells` without a mark that parts thousands, where one of the cells `beside` them shows that it does."""
+    marks = {found[1] for cell in beside if (found := re.fullmatch(r"\d+([,.])\d{3}[,.][\d,.]+", cell))}
+    if len(marks) != 1:
+        return list(cells)
+    return [
+        re.sub(rf"^[1-9]\d{{0,2}}([{min(marks)}]\d{{3}})+\b", lambda own: re.sub(r"\D", "", own[0]), cell)
+        for cell in cells
+    ]
+
+
 def ambiguous_time(cells: Sequence[str], unit: float) -> str | None:
     """Return a cell such as 1,500, unless another cell shows that its mark is a decimal one."""
     for mark in ",." if unit < 1 else ",":  # a thousand milliseconds are common, and so are seconds to three places
-        marked = [cell for cell in cells if mark in cell and re.fullmatch(r"[\d.,]+", cell)]
-        doubtful = [cell for cell in marked if re.fullmatch(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}", cell)]
-        if doubtful and not any(re.fullmatch(rf".*[{mark}]\d+", cell) for cell in set(marked) - set(doubtful)):
-            return doubtful[0]
+        marked = [cell for cell in cells if re.fullmatch(rf"\d+[{mark}]\d+", cell)]
+        if marked and all(re.fullmatch(r"[1-9]\d{0,2}.\d{3}", cell) for cell in marked):
+            return marked[0]
     return None

@@ -127,7 +127,7 @@ def test_audio_past_a_limit_is_refused_undecoded(refused, tmp_path, monkeypatch,
     soundfile.write(path, np.zeros((1, channels)), rate)
     path.write_bytes(path.read_bytes()[:40] + b"\xff" * 4)  # as long as the file, which is a hole
     os.truncate(path, size)
-    monkeypatch.delattr(decoding._TrackReader, "add")
+    monkeypatch.delattr(decoding.TrackReader, "add")
     line = refused("transcribe", path, "--recognizer", "ds2-an4")
     assert "long.wav" in line
     assert limit in line

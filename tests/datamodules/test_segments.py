@@ -118,6 +118,12 @@ def test_joined_and_replaced_files_are_still_read_rightly(call, talk, decoded):
     assert torch.equal(Segment(call, 6, 8).read(), span(talk.repeat(2), 6, 8))
 
 
+def test_a_file_whose_seeks_are_only_estimates_is_still_read_exactly(talk, tmp_path, decoded):
+    path = encode(tmp_path / "a.wav", "adpcm_ima_wav", 16000, [talk])
+    contents([Segment(path)])
+    assert torch.equal(Segment(path, 5, 6).read(), span(read_audio(path), 5, 6))
+
+
 def test_nemo_offsets(call, talk):
     records = [
         {"duration": 1},
@@ -145,6 +151,7 @@ def test_an_offset_of_0_is_a_part_unless_the_duration_is_the_files(call, talk):
         ("start;end", ["0;1", "1,25;2,5", "3,3331;4,75", "5,5;"]),
         ("Start time (mm:ss);End", [";0:01", "0:01.25;00:00:02,500", "3.3331 s;0m 4.75s", "5500 ms;"]),
         ("begin_ms;stop_ms", ["0;1 000", "1250;2500", "3333.1;4750", "5500;"]),
+        ("start_ms;end_ms", ["0;1.000", "1.250;2.500", "3.333,1;4.750", "5.500;"]),
         ("offset;duration", ["0;1", "1.25;1.25", "3.3331;1.4169", "5.5;"]),
     ],
 )
