@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from mishear.benchmarks import chain, epoch, hardening, index, pgd_step, scaling, strength, targeted
+from mishear.benchmarks import chain, epoch, hardening, index, overhead, pgd_step, scaling, strength, targeted
 from mishear.benchmarks.machine import describe_machine, speech_folder
 from mishear.benchmarks.race import Setting
 from mishear.cli.main import configure_messages
@@ -18,6 +18,8 @@ _PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,
     "full-size": pgd_step.full_size,
     "epoch": epoch.default_recipe,
+    "tensors": overhead.attack_on_tensors,
+    "start-up": overhead.start_up,
     "utterances": scaling.utterances,
     "length": scaling.clip_length,
     "index": index.librispeech_size,
