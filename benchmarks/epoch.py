@@ -83,7 +83,7 @@ def compare(
 
         return work
 
-    speech = data.speech("train", augmented=True)
+    speech = data.training_speech
     judge = "training loss {:.3f}".format
     contenders = [Contender("mishear", in_rounds(), judge)]
     train(batches=1)
