@@ -1,6 +1,5 @@
 """The time to harden `ds2-an4` as much as the paper's recipe does with 10 PGD steps."""
 
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -12,6 +12,8 @@ from mishear.core.signals import Spectrograms
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.tuned.matmul import linear
 
+_CPU_SIZE, _GPU_SIZE = 2048, 8192  # of the square matrices
+
 
 def step_flops(model: DeepSpeech2, frames: int) -> int:
     """The products of one forward pass and of the input's gradient, over this many unpadded output frames.
@@ -31,7 +33,7 @@ def step_flops(model: DeepSpeech2, frames: int) -> int:
 
 
 def limit(flops: int, setting: Setting) -> Contender:
-    size = 2048 if setting.device.type == "cpu" else 8192
+    size = _CPU_SIZE if setting.device.type == "cpu" else _GPU_SIZE
     matrix, repeats = torch.randn(size, size, device=setting.device), 10
 
     def multiply(product: partial[torch.Tensor]) -> None:

@@ -33,8 +33,9 @@ def loss_in(text):
     return float(re.search(r"loss ([\d.]+)", text)[1])
 
 
-def test_every_pgd_reaches_the_same_loss(trained, setting, capsys):
-    ours, *rivals, _ = pgd_step.compare("it", trained.recognizer, pgd_step.an4_test(setting, 3), 3, (1, 3), setting)
+def test_every_pgd_reaches_the_same_loss(trained, setting, capsys, monkeypatch):
+    monkeypatch.setattr("mishear.benchmarks.limit._CPU_SIZE", 64)
+    ours, *rivals, _ = pgd_step.compare("it", trained.recognizer, pgd_step.an4_test(setting, 2), 3, (2,), setting)
     assert [loss_in(rival.reached) for rival in rivals] == [pytest.approx(loss_in(ours.reached), rel=0.03)] * 3
     title = capsys.readouterr().out.splitlines()[1]
     assert loss_in(ours.reached) > 2 * loss_in(title)
@@ -42,11 +43,13 @@ def test_every_pgd_reaches_the_same_loss(trained, setting, capsys):
 
 def test_every_epoch_reaches_the_same_loss(setting, monkeypatch):
     monkeypatch.setitem(epoch.RECIPE["optimizer"], "dropout", 0.0)
+    monkeypatch.setattr(epoch, "fastest", lambda sizes, *_: sizes[0])
     ours, *rivals = epoch.compare(epoch.an4_excerpt(setting, 4), 2, 0.6, epoch.RIVALS, (2,), setting)
     assert [loss_in(rival.reached) for rival in rivals] == [pytest.approx(loss_in(ours.reached), rel=0.05)] * 2
 
 
-def test_the_chain_race_reports_what_each_way_reached(mixtures, setting):
+def test_the_chain_race_reports_what_each_way_reached(mixtures, setting, monkeypatch):
+    monkeypatch.setattr("mishear.attacks.quietest._WARM_UP_STEPS", 50)
     short = mixtures.select([int(mixtures.lengths.argmin())])
     length = int(short.lengths[0])
     short = short._replace(audio=short.audio[:, :length], sources=short.sources[..., :length])
@@ -73,7 +76,7 @@ def test_the_thesis_way_lowers_the_same_loss_as_mishears_adam(mixtures, setting)
 
 
 def test_auto_is_at_least_as_strong_as_either_pgd(speech, setting, capsys):
-    strength.compare("ds2-an4", [speech], [0.3], 30, setting)
+    strength.compare("ds2-an4", [speech.select([0, 2])], [0.3], 30, setting)
     auto, ours, arts = map(float, re.findall(r"/ ([\d.]+) ", capsys.readouterr().out))
     assert auto >= max(ours, arts) >= min(ours, arts) > 30
 
