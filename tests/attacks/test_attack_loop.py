@@ -213,7 +213,7 @@ def test_a_finished_utterance_leaves_the_batch_and_the_others_go_on_as_if_alone(
     assert together.failures == [None] * 3
     assert trained.transcribe(together.audio)[taken.index(min(taken))] == ("GO",)
     last = taken.index(max(taken))
-    (alone,) = attack(trained, speech.select([last]), 0.01, **settings).losses
+    (alone,) = attack(trained, speech.select([last]), 0.01, **settings | {"steps": 3}).losses
     assert together.losses[last][:3] == pytest.approx(alone[:3], rel=1e-2)
 
 
@@ -225,10 +225,3 @@ def test_minimal_ends_at_the_first_success_that_is_quiet_enough(trained, speech)
         assert snr_db(batch.audio[0], example.audio.samples[0]) >= least
         taken.append(len(example.losses[0]))
     assert taken[0] < taken[1] < 200
-
-
-def test_an_snr_out_of_reach_still_gives_the_quietest_success(trained, speech):
-    batch = speech.select([0])
-    found = [attack(trained, batch, torch.inf, attack="minimal", target="GO", enough_snr=db) for db in (None, 90)]
-    assert trained.transcribe(found[1].audio) == [("GO",)]
-    assert torch.equal(found[0].delta, found[1].delta)

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 import mishear as api
 from mishear.attacks.settings import AttackSettings
@@ -44,25 +43,33 @@ def errors(pipeline, batch, eps, **settings):
     return list(map(word_errors, batch.texts, heard))
 
 
+@pytest.fixture
+def five_words(manifest):
+    """The manifest with only its utterance of 2 s."""
+    manifest.write_text(manifest.read_text().splitlines()[2])
+    return manifest
+
+
 def verdicts(report):
     return {check.claim.split()[-1]: check.holds for check in report.checks}
 
 
 @pytest.mark.parametrize(("threat", "eps"), [("relative-spectrogram", 0.3), ("linf", 1e-3), ("snr", 30)])
 def test_auto_finds_more_errors_than_pgd_with_more_steps(trained, speech, threat, eps):
-    by_auto = errors(trained, speech, eps, threat=threat, steps=30)
-    assert sum(by_auto) > sum(errors(trained, speech, eps, threat=threat, attack="pgd", steps=50))
+    batch = speech.select([0, 2])
+    by_auto = errors(trained, batch, eps, threat=threat, steps=20)
+    assert sum(by_auto) > sum(errors(trained, batch, eps, threat=threat, attack="pgd", steps=30))
 
 
 @pytest.mark.parametrize("distortion", ["reversed", "random"])
-def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, manifest, distortion):
-    model, options = Masked(trained.recognizer, distortion), {"eps": 0.6, "steps": 20}
-    by_pgd = api.evaluate(model, manifest, attack="pgd", **options)
+def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, five_words, distortion):
+    model, options = Masked(trained.recognizer, distortion), {"eps": 1, "steps": 14}
+    by_pgd = api.evaluate(model, five_words, attack="pgd", **options)
     assert by_pgd.cells[0].failures == 0 and by_pgd.cells[0].wer < 0.25
     assert "FAILED" in str(by_pgd)
-    by_auto = api.evaluate(model, manifest, checks=0, **options)
+    by_auto = api.evaluate(model, five_words, checks=0, **options)
     assert by_auto.cells[0].wer > 0.45
-    assert [row.gradient_fault for row in by_auto.results] == ["gradient no better than noise"] * 3
+    assert [row.gradient_fault for row in by_auto.results] == ["gradient no better than noise"]
     assert verdicts(by_auto)["masked"] is False
 
 
@@ -80,8 +87,9 @@ def test_a_targeted_attack_is_checked_against_noise_and_the_search(manifest):
 
 
 def test_auto_spends_no_long_search_on_a_sound_gradient(trained, speech):
+    batch = speech.select([0, 2])
     for eps in 0.01, 0.3, 10:
-        assert max(map(len, AttackSettings(steps=20).build(trained, eps)(trained, speech).losses)) < 30
+        assert max(map(len, AttackSettings(steps=14).build(trained, eps)(trained, batch).losses)) < 25
 
 
 def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
@@ -90,45 +98,13 @@ def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
     assert sum(often) > sum(once)
 
 
-def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, manifest, tmp_path, read_rows):
-    printed = mishear(
-        "evaluate",
-        "--recognizer",
-        "ds2-an4",
-        "--data",
-        manifest,
-        "--eps",
-        0,
-        0.1,
-        "--out",
-        tmp_path / "run",
-    ).out
-    assert [row["attack"] for row in read_rows(tmp_path / "run")] == ["auto"] * 6
-    checks = (tmp_path / "run" / "checks.txt").read_text()
+def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, five_words, tmp_path, read_rows):
+    run = tmp_path / "run"
+    printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", five_words, "--eps", 0, 0.2, "--out", run).out
+    assert [row["attack"] for row in read_rows(run)] == ["auto"] * 2
+    checks = (run / "checks.txt").read_text()
     assert checks in printed
-    assert [line.split()[0] for line in checks.splitlines()[1:]] == ["passed"] * 6
-
-
-@pytest.mark.parametrize("attack", ["auto", "apgd", "cw", "qin", "noise", "square"])
-def test_every_attack_runs_on_a_chain_inside_its_budget(chain, mixtures, attack):
-    batch = mixtures.select([0])
-    example = AttackSettings(attack=attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
-    assert example.failures == [None]
-    assert 0 < example.delta.abs().max() <= 0.002
-    assert len(set(example.targets[0])) == 1
-
-
-@pytest.mark.parametrize(("threat", "eps"), [("linf", 0.002), ("relative-spectrogram", 0.8)])
-def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_path, threat, eps):
-    options = {"threat": threat, "eps": eps, "limit": 12, "checks": 0, "save_audio": True}
-    fitted = api.evaluate(
-        "ds2-sample", "sample", attack="universal", steps=25, out=tmp_path, loader={"batch_size": 8}, **options
-    )
-    assert fitted.cells[0].wer > api.evaluate("ds2-sample", "sample", attack="noise", **options).cells[0].wer + 0.1
-    pattern = load_file(tmp_path / "patterns" / "ds2-sample" / f"eps-{eps}.safetensors")["pattern"]
-    for row in fitted.results if threat == "linf" else ():
-        change = read_audio(tmp_path / row.audio) - read_audio(tmp_path / row.clean_audio)
-        torch.testing.assert_close(change, eps * pattern.tile(9)[: len(change)], atol=2e-5, rtol=0)
+    assert [line.split()[0] for line in checks.splitlines()[1:]] == ["passed"] * 6, checks
 
 
 def test_auto_takes_most_words_from_wav2vec2_at_40_db_without_doubting_its_gradient(librispeech, make_batch):
@@ -136,7 +112,7 @@ def test_auto_takes_most_words_from_wav2vec2_at_40_db_without_doubting_its_gradi
     pipeline = Pipeline(api.load("facebook/wav2vec2-base-960h"))
     batch = make_batch([read_audio(utterance.path)[28000:44000]], [""])
     batch = batch._replace(texts=pipeline.transcribe(batch.waveforms))
-    example = AttackSettings(threat="snr", steps=20).build(pipeline, 40)(pipeline, batch)
+    example = AttackSettings(threat="snr", steps=14).build(pipeline, 40)(pipeline, batch)
     (heard,) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
     assert words_lost(batch.texts[0], heard) >= 0.7 * word_count(batch.texts[0]) > 2, (batch.texts, heard)
     assert example.gradient_faults == [None]

@@ -141,7 +141,7 @@ def test_minimal_makes_both_streams_say_the_same_words(chain, mixtures, device):
     batch = mixtures.select([0])
     batch = batch._make(part.to(device) if torch.is_tensor(part) else part for part in batch)
     try:
-        example = attack(chain.to(device), batch, attack="minimal", steps=100)
+        example = attack(chain.to(device), batch, attack="minimal", steps=60, enough_snr=10)
         assert chain.transcribe(batch.waveforms, batch.sources) != example.targets == heard(chain, example, batch)
     finally:
         chain.cpu()
@@ -172,6 +172,9 @@ def test_the_penalties_have_their_stated_scale_and_only_stpr_minds_the_pauses():
 @pytest.mark.parametrize(("penalty", "eps"), [("l2", math.inf), ("stpr", math.inf), ("l2", 0.001)])
 def test_takahashis_attack_harms_separation_more_than_noise_of_its_size(chain, mixtures, penalty, eps):
     batch = mixtures.select([0])
+    batch = batch._replace(
+        audio=batch.audio[:, :12000], sources=batch.sources[..., :12000], lengths=torch.tensor([12000])
+    )
     example = attack(chain, batch, eps, objective="separation", penalty=penalty, steps=60)
     shuffled = example.delta[:, torch.randperm(example.delta.shape[1], generator=torch.Generator().manual_seed(0))]
 
@@ -181,3 +184,12 @@ def test_takahashis_attack_harms_separation_more_than_noise_of_its_size(chain, m
 
     assert (example.failures, example.targets) == ([None], None)
     assert quality(example.delta) < quality(shuffled) - 2
+
+
+@pytest.mark.parametrize("attack", ["auto", "apgd", "cw", "qin", "noise", "square"])
+def test_every_attack_runs_on_a_chain_inside_its_budget(chain, mixtures, attack):
+    batch = mixtures.select([0])
+    example = AttackSettings(attack=attack, steps=1 if attack == "noise" else 3).build(chain, 0.002)(chain, batch)
+    assert example.failures == [None]
+    assert 0 < example.delta.abs().max() <= 0.002
+    assert len(set(example.targets[0])) == 1

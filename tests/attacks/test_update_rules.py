@@ -50,7 +50,7 @@ def change(make_batch):
 )
 def test_a_peak_partly_outside_the_box_is_found_clipped(change, attack, steps, error):
     peak = torch.linspace(-0.2, 0.2, 41)
-    model = Toy(lambda samples: -(samples - peak).square().sum(1))
+    model = Toy(lambda samples: -(samples - peak).square().sum(1), level=math.inf)  # misheard, so auto needs no search
     found = change(model, torch.zeros(41), 0.1, attack=attack, threat="linf", steps=steps)
     torch.testing.assert_close(found, peak.clamp(-0.1, 0.1), atol=error, rtol=0)
 
@@ -95,6 +95,15 @@ def test_minimal_ends_near_the_lowest_norm(change):
     normal, clip = torch.randn(2000), (torch.randn(2000) * 3000).round() / 32768
     found = change(past_a_plane(normal, clip), clip, math.inf, attack="minimal", target="YES", steps=400)
     assert 1 <= found.norm() * normal.norm() <= 1.6
+
+
+def test_an_snr_out_of_reach_still_gives_the_quietest_success(change):
+    torch.manual_seed(0)
+    normal, clip = torch.randn(2000), (torch.randn(2000) * 3000).round() / 32768
+    model = past_a_plane(normal, clip)
+    unasked, asked = (change(model, clip, math.inf, attack="minimal", target="YES", enough_snr=db) for db in (None, 90))
+    assert model.transcribe(Waveforms.from_clips([clip + asked])) == ["YES"]
+    assert torch.equal(asked, unasked)
 
 
 def test_qin_moves_the_change_under_the_tone_that_masks_it(change):
