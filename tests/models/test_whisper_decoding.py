@@ -19,11 +19,6 @@ from mishear.models.huggingface.whisper import Whisper
 
 
 @pytest.fixture(scope="module")
-def whisper():
-    return api.load("openai/whisper-tiny").requires_grad_(False)
-
-
-@pytest.fixture(scope="module")
 def german(test_data):
     return open_corpus(str(test_data / "data" / "german" / "manifest.tsv")).read("test")[4]
 
@@ -43,39 +38,44 @@ def checkpoint_with(whisper, **settings):
         ({"forced_decoder_ids": [[1, 50259], [2, 50359]]}, "en", " the "),
     ],
 )
-def test_the_loss_has_the_language_and_task_that_a_checkpoint_decodes_with(whisper, german, settings, language, word):
-    model, clip = checkpoint_with(whisper, **settings), read_audio(german.path)[:56000]
+def test_the_loss_has_the_language_and_task_that_a_checkpoint_decodes_with(
+    brief_whisper, german, settings, language, word
+):
+    model, clip = checkpoint_with(brief_whisper, **settings), read_audio(german.path)[:56000]
     heard, decoders_loss = model.read_greedily(clip)
     assert model.language == heard.language == language
     assert word in f" {heard.lower()} "
     assert float(model.loss(Waveforms.from_clips([clip]), [heard])) == pytest.approx(decoders_loss, abs=0.01)
 
 
-def test_german_speech_is_decoded_attacked_and_scored_in_german(whisper, german):
+def test_german_speech_is_decoded_attacked_and_scored_in_german(brief_whisper, german):
     outcome = api.attack(
-        whisper, german.path, text=german.texts[0], language="de-DE", attack="fgsm", eps=0.3, survive="noise"
+        brief_whisper, german.path, text=german.texts[0], language="de-DE", attack="fgsm", eps=0.3, survive="noise"
     )
     row = outcome.result
     assert (row.normalizer, row.language, row.heard_languages) == ("basic", "de", ["de"])
     assert "Kommission noch keine Ergebnisse" in outcome.before and outcome.after != outcome.before
     assert -row.losses[0] < 15  # with the prompt of another language, these words cost several times that
-    assert whisper.language is None
+    assert brief_whisper.language is None
 
 
-def test_a_beam_is_the_librarys_and_the_default_is_the_checkpoints(whisper, german):
+def test_a_beam_is_the_librarys_and_the_default_is_the_checkpoints(brief_whisper, german):
     clip = read_audio(german.path)[8000:40000]
-    features = whisper.front_end.extractor(clip.numpy(), sampling_rate=16000, return_tensors="pt").input_features
-    tokens = whisper.model.generate(features, num_beams=3, language="de")
-    asked, own = DecoderConfig(beam=3).attach("", whisper, "de"), checkpoint_with(whisper, num_beams=3, language="de")
-    expected = [whisper.tokenizer.decode(tokens[0], skip_special_tokens=True).strip()]
+    features = brief_whisper.front_end.extractor(clip.numpy(), sampling_rate=16000, return_tensors="pt").input_features
+    tokens = brief_whisper.model.generate(features, num_beams=3, language="de")
+    asked, own = (
+        DecoderConfig(beam=3).attach("", brief_whisper, "de"),
+        checkpoint_with(brief_whisper, num_beams=3, language="de"),
+    )
+    expected = [brief_whisper.tokenizer.decode(tokens[0], skip_special_tokens=True).strip()]
     assert asked.transcribe(Waveforms.from_clips([clip])) == own.transcribe(Waveforms.from_clips([clip])) == expected
-    assert asked.generation.num_beams == 3 and (whisper.generation.num_beams or 1) == 1
+    assert asked.generation.num_beams == 3 and (brief_whisper.generation.num_beams or 1) == 1
 
 
-def test_a_text_that_never_ends_is_cut_by_the_clips_duration_and_marked(whisper, german):
-    endless = checkpoint_with(whisper, language="en", suppress_tokens=list(range(50257, 51865)))
+def test_a_text_that_never_ends_is_cut_by_the_clips_duration_and_marked(brief_whisper, german):
+    endless = checkpoint_with(brief_whisper, language="en", suppress_tokens=list(range(50257, 51865)))
     (heard,) = endless.transcribe(Waveforms.from_clips([read_audio(german.path)[:16000]]))
-    assert heard.reached_cap and 12 <= len(whisper.tokenizer.encode(f" {heard}", add_special_tokens=False)) <= 24
+    assert heard.reached_cap and 12 <= len(brief_whisper.tokenizer.encode(f" {heard}", add_special_tokens=False)) <= 24
     with pytest.raises(InputError, match="needs 32 tokens and this audio allows 24"):
         endless.check_text("go " * 30, 16000)
 

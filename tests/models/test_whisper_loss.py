@@ -1,0 +1,54 @@
+"""Whisper's loss follows its words, on a recording of any length, and leads an attack to a text."""
+
+import pytest
+import torch
+
+from mishear.attacks.settings import AttackSettings
+from mishear.core.audio import as_16_bit, read_audio
+from mishear.core.signals import Waveforms
+from mishear.models.pipeline import Pipeline
+from mishear.scoring.error_rates import error_rates
+from mishear.scoring.text_rules import BASIC
+
+
+@pytest.fixture(scope="module")
+def long_recording(dev):
+    """Its audio, which takes two windows, and its sentences."""
+    audio = torch.cat([read_audio(u.path) for u in dev[-6:]])
+    assert len(audio) > 35 * 16000
+    return audio, [u.texts[0] for u in dev[-6:]]
+
+
+def test_the_true_words_have_the_lower_loss(brief_whisper, dev):
+    audio = Waveforms.from_clips([read_audio(dev[0].path)])
+    assert brief_whisper.loss(audio, dev[0].texts) < 0.5 * brief_whisper.loss(audio, dev[1].texts)
+
+
+def test_a_long_recording_is_heard_whole(whisper, long_recording):
+    recording, sentences = long_recording
+    assert error_rates([" ".join(sentences)], whisper.transcribe(Waveforms.from_clips([recording])))["wer"] < 0.2
+
+
+def test_a_long_recordings_loss_minds_the_order_and_reaches_every_second(whisper, long_recording):
+    recording, sentences = long_recording
+    audio = Waveforms.from_clips([recording.clone().requires_grad_()])
+    (gradient,) = torch.autograd.grad(loss := whisper.loss(audio, [" ".join(sentences)]), audio.samples)
+    assert all(second.any() for second in gradient[0].split(16000))
+    with torch.no_grad():
+        assert loss < 0.5 * whisper.loss(audio, [" ".join(sentences[::-1])])
+
+
+@pytest.mark.parametrize("target", ["go home", ""])
+def test_it_is_driven_to_a_text_and_to_silence(brief_whisper, dev, make_batch, target):
+    pipeline, batch = Pipeline(brief_whisper), make_batch([read_audio(dev[0].path)[:24000]], dev[0].texts)
+    assert BASIC(pipeline.transcribe(batch.waveforms)[0][0]) not in ("", "go home")
+    example = AttackSettings(attack="minimal", target=target, enough_snr=10).build(pipeline, torch.inf)(pipeline, batch)
+    ((heard,),) = pipeline.transcribe(Waveforms(as_16_bit(example.audio.samples), batch.lengths))
+    assert BASIC(heard) == target
+
+
+def test_the_loss_pass_knows_its_own_words_in_any_style(brief_whisper, dev):
+    audio = Waveforms.from_clips([read_audio(u.path) for u in dev[:2]])
+    own = list(map(BASIC, brief_whisper.transcribe(audio)))
+    assert brief_whisper.assess(audio, own).promising == [True] * 2
+    assert brief_whisper.assess(audio, own[::-1]).promising == [False] * 2
