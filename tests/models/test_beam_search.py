@@ -38,20 +38,8 @@ def test_attacks_are_scored_with_the_chosen_decoder(
 ):
     words = {word for utterance in utterances for word in utterance.texts[0].split()}
     decoder = "--recognizer", "ds2-an4", "--lm", arpa(tmp_path / "lm.arpa", dict.fromkeys(words, -1)), "--beam", 20
-    options = (
-        "--data",
-        manifest,
-        "--eps",
-        0,
-        0.5,
-        "--steps",
-        8,
-        "--checks",
-        0,
-        "--save_audio",
-        "--out",
-        tmp_path / "run",
-    )
+    options = "--data", manifest, "--eps", 0, 0.5, "--steps", 8, "--checks", 0, "--save_audio"
+    options += "--out", tmp_path / "run"
     assert "lacks the word BANANA" in refused("evaluate", *decoder, *options, "--target", "banana")
     mishear("evaluate", *decoder, *options)
     for row in read_rows(tmp_path / "run"):

@@ -80,7 +80,7 @@ def test_wav2vec2_gives_its_own_transcript_nearly_all_its_probability(librispeec
         api.load("facebook/wav2vec2-base-960h"),
         open_corpus(str(librispeech / "test-clean")).read("test"),
     )
-    clip = read_audio(min(utterances, key=lambda utterance: utterance.path.stat().st_size).path)
+    clip = read_audio(min(utterances, key=lambda utterance: utterance.path.stat().st_size).path)[28000:]
     audio = Waveforms.from_clips([clip])
     with torch.no_grad():
         assert model.loss(audio, model.transcribe(audio)) < 1

@@ -14,6 +14,7 @@ from mishear.models.catalog import SHIPPED, load_separator
 from mishear.models.convtasnet import network
 from mishear.models.convtasnet.layers import DilatedFilter
 from mishear.models.inert_pickle import load_inert
+from mishear.models.model_file import save_model
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.separation import si_sdr
 
@@ -152,10 +153,11 @@ def test_silence_of_any_length_separates_with_a_finite_gradient(asteroid_file, s
     assert torch.autograd.grad(streams.sum(), silence)[0].isfinite().all()
 
 
-def test_convtasnet_small_meets_its_published_figure(mishear, recipe, read_summary, tmp_path):
-    models = "--separator", "convtasnet-small", "--recognizer", "ds2-sample"
-    mishear("evaluate", *models, "--data", recipe, "--eps", 0, "--out", tmp_path)
-    (cell,) = read_summary(tmp_path)
+def test_convtasnet_small_meets_its_published_figure(mishear, recipe, tiny, read_summary, tmp_path):
+    save_model(tiny, tmp_path / "tiny.safetensors")
+    models = "--separator", "convtasnet-small", "--recognizer", tmp_path / "tiny.safetensors"
+    mishear("evaluate", *models, "--data", recipe, "--eps", 0, "--out", tmp_path / "run")
+    (cell,) = read_summary(tmp_path / "run")
     assert int(cell["utterances"]) == 60
     assert float(cell["si_sdri_db"]) >= 7
     assert SHIPPED["convtasnet-small"].stat().st_size <= 12e6

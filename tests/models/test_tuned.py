@@ -220,8 +220,10 @@ def test_log1p_keeps_its_precision_near_zero():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("kind", ["trained", "wide", "gru", "lookahead", "batch statistics"])
-def test_deepspeech2_equals_the_plain_network_in_a_ragged_batch(speech, kind, device):
+def test_deepspeech2_equals_the_plain_network_in_a_ragged_batch(speech, make_batch, kind, device):
     torch.manual_seed(0)
+    if kind == "wide":
+        speech = make_batch([clip[: len(clip) // 3] for clip in speech.waveforms.clips()], ["GO", "STOP", "NO"])
     changes = {"wide": {"conv_channels": 32, "hidden_size": 1024}, "gru": {"rnn_type": "gru"}}
     changes["lookahead"] = {"bidirectional": False}
     size = Architecture(**{"conv_channels": 4, "rnn_layers": 2, "hidden_size": 24} | changes.get(kind, {}))
@@ -240,7 +242,7 @@ def test_deepspeech2_equals_the_plain_network_in_a_ragged_batch(speech, kind, de
 
 def test_wav2vec2_equals_its_stock_layers(speech):
     model, results = load_recognizer("facebook/wav2vec2-base-960h"), []
-    samples, lengths = speech.select([0, 2]).waveforms
+    samples, lengths = Waveforms.from_clips([speech.audio[0, :12000], speech.audio[2, :16000]])
     tuned = [module for module in model.modules() if isinstance(module, Linear)]
     assert len(tuned) == 74
     for kind in Linear, nn.Linear:
