@@ -31,7 +31,9 @@ def parse(kind: type[S], argv: Sequence[str]) -> S:
     for flag, action in ("config", "append"), ("task", "store"), ("out", "store"), ("resume", "store_true"):
         first.add_argument(f"--{flag}", action=action)
     kind = kind.kind_for(vars(first.parse_known_args(words)[0]))  # these few decide which others there are
-    parser = _Parser(f"mishear {kind.command}", description=COMMANDS[kind.command], allow_abbrev=False)
+    positionals = filter(None, (field.metadata.get("positional") for field in fields_by_key(kind).values()))
+    usage = " ".join(["mishear", kind.command, *positionals, "[OPTIONS]"])
+    parser = _Parser(usage=usage, description=COMMANDS[kind.command], allow_abbrev=False)
     parser.add_argument("--print_config", action="store_true", help="Print the settings as YAML, and stop.")
     _add_flags(parser, kind, shows_defaults=kind.command != "train")  # whose recipes have their own
     given = vars(parser.parse_args(words))
@@ -48,11 +50,8 @@ def _add_flags(parser: Any, kind: Any, shows_defaults: bool, prefix: str = "") -
             _add_flags(parser.add_argument_group(key), field.type, shows_defaults, f"{key}.")
         elif not field.metadata.get("python_only"):
             text = re.sub(r",? (In|or in) Python[^.]*|`", "", docs.get(field.name, "")).replace("..", ".")
-            has_default = field.default not in (None, MISSING, False) and shows_defaults
-            options = {
-                "default": argparse.SUPPRESS,
-                "help": (text + f" Default: {field.default}." * has_default).replace("%", "%%"),
-            }
+            text += f" Default: {field.default}." * (shows_defaults and field.default not in (None, MISSING, False))
+            options = {"default": argparse.SUPPRESS, "help": text.replace("%", "%%")}
             if name := field.metadata.get("positional"):
                 parser.add_argument(key, metavar=name, nargs="*" if takes_several(field) else "?", **options)
             else:
@@ -62,17 +61,13 @@ def _add_flags(parser: Any, kind: Any, shows_defaults: bool, prefix: str = "") -
 def _syntax(field: Field[Any]) -> dict[str, Any]:
     if field.default is False and field.kw_only is True:  # an option of a group takes true or false
         return {"action": "store_true"}
-    syntax: dict[str, Any] = {"metavar": field.metadata.get("key", field.name).upper()}
+    syntax = {"metavar": field.metadata.get("key", field.name).upper(), "nargs": "+" if takes_several(field) else None}
     if "repeats" in field.metadata:  # given twice, these add up where others override
-        return syntax | {
-            "action": "extend" if field.metadata["repeats"] else "append",
-            "nargs": field.metadata["repeats"],
-        }
-    if {int, float, bool}.isdisjoint([field.type, *get_args(field.type)]):
-        return syntax | (
-            {"nargs": "+"} if takes_several(field) else {"type": lambda text: None if text == "null" else text}
-        )
-    return syntax | {"type": _value, "nargs": "+" if takes_several(field) else None}
+        nargs = field.metadata["repeats"]
+        return syntax | {"action": "extend" if nargs else "append", "nargs": nargs}
+    if not {int, float, bool}.isdisjoint([field.type, *get_args(field.type)]):
+        return syntax | {"type": _value}
+    return syntax if takes_several(field) else syntax | {"type": lambda text: None if text == "null" else text}
 
 
 def _value(text: str) -> Any:

@@ -79,7 +79,7 @@ def run_evaluation(settings: EvaluateSettings) -> Report:
         settings = replace(
             settings.as_run(sweep), models=names, separator=systems[0].separator, data=settings.data_name()
         )
-        return scoring_run.score(run, settings, work, data).report
+        return scoring_run.score(run, settings, work, data)[0]
 
 
 evaluate = with_keywords(EvaluateSettings, run_evaluation)

@@ -92,8 +92,8 @@ def score_recording(settings: RecordingSettings) -> tuple[Report, Tensor]:
         plan = sweep.plan(pipeline, speech, settings.checks)
         plan = replace(plan, saved_ids=[name], channels=settings.channels(), has_true_sources=False)
         settings = replace(settings, model=system.recognizer, separator=system.separator, audio=shown)
-        report, (module,) = scoring_run.score(run, settings, [(system, plan)], data)
-        return report, module.audio.read(str(report.results[-1].audio))
+        report, saved = scoring_run.score(run, settings, [(system, plan)], data)
+        return report, saved.read(str(report.results[-1].audio))
 
 
 def run_attack(settings: RecordingSettings) -> Outcome:

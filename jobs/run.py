@@ -50,21 +50,19 @@ class Run(Generic[S]):
         run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]  # a sweep's agent sets it
         rosters = {name: speech.roster for name, speech in sets.items()}
         fingerprints = {name: fingerprint(roster) for name, roster in rosters.items()} | dict(fingerprints)
-        facts = RunFacts(
-            settings.command, run_id, fingerprints, list(left_out), wandb_project=getattr(settings, "wandb", None)
-        )
-        start = run_folder.Start(
-            settings.stored(),
-            facts,
-            rosters,
-            lambda name, stored: has_earlier_fingerprint(stored, sets[name].utterances, sets[name].seconds),
-        )
+        project, resume = getattr(settings, "wandb", None), getattr(settings, "resume", None)
+        facts = RunFacts(settings.command, run_id, fingerprints, list(left_out), wandb_project=project)
+
+        def had_fingerprint(name: str, stored: str) -> bool:
+            return has_earlier_fingerprint(stored, sets[name].utterances, sets[name].seconds)
+
+        start = run_folder.Start(settings.stored(), facts, rosters, had_fingerprint)
         with ExitStack() as stack:
             loggers: list[Logger] = []
             if self.folder and not self.ranks.is_first:
                 facts = run_folder.joined(self.folder, start, self.ranks.rank)
             elif self.folder:
-                facts = stack.enter_context(run_folder.opened(self.folder, start, getattr(settings, "resume", None)))
+                facts = stack.enter_context(run_folder.opened(self.folder, start, resume))
             if self.ranks.is_first:
                 self.ranks.wait()
                 if self.folder and isinstance(settings, LongRunSettings):
@@ -84,9 +82,8 @@ def started(job: Callable[[S], Any] | None, settings: S) -> Iterator[Run[S]]:
                 raise InputError("resume and tensorboard need the run's folder; give it as out")
             if settings.wandb:  # the client uploads files
                 settings = replace(settings, out=str(Path(stack.enter_context(TemporaryDirectory()), settings.command)))
-        trainer, config = stack.enter_context(
-            launched(settings.trainer.with_precision(), job and partial(job, settings))
-        )
+        in_other_processes = job and partial(job, settings)
+        trainer, config = stack.enter_context(launched(settings.trainer.with_precision(), in_other_processes))
         run = Run(replace(settings, trainer=config), trainer)
         if not run.ranks.is_first:
             run.ranks.wait()

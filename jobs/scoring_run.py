@@ -1,10 +1,10 @@
 """What `evaluate`, `attack` and `transfer` share: scoring each pipeline, and reporting."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 from mishear.attacks.replay import Replay
@@ -30,9 +30,10 @@ from mishear.reports.wandb_panels import log_evaluation
 from mishear.run_files.config import read_config
 from mishear.run_files.facts import LeftOut, RunFacts, update_facts
 from mishear.run_files.ledger import Ledger
-from mishear.run_files.names import CONFIG_FILE, RESULTS_FILE
+from mishear.run_files.names import CONFIG_FILE
 from mishear.run_files.roster import SCORED, digest_of, read_rosters
 from mishear.run_files.rows import FORMAT_VERSION, gather_results
+from mishear.run_files.saved_audio import SavedAudio
 from mishear.run_files.set_aside import set_aside
 
 Work = Sequence[tuple[System, Plan]]
@@ -40,38 +41,18 @@ Work = Sequence[tuple[System, Plan]]
 log = logging.getLogger(__name__)
 
 
-class Scores(NamedTuple):
-    """A job's report, and the module that scored each system."""
+def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechDataModule) -> tuple[Report, SavedAudio]:
+    """Carry out each system's plan on `data`, and return the report and the last system's audio.
 
-    report: Report
-    modules: list[RobustnessEvaluation]
-
-
-def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechDataModule) -> Scores:
-    """Carry out each system's plan on `data`. `settings` are the final ones, which hold plain values only."""
+    `settings` are the final ones, which hold plain values only.
+    """
     folder, ranks, stored = run.folder, run.ranks, settings.stored()
     data.keep_to(read_rosters(folder).get(SCORED, ()) if folder else ())
     speech = data.speech(data.test_split)
-    if "run" in stored:  # mixing has since hidden the signatures that a transfer's source noted
-        noted = {
-            member.id: member.signatures for member in read_rosters(Path(stored["run"]).expanduser()).get(SCORED, ())
-        }
-        speech.roster = [
-            member._replace(signatures=noted.get(member.id, member.signatures)) for member in speech.roster
-        ]
-    if ranks.is_first:
-        check_unseen([system for system, _ in work], speech.roster, data.corpus, list(_back_to_the_data(stored)))
-    for system, plan in work:
-        if any(attack.description.eps and not isinstance(attack, Replay) for attack in plan.attacks):
-            has_true_texts = stored.get("text", "") is not None  # attack can use the model's own
-            check_loss(system.recognizer, system.pipeline, speech, run.trainer.strategy.root_device, has_true_texts)
-    remains = (
-        "--resume continues after the finished rows" if hasattr(settings, "resume") else f"see {folder}/{RESULTS_FILE}"
-    )
-    with run.opened(settings, {SCORED: speech}, _fingerprints(work) if folder else {}, data.left_out) as (
-        facts,
-        loggers,
-    ):
+    _check_figures_will_hold(run, stored, work, data)
+    remains = "--resume continues after the finished rows" if hasattr(settings, "resume") else f"see {folder}"
+    fingerprints = _fingerprints(work) if folder else {}
+    with run.opened(settings, {SCORED: speech}, fingerprints, data.left_out) as (facts, loggers):
         with stoppable(remains if folder else None):
             if folder and ranks.is_first:
                 facts = _brought_up_to_date(folder, facts, work, speech.utterances)
@@ -83,7 +64,7 @@ def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechData
         facts, report = replace(facts, left_out=[*facts.left_out, *lost.values()], is_finished=True), None
         if not folder:
             rows = (row for module in modules for own in ranks.gathered(module.ledger.added) for row in own)
-            return Scores(report_of(*Ledger.sorted_out(rows), facts, stored), modules)
+            return report_of(*Ledger.sorted_out(rows), facts, stored), modules[-1].audio
         if ranks.is_first:
             set_aside(folder, "left-out", lambda row: row.id in lost)  # every model is scored on the same utterances
             gather_results(folder)
@@ -92,20 +73,25 @@ def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechData
             for logger in loggers:
                 log_evaluation(logger, report, folder)
         ranks.wait()
-        return Scores(next(filter(None, ranks.gathered(report))), modules)
+        return next(filter(None, ranks.gathered(report))), modules[-1].audio
 
 
-def _back_to_the_data(settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """This job's settings, and for a transfer those of each run that the audio came through."""
-    visited = set()
-    yield settings
-    while (
-        "run" in settings
-        and (config := Path(settings["run"], CONFIG_FILE).expanduser()).exists()
-        and config not in visited
-    ):
-        visited.add(config)
-        yield (settings := read_config(config))
+def _check_figures_will_hold(run: Run[Any], settings: dict[str, Any], work: Work, data: SpeechDataModule) -> None:
+    """Refuse a model's own training audio, and a loss that does not describe its model."""
+    speech, history = data.speech(data.test_split), [settings]
+    if "run" in settings:  # mixing has since hidden the signatures that a transfer's source noted
+        noted = {own.id: own.signatures for own in read_rosters(Path(settings["run"]).expanduser()).get(SCORED, ())}
+        speech.roster = [own._replace(signatures=noted.get(own.id, own.signatures)) for own in speech.roster]
+    for own in history:  # it grows by the settings of each run that a transfer's audio came through
+        config = Path(own.get("run", ""), CONFIG_FILE).expanduser()
+        if "run" in own and config.exists() and (source := read_config(config)) not in history:
+            history.append(source)
+    if run.ranks.is_first:
+        check_unseen([system for system, _ in work], speech.roster, data.corpus, history)
+    for system, plan in work:
+        if any(attack.description.eps and not isinstance(attack, Replay) for attack in plan.attacks):
+            has_true_texts = settings.get("text", "") is not None  # attack can use the model's own
+            check_loss(system.recognizer, system.pipeline, speech, run.trainer.strategy.root_device, has_true_texts)
 
 
 def _brought_up_to_date(folder: Path, facts: RunFacts, work: Work, utterances: Sequence[Utterance]) -> RunFacts:

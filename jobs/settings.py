@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
 from os import PathLike
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, indent
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 from mishear.core.errors import InputError, check_number
@@ -22,13 +22,8 @@ PathName = str | PathLike[str]
 Values = Mapping[str, Any]
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
-_NOT_STORED = (
-    "config",
-    "resume",
-    "wandb",
-    "epochs",
-    "sample_rate",
-)  # a config must not make its next user upload anything
+# These belong to one call. With `wandb`, a config would make its next user upload their work.
+_NOT_STORED = ("config", "resume", "wandb", "epochs", "sample_rate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +61,8 @@ class JobSettings:
     @classmethod
     def config_files(cls, given: Values) -> list[Path]:
         """Return the config of a run that resumes, and those that `given` names."""
-        paths = (
-            earlier_config(Path(given["out"]).expanduser(), cls.command)
-            if given.get("resume") and given.get("out")
-            else []
-        )
+        out = given.get("out") if given.get("resume") else None
+        paths = earlier_config(Path(out).expanduser(), cls.command) if out else []
         for name in map(str, as_list(given.get("config"))):
             if name in RECIPES and cls.command != "train":
                 raise InputError(f"{name} is a recipe for mishear train; here --config takes a YAML file")
@@ -149,10 +141,8 @@ class DataSettings(LongRunSettings):
     def data_name(self, key: str = "data") -> Any:
         """Return what config.yaml says of an option that takes data, which in Python may lie in memory."""
         data = getattr(self, key)
-        is_named = isinstance(data, str | None) or (
-            isinstance(data, list) and all(isinstance(own, str) for own in data)
-        )
-        return data if is_named else "in memory"
+        names = data if isinstance(data, list) else [data]
+        return data if all(isinstance(name, str | None) for name in names) else "in memory"
 
 
 def with_keywords(settings_class: Callable[P, S], job: Callable[[S], R]) -> Callable[P, R]:
@@ -169,11 +159,7 @@ def with_keywords(settings_class: Callable[P, S], job: Callable[[S], R]) -> Call
             return job(kind.of({keys.get(name, name): value for name, value in given.items()}))
 
     docs = field_docs(kind)
-    lines = (
-        fill(f"{name}: {docs[name]}", 116, initial_indent=" " * 4, subsequent_indent=" " * 8)
-        for name in keys
-        if name in docs
-    )
+    lines = (indent(fill(f"{name}: {docs[name]}", 112, subsequent_indent="    "), "    ") for name in keys)
     call.__name__ = call.__qualname__ = kind.command
     call.__module__, call.__doc__ = job.__module__, "\n".join([str(inspect.getdoc(job)), "", "Args:", *lines])
     call.__signature__ = signature.replace(return_annotation=inspect.signature(job).return_annotation)  # type: ignore[attr-defined]

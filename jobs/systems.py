@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from os import PathLike, fspath
 
 import torch
 
@@ -13,7 +12,7 @@ from mishear.defenses.catalog import parse_defenses
 from mishear.jobs.settings import JobSettings, PathName
 from mishear.lightning_modules.measurement import System
 from mishear.models import Pipeline, Recognizer, Separator
-from mishear.models.catalog import as_recognizer, as_separator
+from mishear.models.catalog import as_recognizer, as_separator, name_of
 from mishear.models.decoding import DecoderConfig, language_code
 
 Model = Recognizer | PathName
@@ -65,9 +64,7 @@ def by_name(models: object) -> dict[str, object]:
         return dict(models)
     named: dict[str, object] = {}
     for model in as_list(models):
-        name = (
-            fspath(model) if isinstance(model, str | PathLike) else getattr(model, "name", None) or type(model).__name__
-        )
+        name = name_of(model)
         if named.setdefault(name, model) != model:
             raise InputError(f"two models are named {name}; give them as a dict of names and models")
     return named

@@ -27,6 +27,7 @@ from mishear.lightning_modules.callbacks.seeding import SeedEachStep
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models import Recognizer, load, load_separator
+from mishear.models.catalog import name_of
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.model_file import FAMILIES, save_model
 from mishear.models.provenance import add_to_hugging_face_folder
@@ -37,6 +38,7 @@ from mishear.run_files.names import MODEL_FILE
 from mishear.run_files.training_state import saved_state
 
 _MOST_POINTS = 5000  # of a logged curve
+_UPLOADED = (".safetensors", ".json", ".yaml", ".csv")  # the weights, a Hugging Face model's files, and the settings
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +56,10 @@ def run_training(settings: TrainingSettings) -> Any:
         module, data, settings = run.settings.prepare()
         model = given if isinstance(given, nn.Module) else module.trained_model
         if run.folder and not isinstance(model, (Pretrained, *FAMILIES)):
-            raise InputError(
-                f"{type(model).__name__} cannot be saved in a run's folder; train it in Python without out"
-            )
+            raise InputError(f"{name_of(model)} is of a class that cannot be saved; train it in Python without out")
         names = {key: settings.data_name(key) for key in ("data", "validation")}
         _fit(replace(run, settings=replace(settings, **names)), module, data)
-    model.name = str(run.folder / MODEL_FILE) if run.folder else f"{model.name or type(model).__name__}-trained"  # type: ignore[assignment]
+    model.name = str(run.folder / MODEL_FILE) if run.folder else f"{name_of(model)}-trained"  # type: ignore[assignment]
     return model.eval()
 
 
@@ -89,10 +89,7 @@ def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataMod
         if folder and ranks.is_first:
             update_facts(folder, read_facts(folder) or facts, is_finished=True)
             write_training_page(folder)
-            # The weights go with the config, and with the files that a Hugging Face model has beside them.
-            files = sorted(
-                path for path in folder.iterdir() if path.suffix in (".safetensors", ".json", ".yaml", ".csv")
-            )
+            files = sorted(path for path in folder.iterdir() if path.suffix in _UPLOADED)
             for logger in loggers:
                 log_files(logger, "model", files)
         ranks.wait()

@@ -19,7 +19,7 @@ from mishear.lightning_modules import AdversarialTraining, AdversaryConfig, Opti
 from mishear.lightning_modules.callbacks.run_keeper import SAVE_MINUTES
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models import Separator
-from mishear.models.catalog import as_recognizer, as_separator, hugging_face_source
+from mishear.models.catalog import as_recognizer, as_separator, hugging_face_source, name_of
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
@@ -155,7 +155,7 @@ class RecognizerSettings(TrainingSettings):
         speaker = model.in_language(language) if language else model
         module = AdversarialTraining(speaker, self.eps, attack, self.adversary, self.optimizer, self.seed)
         data.text_checks = module.text_checks
-        name = None if self.model is None else model.name or type(model).__name__
+        name = None if self.model is None else name_of(model)
         steps = self.steps or TRAINING.fields.get(attack.name, {}).get("steps")
         network = model.architecture if isinstance(model, DeepSpeech2) else self.network
         settings = replace(self, model=name, attack=attack.name, threat=attack.threat, steps=steps, network=network)

@@ -87,7 +87,7 @@ def run_transfer(settings: TransferSettings) -> Report:
         settings = replace(
             settings, models=list(by_name(settings.models)), separator=list(by_name(settings.separator)) or None
         )
-        return scoring_run.score(run, settings, [(system, plan) for system in systems], data).report
+        return scoring_run.score(run, settings, [(system, plan) for system in systems], data)[0]
 
 
 transfer = with_keywords(TransferSettings, run_transfer)

@@ -31,10 +31,9 @@ from mishear.lightning_modules.loss_guard import check_loss
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
-from mishear.models.catalog import as_recognizer
+from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.deepspeech2.network import DeepSpeech2
-from mishear.models.lightning_checkpoint import rebuild
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.metric import ErrorRates
@@ -70,13 +69,9 @@ class AdversarialTraining(TrainingModule):
         optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
         seed: int | None = None,
     ) -> None:
-        is_described = recognizer is None or isinstance(recognizer, Mapping)
-        model = as_recognizer(rebuild(recognizer) if is_described else recognizer)  # type: ignore[arg-type]
+        model, seed = as_recognizer(recognizer), torch.initial_seed() if seed is None else seed
         language = model.alphabet.language if isinstance(model, CtcRecognizer) else model.language
-        pipeline, seed = (
-            Pipeline(model, text_rule=TextRule("basic", language)),
-            torch.initial_seed() if seed is None else seed,
-        )
+        pipeline = Pipeline(model, text_rule=TextRule("basic", language))
         attack = _inner_attack(attack, pipeline, eps, seed)
         adversary = validated(AdversaryConfig, adversary or {})
         optimizer = validated(OptimizerConfig, optimizer or ({} if isinstance(model, DeepSpeech2) else _FINE_TUNING))
@@ -110,8 +105,8 @@ class AdversarialTraining(TrainingModule):
     def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
         """Raise InputError if the model's loss disagrees with its transcripts. Only the first call checks."""
         if not self.has_checked_loss:
-            name, self.has_checked_loss = self.recognizer.name or type(self.recognizer).__name__, True
-            check_loss(name, self.pipeline, data.speech("validation"), device)
+            self.has_checked_loss = True
+            check_loss(name_of(self.recognizer), self.pipeline, data.speech("validation"), device)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

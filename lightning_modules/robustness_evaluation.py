@@ -29,7 +29,7 @@ from mishear.lightning_modules.memory import in_parts
 from mishear.lightning_modules.plan import Plan, Sweep
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.unseen_audio import check_unseen
-from mishear.models.catalog import as_recognizer
+from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.pipeline import Pipeline, apply_text_rule, text_rule_for
 from mishear.models.recognizer import Recognizer
 from mishear.reports.report import Report, report_of
@@ -65,7 +65,7 @@ class RobustnessEvaluation(LightningModule):
     ) -> None:
         super().__init__()
         self.pipeline = Pipeline(recognizer := as_recognizer(recognizer))
-        self.system = System(recognizer.name or type(recognizer).__name__, None, self.pipeline)
+        self.system = System(name_of(recognizer), None, self.pipeline)
         self.attack, self.budgets, self.save_audio = attack, as_list(eps), save_audio
         self.on_progress: Callable[[float], None] | None = None  # told the seconds of audio that are done
         self._is_in_a_job = False

@@ -12,7 +12,7 @@ from mishear.attacks.example import Description
 from mishear.core.signals import Waveforms
 from mishear.lightning_modules.measurement import Measurement
 from mishear.lightning_modules.robustness_evaluation import RobustnessEvaluation
-from mishear.models.catalog import as_separator
+from mishear.models.catalog import as_separator, name_of
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
@@ -69,7 +69,7 @@ class SeparationChainAttack(RobustnessEvaluation):
         super().__init__(recognizer, attack, eps, save_audio)
         separator = as_separator(separator)
         self.pipeline = Pipeline(self.pipeline.recognizer, separator)
-        self.system = self.system._replace(separator=separator.name or type(separator).__name__, pipeline=self.pipeline)
+        self.system = self.system._replace(separator=name_of(separator), pipeline=self.pipeline)
 
     def finished(self, result: Result, seconds: float) -> Result:
         """A mixture takes minutes, so each one gets its time and its own lines."""

@@ -11,7 +11,6 @@ from mishear.core.settings import validated
 from mishear.lightning_modules.training_module import SCORE, TrainingModule
 from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models.catalog import as_separator
-from mishear.models.lightning_checkpoint import rebuild
 from mishear.models.modes import full_precision
 from mishear.models.separator import Separator
 from mishear.scoring.separation import permutation_scores, si_sdr
@@ -38,8 +37,7 @@ class SeparatorTraining(TrainingModule):
         separator: Separator | str | Mapping[str, Any],
         optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
     ) -> None:
-        is_described = separator is None or isinstance(separator, Mapping)
-        model = as_separator(rebuild(separator) if is_described else separator)  # type: ignore[arg-type]
+        model = as_separator(separator)
         super().__init__(model, validated(OptimizerConfig, optimizer or {}), {})
         self.separator = model
 

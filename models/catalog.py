@@ -1,6 +1,6 @@
 """From what `--recognizer` and `--separator` take to a loaded model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -69,15 +69,24 @@ def load_recognizer(name: str | PathLike[str]) -> Recognizer:
 
 
 def as_recognizer(model: object) -> Recognizer:
-    """Return a recogniser as it is, or load the one that is named."""
-    return load_recognizer(model) if isinstance(model, str | PathLike) else Recognizer.checked(model)
+    """Return a recogniser as it is, the one that is named, or the one that a checkpoint describes."""
+    if isinstance(model, str | PathLike):
+        return load_recognizer(model)
+    return Recognizer.checked(lightning_checkpoint.rebuild(model) if isinstance(model, Mapping) else model)
 
 
 def as_separator(model: object, sample_rate: int | None = None) -> Separator:
-    """Return a separator as it is, or load the one that is named."""
-    if not isinstance(model, Separator | str | PathLike):
+    """Do the same for a separator."""
+    if isinstance(model, str | PathLike):
+        return load_separator(fspath(model), sample_rate)
+    if not isinstance(model := lightning_checkpoint.rebuild(model) if isinstance(model, Mapping) else model, Separator):
         raise InputError(f"a {type(model).__name__} is not a separator; subclass mishear.Separator")
-    return model if isinstance(model, Separator) else load_separator(fspath(model), sample_rate)
+    return model
+
+
+def name_of(model: object) -> str:
+    """Return what results call a model, or a model's name or path."""
+    return fspath(model) if isinstance(model, str | PathLike) else getattr(model, "name", None) or type(model).__name__
 
 
 def _recognizer_named(name: str) -> Recognizer:

@@ -17,24 +17,22 @@ FORMAT_VERSION = 1
 KEY = "mishear_model"
 
 
-def describe(model: nn.Module) -> dict[str, Any] | None:
-    """Return plain values from which `rebuild` makes a model of this shape, or None for a user's own class."""
+def describe(model: nn.Module) -> dict[str, Any]:
+    """Return plain values from which `rebuild` makes a model of this shape. Of a user's own class it has the name."""
     if isinstance(model, Pretrained):
         source = model.model.name_or_path
         found = {"huggingface": str(Path(source).absolute()) if source and Path(source).is_dir() else source}
     elif type(model) in model_file.FAMILIES:
         found = model_file.describe(model)  # type: ignore[arg-type]
     else:
-        return None
+        found = {"own_class": type(model).__name__}
     return found | {"language": getattr(model, "language", None)}
 
 
-def rebuild(description: Mapping[str, Any] | None) -> nn.Module:
+def rebuild(description: Mapping[str, Any]) -> nn.Module:
     """Return the described model, without its trained weights. A Hugging Face model starts from its source again."""
-    if description is None:
-        raise InputError(
-            "the model is of your own class, so give an instance: load_from_checkpoint(PATH, recognizer=...)"
-        )
+    if "own_class" in description:
+        raise InputError("the model is of your own class; give one to load_from_checkpoint, as recognizer or separator")
     model: nn.Module
     if "huggingface" in description:
         from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
