@@ -61,6 +61,7 @@ class Utterance(NamedTuple):
     mixture: Mixture | None = None  # how to get the audio of several speakers; `audio` is then one of its files
     stated_seconds: float | None = None  # of the audio that the text is for, where a manifest says
     fault: Fault | None = None  # found while listing, and reported with the others by `screen`
+    may_be_shorter: bool = False  # than `stated_seconds`, in a run that began before that was a fault
 
     @property
     def path(self) -> Path:
@@ -89,7 +90,7 @@ class Utterance(NamedTuple):
             return self.fault
         if seconds < self.stated_seconds:
             # A manifest in whole seconds may have rounded up.
-            if self.stated_seconds == math.ceil(seconds):
+            if self.may_be_shorter or self.stated_seconds == math.ceil(seconds):
                 return None
             cut = f"{self.audio} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
             return Fault(CUT_SHORT, f"{cut}; replace the file, or correct the duration")

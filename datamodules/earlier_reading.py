@@ -1,6 +1,7 @@
-"""How releases up to 0.7.0 read and fingerprinted audio, so that their runs can be checked against today's."""
+"""How releases up to 0.7.0 listed, read and fingerprinted audio, so that their runs can be checked against today's."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import soundfile
@@ -12,12 +13,36 @@ from mishear.core.decoding import AudioInputError
 from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.clips import Audio, read_clip
-from mishear.datamodules.corpus import Utterance
+from mishear.datamodules.corpus import Corpus, Fault, Reader, Utterance
+from mishear.datamodules.manifests.entries import Entry, to_utterances
 from mishear.datamodules.segments import Segment
 from mishear.run_files.roster import digest_of
 
 # Two decoders of one lossy file agree within these.
 _SAMPLES_APART, _LEVELS_APART = SAMPLE_RATE // 10, 0.1
+_A_PART = "listed as part of a file"
+
+
+def as_listed_earlier(corpus: Corpus) -> Corpus:
+    """Return `corpus` as those releases listed it. They left out NeMo's parts, and let a duration be too long.
+
+    The parts keep their places and their ids of then, on which `--limit` and the held-out part depend.
+    """
+    return Corpus.unsplit(corpus.name, partial(_relisted, corpus.test)) if corpus.is_unsplit and corpus.test else corpus
+
+
+def _relisted(reader: Reader) -> list[Utterance]:
+    utterances = reader()
+    if any(isinstance(utterance.audio, Segment) for utterance in utterances):
+        utterances = to_utterances([_earlier_entry(utterance) for utterance in utterances])
+    return [utterance._replace(may_be_shorter=True) for utterance in utterances]
+
+
+def _earlier_entry(own: Utterance) -> Entry:
+    if isinstance(own.audio, Segment) and own.audio.start:
+        fault = Fault(_A_PART, f"{own.audio} is a part of a file, and this run began without those")
+        return Entry(own.path, fault, own.speaker, id_suffix=f"@{own.audio.start}")
+    return Entry(own.path, own.fault or own.texts[0], own.speaker, own.stated_seconds)
 
 
 def has_earlier_fingerprint(stored: str, utterances: Sequence[Utterance], seconds: Sequence[float]) -> bool:
@@ -59,11 +84,10 @@ def _earlier_seconds(utterance: Utterance) -> float | None:
 
 def _by_libsndfile(audio: Audio) -> tuple[Tensor, int] | None:
     """None for a file that FFmpeg read then too, and for audio that those releases did not read."""
-    path = audio.path if isinstance(audio, Segment) and audio.may_be_whole else audio
-    if not isinstance(path, Path):
+    if not isinstance(audio, Path):
         return None
     try:
-        with soundfile.SoundFile(path) as file:
+        with soundfile.SoundFile(audio) as file:
             frames = file.read(file.frames, dtype="float32", always_2d=True)
     except (soundfile.LibsndfileError, TypeError, ValueError, MemoryError):
         return None

@@ -68,9 +68,10 @@ class MixtureDataModule(SpeechDataModule):
 
     def _open(self, data: Data) -> Corpus:
         if isinstance(data, Corpus):
-            return data
+            return self._as_run_began(data)
         several = data if isinstance(data, list | tuple) and data and not any(map(is_pair, data)) else [data]
-        return Corpus.pooled([open_corpus(own, self.options) for own in several], fewest_held_out=self.speakers)
+        corpora = [self._as_run_began(open_corpus(own, self.options)) for own in several]
+        return Corpus.pooled(corpora, fewest_held_out=self.speakers)
 
     def _utterances(self, split: Split) -> list[Utterance]:
         utterances = self.corpus.read(split)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import LightningDataModule
@@ -29,10 +30,12 @@ from mishear.datamodules.batching import (
 )
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpus import Corpus, Split, Utterance
+from mishear.datamodules.earlier_reading import as_listed_earlier
 from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
 from mishear.datamodules.speech_set import SpeechSet
 from mishear.run_files.facts import LeftOut
+from mishear.run_files.folder import began_in_version
 from mishear.run_files.roster import Roster
 from mishear.run_files.training_state import START
 
@@ -100,6 +103,7 @@ class SpeechDataModule(LightningDataModule):
         self.left_out: list[LeftOut] = []  # of the splits that were read so far
         self.lost: dict[str, LeftOut] = {}  # by id: what passed the checks, and could not be read later
         self.on_lost: Callable[[], object] | None = None
+        self._began_earlier = False  # in a release up to 0.7.0
         self._shard: Shard | None = None
         self._sets: dict[Split, SpeechSet] = {}
 
@@ -149,6 +153,12 @@ class SpeechDataModule(LightningDataModule):
         self.training_speech = self._augmented(kept)
         self.left_out += [LeftOut(name, reason) for name in ids]
 
+    def list_as_in(self, folder: Path | None) -> None:
+        """List the data as the release did that began the run in `folder`. Call it before any split is read."""
+        if folder and began_in_version(folder) == 1:
+            self._began_earlier = True
+            vars(self).pop("corpus", None)
+
     def keep_to(self, earlier: Roster) -> None:
         """With `skip_bad`, give a resumed evaluation the utterances that it began with, even if some have gone bad."""
         if self.skip_bad and earlier:
@@ -195,7 +205,10 @@ class SpeechDataModule(LightningDataModule):
         return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed), workers=0)
 
     def _open(self, data: Data) -> Corpus:
-        return open_corpus(data)
+        return self._as_run_began(open_corpus(data))
+
+    def _as_run_began(self, corpus: Corpus) -> Corpus:
+        return as_listed_earlier(corpus) if self._began_earlier else corpus
 
     def _augmented(self, speech: SpeechSet) -> SpeechSet:
         twin = copy.copy(speech)

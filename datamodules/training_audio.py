@@ -15,7 +15,7 @@ from mishear.core.files import read_text
 from mishear.core.signatures import Signatures
 from mishear.datamodules.catalog import local_path, open_corpus
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.earlier_reading import has_earlier_fingerprint
+from mishear.datamodules.earlier_reading import as_listed_earlier, has_earlier_fingerprint
 from mishear.datamodules.identity import readable
 from mishear.datamodules.speech import spread
 from mishear.models.catalog import SHIPPED
@@ -80,7 +80,7 @@ def _read_by_run(folder: Path, settings: dict[str, Any], started_in: Path) -> Si
         source = name if name == "sample" else _found(name, started_in) or local_path(name)
         if source is None:
             raise InputError(f"{name} is gone")
-        corpora.append(open_corpus(str(source)))
+        corpora.append(as_listed_earlier(open_corpus(str(source))))
     corpus = Corpus.pooled(corpora, settings.get("network.speakers", 1))
     listed = corpus.listed("train") if settings.get("validation") else corpus.read("train")
     facts = read_facts(folder)

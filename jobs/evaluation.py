@@ -66,6 +66,7 @@ def run_evaluation(settings: EvaluateSettings) -> Report:
         sweep, corpus = settings.sweep(pipelines), open_corpus(settings.data, part_of(MixtureOptions, settings))
         selection = {"test_split": settings.split, "limit": settings.limit, "text_checks": sweep.text_checks(pipelines)}
         data = _data_module(corpus, settings, pipelines[0], **selection)
+        data.list_as_in(run.folder)
         speech = data.speech(settings.split)
         rule = text_rule_for(pipelines, speech.texts, settings.normalizer, settings.language)
         settings = text_rule.settled(settings, pipelines, rule)

@@ -19,6 +19,7 @@ def settled(
     module: TrainingModule, data: SpeechDataModule, folder: Path | None, has_given_validation: bool
 ) -> dict[str, SpeechSet]:
     """Read and check the data for the run in `folder`, which may have begun before. Return the sets by name."""
+    data.list_as_in(folder)
     earlier = read_rosters(folder) if folder else {}
     # An earlier release knew no copies, and its run can only go on with the sets that it had.
     may_hold_copies = folder is not None and began_in_version(folder) == 1
