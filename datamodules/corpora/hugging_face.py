@@ -30,6 +30,7 @@ from mishear.datamodules.manifests.entries import (
 PREFIX = "hf:"
 _AUDIO_KEYS = ("audio", "file_name", "audio_filepath", "audio_path", "path", "file", "wav")
 _ID_KEYS = ("id", "utterance_id", "utt_id", "audio_id", "segment_id")
+_START_KEYS = ("offset", "start", "start_time", "begin", "begin_time")
 _ROWS_AT_ONCE = 256
 
 
@@ -162,6 +163,10 @@ def _entries(dataset: Any, name: str, split: str, folder: Path) -> list[Entry]:
         return table.select_columns(column)[:].column(0).to_pylist() if column else [None] * len(dataset)
 
     cells = list(_audio_cells(dataset, table.select_columns(audio), name, folder))
+    files = [clip for clip, _ in cells if isinstance(clip, Path)]
+    # Where each row has audio of its own, its times only tell where that was cut from.
+    if len(set(files)) < len(files) and columns.keys() & _START_KEYS:
+        raise InputError(f"the rows of {name} are parts of longer files; save them with to_csv, and give that file")
     numbers = [f"{split}-{row}" if split else str(row) for row in range(len(cells))]
     candidates = values(_ID_KEYS), [Path(path).stem if path else None for _, path in cells], numbers
     ids = next(own for own in candidates if None not in own and len(set(map(str, own))) == len(own))

@@ -55,6 +55,14 @@ def test_a_saved_folder_keeps_its_splits_and_is_indexed_once(datasets, dataset, 
     assert SpeechDataModule(tmp_path).speech("test").roster
 
 
+def test_parts_of_one_file_are_never_read_as_the_whole(datasets, utterances, tmp_path):
+    rows = [{"audio_filepath": str(utterances[1].path), "offset": n, "duration": 1, "text": "GO"} for n in range(2)]
+    with pytest.raises(InputError, match="parts of longer files; save them with to_csv"):
+        SpeechDataModule(datasets.Dataset.from_list(rows)).speech("test")
+    datasets.Dataset.from_list(rows).to_csv(tmp_path / "parts.csv")
+    assert SpeechDataModule(tmp_path / "parts.csv").speech("test").seconds == [1, 1]
+
+
 def test_a_parquet_file_is_read_again_when_it_changes(dataset, utterances, tmp_path):
     for rows in [0, 1], [1, 2]:
         dataset.select(rows).to_parquet(tmp_path / "calls [1].parquet")
