@@ -29,14 +29,14 @@ from mishear.datamodules.batching import (
     scoring_batches,
 )
 from mishear.datamodules.catalog import Data, open_corpus
-from mishear.datamodules.corpus import Corpus, Split, Utterance
+from mishear.datamodules.corpus import Corpus, Split, Utterance, check_apart
 from mishear.datamodules.earlier_reading import as_listed_earlier
 from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
 from mishear.datamodules.speech_set import SpeechSet
 from mishear.run_files.facts import LeftOut
 from mishear.run_files.folder import began_in_version
-from mishear.run_files.roster import Roster
+from mishear.run_files.roster import Roster, ids_among, signatures_of
 from mishear.run_files.training_state import START
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,7 @@ class SpeechDataModule(LightningDataModule):
         loader: How utterances are batched.
         augmentation: Random changes to the training audio.
         validation: Data to validate on, in place of the validation split or of a part held out of training.
+            `Trainer.fit` refuses it if it holds a recording of the training set.
         batch_size: The most utterances in a batch on each device. It overrides that of `loader`.
         test_split: The split that the test loader serves.
         limit: The most utterances of each split, evenly spaced.
@@ -130,8 +131,13 @@ class SpeechDataModule(LightningDataModule):
             _ = self.corpus
         elif (stage := self.trainer.state.fn) != "fit":
             self.speech("validation" if stage == "validate" else self.test_split)
+        elif not self.trainer.enable_validation:
+            _ = self.training_speech
         else:
-            _ = self.for_training() if self.trainer.enable_validation else self.training_speech
+            training, validation = self.for_training()
+            must_be_apart = self.corpus.validation and not self._began_earlier  # those releases allowed copies
+            if must_be_apart and ids_among(signatures_of(training.roster), validation.roster):
+                check_apart(training.utterances, validation.utterances, "training and the validation")
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""

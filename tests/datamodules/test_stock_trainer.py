@@ -62,6 +62,12 @@ def test_the_modules_text_checks_apply_in_validate_and_test(pairs, tiny, tmp_pat
     assert [item.id for item in data.left_out] == ["3"]
 
 
+def test_a_stock_trainer_refuses_to_validate_on_a_copy_of_training_audio(pairs, tmp_path):
+    data = SpeechDataModule(pairs[:2], validation=[pairs[2], (pairs[1][0] / 2, "quieter")])
+    with pytest.raises(InputError, match="item 1 of the data is in both the training and the validation data"):
+        Trainer(max_epochs=1, **QUIET).fit(Listener(tmp_path), data)
+
+
 def test_the_corpus_opens_on_first_use_and_the_modules_pickle(manifest, pairs):
     with pytest.raises(InputError, match="no such path"):
         SpeechDataModule(manifest.with_name("absent")).prepare_data()
