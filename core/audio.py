@@ -1,6 +1,7 @@
 """Audio files in, 16-bit WAV out. Inside the program, audio is mono float32 at SAMPLE_RATE."""
 
 import io
+import re
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -17,14 +18,10 @@ from mishear.core.signals import SAMPLE_RATE, zero_padding
 
 _FULL_SCALE = 32768
 # Only for finding audio among other files. What a file holds is told by its content.
-_AUDIO_SUFFIXES = tuple(
-    f".{suffix}"
-    for suffixes in (
-        "wav wave bwf rf64 w64 flac aif aifc aiff au caf sph wv ape",
-        "mp3 mp2 ogg oga opus spx aac ac3 m4a m4b mka weba wma amr awb 3ga",
-        "3gp 3gpp 3g2 avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv",
-    )
-    for suffix in suffixes.split()
+_AUDIO_SUFFIX = re.compile(
+    r"\.(wav|wave|bwf|rf64|w64|flac|aif|aifc|aiff|au|caf|sph|wv|ape"
+    r"|mp3|mp2|ogg|oga|opus|spx|aac|ac3|m4a|m4b|mka|weba|wma|amr|awb|3ga"
+    r"|3gp|3gpp|3g2|avi|flv|m4v|mkv|mov|mp4|mpeg|mpg|ogv|webm|wmv)\Z"
 )
 # An offset of this share of a clip's standard deviation adds 0.1 dB to its power. Most microphones leave a smaller one.
 _NEGLIGIBLE_OFFSET = 0.15
@@ -42,7 +39,7 @@ class Recording(NamedTuple):
 
 def is_audio_name(name: str) -> bool:
     """Say whether `name` ends as the name of an audio or video file does."""
-    return name.lower().endswith(_AUDIO_SUFFIXES)
+    return bool(_AUDIO_SUFFIX.search(name.lower()))
 
 
 def read_audio(path: Path, first_channel: bool = False) -> Tensor:

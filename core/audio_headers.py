@@ -74,16 +74,12 @@ def parts_of(file: BinaryIO) -> Iterator[Part | PlainSamples]:
         yield Part(file)
 
 
-def _check_size(present: int, declared: int) -> None:
-    if present + _HEADER_SLACK < declared:
-        raise ValueError(f"it is cut short, with {present} of {declared} bytes")
-
-
 def _wav_parts(file: BinaryIO, size: int) -> Iterator[Part | PlainSamples]:
     while True:
         order: Literal["big", "little"] = "big" if file.read(4) == b"RIFX" else "little"
         start, declared, description = _wav_chunks(file, size, order)
-        _check_size(size - start, declared)
+        if size - start + _HEADER_SLACK < declared:
+            raise ValueError(f"it is cut short, with {size - start} of {declared} bytes")
         file.seek(start + declared)
         rest = file.read(2 * _HEADER_SLACK)
         # A recorder that is stopped abruptly leaves the size that it last wrote, with more samples after it.

@@ -112,9 +112,6 @@ def _position(packet: av.Packet, mark: Mark, is_pcm: bool) -> int | None:
         return mark.position
     # PCM is cut into packets from wherever a seek ends, so the mark may lie inside one, by time and by bytes.
     if is_pcm and packet.pts is not None and packet.duration and (ahead := mark.pts - packet.pts) < packet.duration:
-        return (
-            mark.position - ahead
-            if ahead * packet.size == (mark.offset - (packet.pos or 0)) * packet.duration
-            else None
-        )
+        is_inside = ahead * packet.size == (mark.offset - (packet.pos or 0)) * packet.duration
+        return mark.position - ahead if is_inside else None
     return None
