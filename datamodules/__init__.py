@@ -1,17 +1,8 @@
 """The DataModules, which serve any corpus to a Lightning Trainer in batches of similar length."""
 
-from mishear.datamodules.augmentation import AugmentationConfig
-from mishear.datamodules.batching import LoaderConfig
-from mishear.datamodules.mixing.fresh_mixtures import MixingConfig
-from mishear.datamodules.mixing.options import MixtureOptions
-from mishear.datamodules.mixtures import MixtureDataModule
-from mishear.datamodules.speech import SpeechDataModule
-
-__all__ = [
-    "AugmentationConfig",
-    "LoaderConfig",
-    "MixingConfig",
-    "MixtureDataModule",
-    "MixtureOptions",
-    "SpeechDataModule",
-]
+from mishear.datamodules.augmentation import AugmentationConfig as AugmentationConfig
+from mishear.datamodules.batching import LoaderConfig as LoaderConfig
+from mishear.datamodules.mixing.fresh_mixtures import MixingConfig as MixingConfig
+from mishear.datamodules.mixing.options import MixtureOptions as MixtureOptions
+from mishear.datamodules.mixtures import MixtureDataModule as MixtureDataModule
+from mishear.datamodules.speech import SpeechDataModule as SpeechDataModule

@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -77,14 +77,15 @@ class EpochSampler(DistributedSampler[T]):
 
 
 class FixedBatches(EpochSampler[BatchKey]):
-    """The same batches in every epoch."""
+    """The `scoring_batches`, in every epoch, without those whose clips are all among the indices in `finished`."""
 
-    def __init__(self, keys: list[BatchKey], shard: Shard) -> None:
+    def __init__(self, seconds: Sequence[float], loader: LoaderConfig, shard: Shard, finished: Set[int]) -> None:
         super().__init__(shard)
-        self.keys = keys
+        self.keys = [key for key in scoring_batches(seconds, loader, shard) if not finished >= set(key.indices)]
 
     def whole_epoch(self) -> list[BatchKey]:
-        return self.keys
+        # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
+        return self.keys or [BatchKey([], 0)]
 
 
 class ShuffledBatches(EpochSampler[BatchKey]):

@@ -1,7 +1,8 @@
 """From what `--data` takes to a corpus."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from mishear.core.download import cache_folder
@@ -10,24 +11,11 @@ from mishear.datamodules.corpora import an4, hugging_face, librimix, librispeech
 from mishear.datamodules.corpora.audio_folder import is_audio_folder, open_audio_folder
 from mishear.datamodules.corpora.in_memory import Pairs, open_pairs
 from mishear.datamodules.corpus import Corpus
-from mishear.datamodules.manifests.catalog import (
-    has_manifests,
-    is_common_voice,
-    open_common_voice,
-    open_manifest,
-    open_manifests,
-)
+from mishear.datamodules.manifests import catalog as manifests
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.sample.reader import open_sample
 
 Data = str | os.PathLike[str] | Corpus | Pairs | Mapping[str, Pairs]
-
-_FOLDER_KINDS = (
-    (an4.is_an4, an4.open_an4),
-    (librispeech.is_librispeech_root, librispeech.open_librispeech_root),
-    (librispeech.is_librispeech_split, librispeech.open_librispeech_split),
-    (is_common_voice, open_common_voice),
-)
 
 
 def local_path(name: str) -> Path | None:
@@ -62,19 +50,21 @@ def _open_named(data: str, mixtures: MixtureOptions) -> Corpus:
         return open_sample()
     if data.startswith(hugging_face.PREFIX):
         return hugging_face.open_dataset_id(data)
-    if path.is_file():
-        return librimix.open_librimix_table(path, mixtures) if librimix.is_librimix_table(path) else open_manifest(path)
-    for matches, open_folder in _FOLDER_KINDS:
+    kinds: list[tuple[Callable[[Path], bool], Callable[[Path], Corpus]]] = [  # the first that matches counts
+        (librimix.is_librimix_table, partial(librimix.open_librimix_table, options=mixtures)),
+        (Path.is_file, manifests.open_manifest),
+        (an4.is_an4, an4.open_an4),
+        (librispeech.is_librispeech_root, librispeech.open_librispeech_root),
+        (librispeech.is_librispeech_split, librispeech.open_librispeech_split),
+        (manifests.is_common_voice, manifests.open_common_voice),
+        (librimix.is_librimix_folder, partial(librimix.open_librimix_folder, options=mixtures)),
+        (is_audio_folder, open_audio_folder),
+        (manifests.has_manifests, manifests.open_manifests),
+        (hugging_face.is_dataset_folder, hugging_face.open_dataset_folder),
+    ]
+    for matches, open_path in kinds:
         if matches(path):
-            return open_folder(path)
-    if librimix.is_librimix_folder(path):
-        return librimix.open_librimix_folder(path, mixtures)
-    if is_audio_folder(path):
-        return open_audio_folder(path)
-    if has_manifests(path):
-        return open_manifests(path)
-    if hugging_face.is_dataset_folder(path):
-        return hugging_face.open_dataset_folder(path)
+            return open_path(path)
     if path.is_dir():
         raise InputError(
             f"{data} is not an AN4, LibriSpeech, Libri2Mix, Common Voice, Kaldi or Hugging Face folder, and no audio "

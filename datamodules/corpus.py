@@ -107,10 +107,10 @@ Reader = Callable[[], list[Utterance]]
 
 
 class ReadOnce:
-    """A reader that keeps its list, since training asks twice. Unlike `functools.cache`, it pickles."""
+    """A reader that keeps what `read(*args)` lists, since training asks twice. Unlike `functools.cache`, it pickles."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._utterances = reader, list[Utterance]()
+    def __init__(self, read: Callable[..., list[Utterance]], *args: object) -> None:
+        self._reader, self._utterances = partial(read, *args), list[Utterance]()
 
     def __call__(self) -> list[Utterance]:
         self._utterances = self._utterances or self._reader()
@@ -168,17 +168,9 @@ class Corpus:
 
     def listed(self, split: Split) -> list[Utterance]:
         """Return the list that a split is taken from, before anything is held out."""
-        if split == "validation" and self.validation is not None:
-            return self._checked(split, self.validation)
-        return self._checked("test", self.test) if split == "test" else self._checked("train", self.train)
-
-    def read_as_validation(self) -> list[Utterance]:
-        """Return all of an unsplit set, or else the validation split and never the test split."""
-        return self.read("test" if self.is_unsplit else "validation")
-
-    def _checked(self, split: Split, reader: Reader | None) -> list[Utterance]:
-        if reader is None:
-            raise InputError(f"{self.name} has no {split} split; give the path of the split to use")
+        source = "train" if split == "validation" and self.validation is None else split
+        if (reader := getattr(self, source)) is None:
+            raise InputError(f"{self.name} has no {source} split; give the path of the split to use")
         utterances = reader()
         if not utterances:
             raise InputError(f"{self.name} lists no utterances")
@@ -186,6 +178,10 @@ class Corpus:
         if count > 1:
             raise InputError(f"{self.name} lists {repeated} {count} times")
         return utterances
+
+    def read_as_validation(self) -> list[Utterance]:
+        """Return all of an unsplit set, or else the validation split and never the test split."""
+        return self.read("test" if self.is_unsplit else "validation")
 
 
 def split_named(name: str) -> Split | None:

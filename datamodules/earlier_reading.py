@@ -65,13 +65,9 @@ def was_misread(utterance: Utterance) -> bool:
             earlier, now = _by_libsndfile(path), read_clip(path)
         except AudioInputError:
             continue
-        if earlier is not None:
-            before = within_full_scale(resample(*earlier, SAMPLE_RATE))
-            if (
-                abs(len(before) - len(now)) > _SAMPLES_APART
-                or abs(before.std() - now.std()) > _LEVELS_APART * now.std()
-            ):
-                return True
+        before = within_full_scale(resample(*earlier, SAMPLE_RATE)) if earlier else now
+        if abs(len(before) - len(now)) > _SAMPLES_APART or abs(before.std() - now.std()) > _LEVELS_APART * now.std():
+            return True
     return False
 
 

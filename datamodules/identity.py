@@ -28,13 +28,9 @@ def shared_audio(first: Sequence[Utterance], second: Sequence[Utterance], roles:
     if not (copies := ids_among(signatures_of(earlier), later)):
         return None
     original = ids_among(signatures_of([member for member in later if member.id == copies[0]]), earlier)[0]
-    one, other = _file_or_id(first, original), _file_or_id(second, copies[0])
+    one, other = next(u.label for u in first if u.id == original), next(u.label for u in second if u.id == copies[0])
     again, more = f", the second time as {other}" * (one != other), f", and so are {len(copies) - 1} more"
     return f"{one} is in both the {roles} data{again}{more * (len(copies) > 1)}"
-
-
-def _file_or_id(utterances: Sequence[Utterance], name: str) -> str:
-    return next(own.label for own in utterances if own.id == name)
 
 
 def _member(utterance: Utterance, outcomes: Sequence[Content | Fault]) -> Member | Fault:

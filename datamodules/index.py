@@ -11,6 +11,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -144,15 +145,10 @@ class _Index:
     """Jobs share it without a lock. Files are replaced whole, so a race costs at most a second decoding."""
 
     def __init__(self) -> None:
-        self._loaded: dict[str, Records] = {}
+        self.records = cache(_read_records)
         self._unsaved: defaultdict[str, Records] = defaultdict(dict)
         self._saved_at = time.monotonic()
         self._is_writable = True
-
-    def records(self, folder: str) -> Records:
-        if folder not in self._loaded:
-            self._loaded[folder] = self._read(folder)
-        return self._loaded[folder]
 
     def add(self, key: IndexKey, content: Content) -> None:
         self._unsaved[key.folder][key.name] = key.stamp, content
@@ -162,22 +158,24 @@ class _Index:
     def save(self) -> None:
         while self._unsaved and self._is_writable:
             folder, added = self._unsaved.popitem()
-            merged = self._read(folder) | added  # another job may have saved since this one read
+            merged = _read_records(folder) | added  # another job may have saved since this one read
             try:
-                write_file(self._file(folder), gzip.compress(json.dumps(merged).encode(), compresslevel=1))
+                write_file(_records_file(folder), gzip.compress(json.dumps(merged).encode(), compresslevel=1))
             except InputError:
                 self._is_writable = False
-                root = self._file(folder).parent
+                root = _records_file(folder).parent
                 log.warning("Cannot save an index in %s; set MISHEAR_CACHE to decode the audio only once.", root)
         self._saved_at = time.monotonic()
 
-    def _read(self, folder: str) -> Records:
-        """Gzip's checksum tells a damaged file, which counts as empty."""
-        try:
-            stored = json.loads(gzip.decompress(self._file(folder).read_bytes()))
-            return {name: (stamp, Content(*content)) for name, (stamp, content) in stored.items()}
-        except (OSError, EOFError, zlib.error, ValueError, TypeError, AttributeError):
-            return {}
 
-    def _file(self, folder: str) -> Path:
-        return index_file(os.path.realpath(folder), ".json.gz")
+def _read_records(folder: str) -> Records:
+    """Gzip's checksum tells a damaged file, which counts as empty."""
+    try:
+        stored = json.loads(gzip.decompress(_records_file(folder).read_bytes()))
+        return {name: (stamp, Content(*content)) for name, (stamp, content) in stored.items()}
+    except (OSError, EOFError, zlib.error, ValueError, TypeError, AttributeError):
+        return {}
+
+
+def _records_file(folder: str) -> Path:
+    return index_file(os.path.realpath(folder), ".json.gz")

@@ -42,7 +42,9 @@ def screen(
     max_seconds: float | None = None,
 ) -> Screened:
     """Check the utterances, and name each that cannot be used. Unless `skip_bad`, there must be none."""
-    _check_targets(text_checks)
+    for recognizer, to_say in text_checks:  # a target that cannot be spelled is one mistake, not one for each utterance
+        for target in to_say(()):
+            recognizer.check_target(target)
     screened, bad, too_long = Screened([], [], []), [], []
     measured = zip(utterances, measure(utterances), strict=True)
     for utterance, seconds in tracked(measured, "checking texts", len(utterances), "utterances"):
@@ -69,13 +71,6 @@ def screen(
     return screened
 
 
-def _check_targets(text_checks: Sequence[TextCheck]) -> None:
-    """A target that cannot be spelled is one mistake, not one for each utterance."""
-    for recognizer, to_say in text_checks:
-        for target in to_say(()):
-            recognizer.check_target(target)
-
-
 def _with_listed_fault(utterance: Utterance, of_audio: Fault) -> Fault:
     """Both are named, so that one round of repairs is enough."""
     if utterance.fault is None or utterance.fault.reason in (MISSING, NOT_PLAIN):
@@ -91,9 +86,7 @@ def _spelling_fault(utterance: Utterance, seconds: float, text_checks: Sequence[
                 recognizer.check_text(text, round(seconds * SAMPLE_RATE))
             except InputError as error:
                 causes[text] = str(error)
-    if not causes:
-        return None
-    return Fault(_UNSPELLABLE, f"{utterance.label}: {'; '.join(causes.values())}")
+    return Fault(_UNSPELLABLE, f"{utterance.label}: {'; '.join(causes.values())}") if causes else None
 
 
 def _is_the_targets_fault(bad: Sequence[LeftOut], text_checks: Sequence[TextCheck]) -> bool:

@@ -18,16 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.datamodules.augmentation import AugmentationConfig
-from mishear.datamodules.batching import (
-    ALONE,
-    BatchKey,
-    EpochSampler,
-    FixedBatches,
-    LoaderConfig,
-    Shard,
-    ShuffledBatches,
-    scoring_batches,
-)
+from mishear.datamodules.batching import ALONE, EpochSampler, FixedBatches, LoaderConfig, Shard, ShuffledBatches
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpus import Corpus, Split, Utterance, check_apart
 from mishear.datamodules.earlier_reading import as_listed_earlier
@@ -241,10 +232,8 @@ class SpeechDataModule(LightningDataModule):
         return screened
 
     def _scored(self, speech: SpeechSet, finished: Collection[str] = ()) -> DataLoader[Batch]:
-        keys = scoring_batches(speech.seconds, self.loader, self.shard)
-        keys = [key for key in keys if not all(speech.utterances[index].id in finished for index in key.indices)]
-        # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
-        return self._loaded(speech, FixedBatches(keys or [BatchKey([], 0)], self.shard))
+        indices = {index for index, utterance in enumerate(speech.utterances) if utterance.id in finished}
+        return self._loaded(speech, FixedBatches(speech.seconds, self.loader, self.shard, indices))
 
     def _loaded(self, batches: Dataset[Batch], keys: EpochSampler, workers: int | None = None) -> DataLoader[Batch]:
         settings: dict[str, Any] = {
@@ -258,8 +247,9 @@ class SpeechDataModule(LightningDataModule):
         if not self.skip_bad:
             return DataLoader(batches, **settings)
         utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
-        never_empty = not isinstance(keys, FixedBatches)
-        loader = SkippingLoader(Skipping(batches, utterances, never_empty), **settings)
+        loader = SkippingLoader(
+            Skipping(batches, utterances, never_empty=not isinstance(keys, FixedBatches)), **settings
+        )
         loader.on_lost = self._note_lost
         return loader
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from mishear.core.audio import is_audio_name
@@ -22,7 +21,7 @@ def is_audio_folder(folder: Path) -> bool:
 
 def open_audio_folder(folder: Path) -> Corpus:
     """Return all the audio in and below `folder` as one set."""
-    return Corpus.unsplit(str(folder), ReadOnce(partial(_read, folder)))
+    return Corpus.unsplit(str(folder), ReadOnce(_read, folder))
 
 
 def _read(folder: Path) -> list[Utterance]:

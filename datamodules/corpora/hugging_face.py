@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +61,7 @@ def open_dataset(data: Any, name: str = "the given dataset", folder: Path = Path
     splits = {str(split): own for split, own in data.items()} if isinstance(data, Mapping) else {"": data}
     if not all(hasattr(own, "cache_files") for own in splits.values()):
         raise InputError(f"{name} is streamed, and batching by length needs all its rows; load it without streaming")
-    return Corpus.of_splits(
-        name, {split: ReadOnce(partial(_read, own, name, split, folder)) for split, own in splits.items()}
-    )
+    return Corpus.of_splits(name, {split: ReadOnce(_read, own, name, split, folder) for split, own in splits.items()})
 
 
 def is_dataset_folder(folder: Path) -> bool:
@@ -93,9 +90,8 @@ def read_parquet(file: Path) -> list[Entry]:
 
 
 def _was_saved(folder: Path) -> bool:
-    return (folder / "dataset_dict.json").is_file() or (
-        (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
-    )
+    is_one_split = (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
+    return is_one_split or (folder / "dataset_dict.json").is_file()
 
 
 def _local_cache() -> str:
@@ -133,7 +129,7 @@ def _open(name: str, source: str, config: str | None, split: str | None) -> Corp
     with _library(name) as datasets:
         builder = datasets.load_dataset_builder(**options)  # from version 4 on, it refuses a data set's own script
         files = builder.config.data_files or dict.fromkeys(builder.info.splits)  # offline, only the cache is known
-    readers = {str(own): ReadOnce(partial(_load, name, options, str(own), files[own], folder)) for own in files}
+    readers = {str(own): ReadOnce(_load, name, options, str(own), files[own], folder) for own in files}
     return Corpus.of_splits(name, {split: choose(f"split of {source}", split, readers)} if split else readers)
 
 

@@ -1,7 +1,6 @@
 """Audio that a Python program hands over. Nothing of it is written to disk."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,7 +41,7 @@ def is_pair(item: object) -> bool:
 
 def open_pairs(pairs: Pairs) -> Corpus:
     """Return a sequence of (audio, text) as a corpus. Samples have their position as their id, and files their stem."""
-    return Corpus.unsplit(f"the given {type(pairs).__name__}", ReadOnce(partial(_read, pairs)))
+    return Corpus.unsplit(f"the given {type(pairs).__name__}", ReadOnce(_read, pairs))
 
 
 def one_recording(name: str, audio: Path | Tensor, texts: tuple[str, ...], sources: Tensor | None = None) -> Corpus:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count, dropwhile, takewhile
 from pathlib import Path
@@ -22,11 +23,8 @@ _MIN_MODE = "cuts the longer speaker short, so its words cannot be scored; use t
 
 def is_librimix_table(path: Path) -> bool:
     """Say whether `path` is a recipe, or a generated folder's list of mixtures."""
-    return (
-        path.suffix.lower() in (".csv", ".tsv")
-        and "mixture" in read_listing(path).lower()
-        and any(map(_is_header, _lines(path)))
-    )
+    is_table = path.suffix.lower() in (".csv", ".tsv") and path.is_file()
+    return is_table and "mixture" in read_listing(path).lower() and any(map(_is_header, _lines(path)))
 
 
 def is_librimix_folder(folder: Path) -> bool:
@@ -42,9 +40,8 @@ def open_librimix_table(table: Path, options: MixtureOptions) -> Corpus:
 def open_librimix_folder(folder: Path, options: MixtureOptions) -> Corpus:
     """Return one split, one kind of mixture in it, or the splits below a folder."""
     if split := _split_of(folder):
-        return Corpus.unsplit(
-            str(folder), partial(_read_folder, split, None if split == folder else folder.name, options)
-        )
+        kind = None if split == folder else folder.name
+        return Corpus.unsplit(str(folder), partial(_read_folder, split, kind, options))
     mode = _mode_folders(folder, options.mix_rate)[0]
 
     def reader(*names: str) -> Reader | None:
@@ -143,10 +140,7 @@ def _from_recipe(row: dict[str, str], transcripts: TranscriptFinder, options: Mi
 
 
 def _gain(row: dict[str, str], column: str) -> float:
-    try:
-        gain = float(row[column].replace(",", "."))  # as a spreadsheet with decimal commas saves it
-    except ValueError:
-        gain = math.nan
-    if not 0 < gain < math.inf:
-        raise ValueError(f"{column} of {row[_ID]} must be a positive number, not {row[column]!r}")
-    return gain
+    with suppress(ValueError):
+        if 0 < (gain := float(row[column].replace(",", "."))) < math.inf:  # a spreadsheet may save decimal commas
+            return gain
+    raise ValueError(f"{column} of {row[_ID]} must be a positive number, not {row[column]!r}")

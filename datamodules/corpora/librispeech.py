@@ -103,23 +103,18 @@ def download_librispeech(split: str | None) -> Corpus:
     if split is not None:
         choose("LibriSpeech split", split, ARCHIVES)
         return Corpus.unsplit(f"librispeech/{split}", partial(_download_and_read, split))
-    return Corpus(
-        "librispeech",
-        train=partial(_download_and_read, "train-clean-100", "train-clean-360", "train-other-500"),
-        test=partial(_download_and_read, "test-clean"),
-        validation=partial(_download_and_read, "dev-clean"),
-    )
+    train = partial(_download_and_read, "train-clean-100", "train-clean-360", "train-other-500")
+    test, validation = partial(_download_and_read, "test-clean"), partial(_download_and_read, "dev-clean")
+    return Corpus("librispeech", train, test, validation)
 
 
 def _download_and_read(*splits: str) -> list[Utterance]:
-    folders = []
-    for split in splits:
-        number, md5 = ARCHIVES[split]
-        inner = f"LibriSpeech/{split}"
-        folders.append(
-            fetch_folder(f"{OPENSLR_URL}/{number}/{split}.tar.gz", cache_folder() / "data" / inner, inner, md5)
-        )
-    return _read(folders)
+    return _read([_download(split) for split in splits])
+
+
+def _download(split: str) -> Path:
+    (number, md5), inner = ARCHIVES[split], f"LibriSpeech/{split}"
+    return fetch_folder(f"{OPENSLR_URL}/{number}/{split}.tar.gz", cache_folder() / "data" / inner, inner, md5)
 
 
 def _read(folders: Sequence[Path]) -> list[Utterance]:

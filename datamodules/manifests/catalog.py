@@ -1,7 +1,6 @@
 """Files that list recordings, and the folders of them that Common Voice, Kaldi and audiofolder keep."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from mishear.core.errors import InputError
@@ -63,7 +62,7 @@ def _manifests_of_splits(folder: Path) -> dict[str, Path]:
 def _reader(manifest: Path) -> Reader:
     for suffix, read_entries in _KINDS.items():
         if manifest.name.lower().endswith(suffix):
-            return ReadOnce(partial(_read, read_entries, manifest))
+            return ReadOnce(_read, read_entries, manifest)
     raise InputError(f"{manifest} is not a manifest: those end in {', '.join(_KINDS)}")
 
 

@@ -70,10 +70,9 @@ def _read_transcript(path: Path) -> str | Fault:
     try:
         if path.stat().st_size > _LARGEST_TRANSCRIPT:
             return no_transcript(f"{path} is past the limit for a transcript, {_LARGEST_TRANSCRIPT / 1e6:g} MB")
+        return read_text(path)
     except (OSError, ValueError):
         return no_transcript(f"no such transcript file: {path}")
-    try:
-        return read_text(path)
     except InputError as error:
         return no_transcript(str(error))
 

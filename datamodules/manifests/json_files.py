@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -106,10 +107,7 @@ def _as_part(entry: Entry, offset: float) -> Entry:
 
 
 def _seconds(record: dict[str, Any], key: str, where: str) -> float:
-    try:
-        seconds = float(record.get(key) or 0)
-    except (TypeError, ValueError, OverflowError):
-        seconds = math.nan
-    if not 0 <= seconds < math.inf:
-        raise InputError(f"{where}: {key} must be a number of seconds, not {record[key]!r}")
-    return seconds
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (seconds := float(record.get(key) or 0)) < math.inf:
+            return seconds
+    raise InputError(f"{where}: {key} must be a number of seconds, not {record[key]!r}")

@@ -20,12 +20,9 @@ COMMON_VOICE_CLIPS = "clips"
 _AUDIO = re.compile(r"(audio|wav|clip|recording|file)?(file)?(path|name)?")
 _TEXT = re.compile(r"(text|txt|transcript|transcription|sentence|reference|groundtruth|words)s?(file)?(path)?")
 _SPEAKER = re.compile(r"(speaker|spk|client)(id|name)?")
-_TIME = (
-    r"(?:seg|segment|time)?(?:{})(?:time)?(?:in)?(?:(?P<unit>" + UNIT_NAMES + r")|(?P<count>samples?|frames?)|h*m+s+)?"
-)
-_START, _END, _DURATION = (
-    re.compile(_TIME.format(own)) for own in ("offset|start|begin|onset", "end|stop", "duration")
-)
+_TIME_UNIT = rf"(?P<unit>{UNIT_NAMES})|(?P<count>samples?|frames?)|h*m+s+"
+_TIME = f"(?:seg|segment|time)?(?:{{}})(?:time)?(?:in)?(?:{_TIME_UNIT})?"
+_START, _END, _DURATION = (re.compile(_TIME.format(n)) for n in ("offset|start|begin|onset", "end|stop", "duration"))
 _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".trn")
 _FILE_SUFFIX = re.compile(r"\.\w+$")
 _NUMBER = re.compile(r"[\d.,:]+")  # a length or a count, unless its column says otherwise

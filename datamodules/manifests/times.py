@@ -22,9 +22,8 @@ def parse_time(written: str, unit: float = 1) -> float | None:
     if re.fullmatch(_NUMBER, text):
         return round(float(text) * unit, 9)
     if match := _CLOCK.fullmatch(text) or (text and _WITH_UNITS.fullmatch(text)):
-        return round(
-            sum(float(part or 0) * size for part, size in zip(match.groups(), _UNITS.values(), strict=False)), 9
-        )
+        parts = zip(match.groups(), _UNITS.values(), strict=False)
+        return round(sum(float(part or 0) * size for part, size in parts), 9)
     return None
 
 
@@ -33,10 +32,8 @@ def without_thousands(cells: Sequence[str], beside: Sequence[str]) -> list[str]:
     marks = {found[1] for cell in beside if (found := re.fullmatch(r"\d+([,.])\d{3}[,.][\d,.]+", cell))}
     if len(marks) != 1:
         return list(cells)
-    return [
-        re.sub(rf"^[1-9]\d{{0,2}}([{min(marks)}]\d{{3}})+\b", lambda own: re.sub(r"\D", "", own[0]), cell)
-        for cell in cells
-    ]
+    grouped = re.compile(rf"^[1-9]\d{{0,2}}([{min(marks)}]\d{{3}})+\b")
+    return [grouped.sub(lambda own: re.sub(r"\D", "", own[0]), cell) for cell in cells]
 
 
 def ambiguous_time(cells: Sequence[str], unit: float) -> str | None:

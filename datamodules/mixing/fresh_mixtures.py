@@ -111,10 +111,8 @@ class FreshMixtures(Dataset[Batch]):
         start = rng.randint(0, max(0, len(clip) - taken))
         excerpt = clip[start : start + taken].float()
         spectrum = torch.fft.rfft(excerpt, taken)
-        knots = torch.tensor(
-            [[[10 ** (rng.uniform(-1, 1) * self.mixing.equalizer_db / 20) for _ in range(_EQUALIZER_KNOTS)]]]
-        )
-        curve = functional.interpolate(knots, len(spectrum), mode="linear", align_corners=True)[0, 0]
+        knots = [10 ** (rng.uniform(-1, 1) * self.mixing.equalizer_db / 20) for _ in range(_EQUALIZER_KNOTS)]
+        curve = functional.interpolate(torch.tensor([[knots]]), len(spectrum), mode="linear", align_corners=True)[0, 0]
         changed = torch.fft.irfft(spectrum * curve, unit * _SPEED_STEPS)[: self.length]
         spoken = min(self.length, len(excerpt) * unit * _SPEED_STEPS / taken)
         return changed * (random_level(rng) / max(float(changed.norm()) / spoken**0.5, _LEVEL_FLOOR))

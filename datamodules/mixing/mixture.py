@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,21 +25,6 @@ class Mixed(NamedTuple):
 
     audio: Tensor
     sources: Tensor  # (speakers, time)
-
-
-class Mixture(Protocol):
-    """A way to get the audio of several speakers."""
-
-    @property
-    def sources(self) -> Sequence[Audio]:
-        """Each speaker's audio."""
-
-    @property
-    def files(self) -> Sequence[Audio]:
-        """All that `render` reads."""
-
-    def render(self) -> Mixed:
-        """Read the audio and mix it."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +100,9 @@ class Recipe:
 
     def _as_if_stored(self, audio: Tensor) -> Tensor:
         return resample((audio * 2**15).floor() / 2**15, self.sample_rate, SAMPLE_RATE)  # LibriMix rounds down
+
+
+Mixture = StoredMixture | Recipe  # each has its speakers as `sources`, and all that `render` reads as `files`
 
 
 def _repeated(noise: Tensor, length: int) -> Tensor:

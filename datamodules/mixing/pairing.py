@@ -23,9 +23,7 @@ def mix_speakers(utterances: Sequence[Utterance], speakers: int, options: Mixtur
     """Return mixtures that use each utterance once at most. The choice ignores the seed, so runs can be compared."""
     unfinished: list[list[Utterance]] = []
     mixtures = []
-    for utterance in sorted(
-        _with_stated_lengths_checked(utterances), key=lambda utterance: derive_seed("mix", utterance.id)
-    ):
+    for utterance in sorted(_with_stated_lengths_checked(utterances), key=lambda u: derive_seed("mix", u.id)):
         group = next((group for group in unfinished if all(u.voice != utterance.voice for u in group)), None)
         if group is None:
             unfinished.append(group := [])

@@ -1,7 +1,6 @@
 """The corpus `sample`."""
 
 import csv
-import io
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def open_sample() -> Corpus:
 
 
 def _read(split: Split) -> list[Utterance]:
-    rows = csv.DictReader(io.StringIO(read_text(INDEX)), delimiter="\t")
+    rows = csv.DictReader(read_text(INDEX).splitlines(), delimiter="\t")
     return [
         Utterance(row["id"], audio_path(row["id"]), (row["text"],), row["voice"])
         for row in rows
