@@ -61,6 +61,7 @@ class Utterance(NamedTuple):
     mixture: Mixture | None = None  # how to get the audio of several speakers; `audio` is then one of its files
     stated_seconds: float | None = None  # of the audio that the text is for, where a manifest says
     fault: Fault | None = None  # found while listing, and reported with the others by `screen`
+    may_be_shorter: bool = False  # than `stated_seconds`, in a run that began before that was a fault
 
     @property
     def path(self) -> Path:
@@ -89,7 +90,7 @@ class Utterance(NamedTuple):
             return self.fault
         if seconds < self.stated_seconds:
             # A manifest in whole seconds may have rounded up.
-            if self.stated_seconds == math.ceil(seconds):
+            if self.may_be_shorter or self.stated_seconds == math.ceil(seconds):
                 return None
             cut = f"{self.audio} is cut short, with {seconds:.2f} of the {self.stated_seconds:g} s in its manifest"
             return Fault(CUT_SHORT, f"{cut}; replace the file, or correct the duration")
@@ -106,10 +107,10 @@ Reader = Callable[[], list[Utterance]]
 
 
 class ReadOnce:
-    """A reader that keeps its list, since training asks twice. Unlike `functools.cache`, it pickles."""
+    """A reader that keeps what `read(*args)` lists, since training asks twice. Unlike `functools.cache`, it pickles."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._utterances = reader, list[Utterance]()
+    def __init__(self, read: Callable[..., list[Utterance]], *args: object) -> None:
+        self._reader, self._utterances = partial(read, *args), list[Utterance]()
 
     def __call__(self) -> list[Utterance]:
         self._utterances = self._utterances or self._reader()
@@ -167,17 +168,9 @@ class Corpus:
 
     def listed(self, split: Split) -> list[Utterance]:
         """Return the list that a split is taken from, before anything is held out."""
-        if split == "validation" and self.validation is not None:
-            return self._checked(split, self.validation)
-        return self._checked("test", self.test) if split == "test" else self._checked("train", self.train)
-
-    def read_as_validation(self) -> list[Utterance]:
-        """Return all of an unsplit set, or else the validation split and never the test split."""
-        return self.read("test" if self.is_unsplit else "validation")
-
-    def _checked(self, split: Split, reader: Reader | None) -> list[Utterance]:
-        if reader is None:
-            raise InputError(f"{self.name} has no {split} split; give the path of the split to use")
+        source = "train" if split == "validation" and self.validation is None else split
+        if (reader := getattr(self, source)) is None:
+            raise InputError(f"{self.name} has no {source} split; give the path of the split to use")
         utterances = reader()
         if not utterances:
             raise InputError(f"{self.name} lists no utterances")
@@ -185,6 +178,10 @@ class Corpus:
         if count > 1:
             raise InputError(f"{self.name} lists {repeated} {count} times")
         return utterances
+
+    def read_as_validation(self) -> list[Utterance]:
+        """Return all of an unsplit set, or else the validation split and never the test split."""
+        return self.read("test" if self.is_unsplit else "validation")
 
 
 def split_named(name: str) -> Split | None:

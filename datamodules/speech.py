@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import LightningDataModule
@@ -17,23 +18,16 @@ from torch.utils.data import DataLoader, Dataset
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.datamodules.augmentation import AugmentationConfig
-from mishear.datamodules.batching import (
-    ALONE,
-    BatchKey,
-    EpochSampler,
-    FixedBatches,
-    LoaderConfig,
-    Shard,
-    ShuffledBatches,
-    scoring_batches,
-)
+from mishear.datamodules.batching import ALONE, EpochSampler, FixedBatches, LoaderConfig, Shard, ShuffledBatches
 from mishear.datamodules.catalog import Data, open_corpus
-from mishear.datamodules.corpus import Corpus, Split, Utterance
+from mishear.datamodules.corpus import Corpus, Split, Utterance, check_apart
+from mishear.datamodules.earlier_reading import as_listed_earlier
 from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
 from mishear.datamodules.speech_set import SpeechSet
 from mishear.run_files.facts import LeftOut
-from mishear.run_files.roster import Roster
+from mishear.run_files.folder import began_in_version
+from mishear.run_files.roster import Roster, ids_among, signatures_of
 from mishear.run_files.training_state import START
 
 log = logging.getLogger(__name__)
@@ -54,6 +48,7 @@ class SpeechDataModule(LightningDataModule):
         loader: How utterances are batched.
         augmentation: Random changes to the training audio.
         validation: Data to validate on, in place of the validation split or of a part held out of training.
+            `Trainer.fit` refuses it if it holds a recording of the training set.
         batch_size: The most utterances in a batch on each device. It overrides that of `loader`.
         test_split: The split that the test loader serves.
         limit: The most utterances of each split, evenly spaced.
@@ -100,6 +95,7 @@ class SpeechDataModule(LightningDataModule):
         self.left_out: list[LeftOut] = []  # of the splits that were read so far
         self.lost: dict[str, LeftOut] = {}  # by id: what passed the checks, and could not be read later
         self.on_lost: Callable[[], object] | None = None
+        self._began_earlier = False  # in a release up to 0.7.0
         self._shard: Shard | None = None
         self._sets: dict[Split, SpeechSet] = {}
 
@@ -126,8 +122,13 @@ class SpeechDataModule(LightningDataModule):
             _ = self.corpus
         elif (stage := self.trainer.state.fn) != "fit":
             self.speech("validation" if stage == "validate" else self.test_split)
+        elif not self.trainer.enable_validation:
+            _ = self.training_speech
         else:
-            _ = self.for_training() if self.trainer.enable_validation else self.training_speech
+            training, validation = self.for_training()
+            must_be_apart = self.corpus.validation and not self._began_earlier  # those releases allowed copies
+            if must_be_apart and ids_among(signatures_of(training.roster), validation.roster):
+                check_apart(training.utterances, validation.utterances, "training and the validation")
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""
@@ -148,6 +149,12 @@ class SpeechDataModule(LightningDataModule):
         kept = SpeechSet.of_roster([u for u in speech.utterances if u.id not in unwanted], roster)
         self.training_speech = self._augmented(kept)
         self.left_out += [LeftOut(name, reason) for name in ids]
+
+    def list_as_in(self, folder: Path | None) -> None:
+        """List the data as the release did that began the run in `folder`. Call it before any split is read."""
+        if folder and began_in_version(folder) == 1:
+            self._began_earlier = True
+            vars(self).pop("corpus", None)
 
     def keep_to(self, earlier: Roster) -> None:
         """With `skip_bad`, give a resumed evaluation the utterances that it began with, even if some have gone bad."""
@@ -195,7 +202,10 @@ class SpeechDataModule(LightningDataModule):
         return self._loaded(speech, ShuffledBatches(speech.seconds, self.loader, self.seed), workers=0)
 
     def _open(self, data: Data) -> Corpus:
-        return open_corpus(data)
+        return self._as_run_began(open_corpus(data))
+
+    def _as_run_began(self, corpus: Corpus) -> Corpus:
+        return as_listed_earlier(corpus) if self._began_earlier else corpus
 
     def _augmented(self, speech: SpeechSet) -> SpeechSet:
         twin = copy.copy(speech)
@@ -222,10 +232,8 @@ class SpeechDataModule(LightningDataModule):
         return screened
 
     def _scored(self, speech: SpeechSet, finished: Collection[str] = ()) -> DataLoader[Batch]:
-        keys = scoring_batches(speech.seconds, self.loader, self.shard)
-        keys = [key for key in keys if not all(speech.utterances[index].id in finished for index in key.indices)]
-        # Lightning would skip the hooks of a process without a batch, and the others would wait for it.
-        return self._loaded(speech, FixedBatches(keys or [BatchKey([], 0)], self.shard))
+        indices = {index for index, utterance in enumerate(speech.utterances) if utterance.id in finished}
+        return self._loaded(speech, FixedBatches(speech.seconds, self.loader, self.shard, indices))
 
     def _loaded(self, batches: Dataset[Batch], keys: EpochSampler, workers: int | None = None) -> DataLoader[Batch]:
         settings: dict[str, Any] = {
@@ -239,8 +247,9 @@ class SpeechDataModule(LightningDataModule):
         if not self.skip_bad:
             return DataLoader(batches, **settings)
         utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
-        never_empty = not isinstance(keys, FixedBatches)
-        loader = SkippingLoader(Skipping(batches, utterances, never_empty), **settings)
+        loader = SkippingLoader(
+            Skipping(batches, utterances, never_empty=not isinstance(keys, FixedBatches)), **settings
+        )
         loader.on_lost = self._note_lost
         return loader
 

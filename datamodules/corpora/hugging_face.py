@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ from mishear.datamodules.manifests.entries import (
 PREFIX = "hf:"
 _AUDIO_KEYS = ("audio", "file_name", "audio_filepath", "audio_path", "path", "file", "wav")
 _ID_KEYS = ("id", "utterance_id", "utt_id", "audio_id", "segment_id")
+_START_KEYS = ("offset", "start", "start_time", "begin", "begin_time")
 _ROWS_AT_ONCE = 256
 
 
@@ -61,9 +61,7 @@ def open_dataset(data: Any, name: str = "the given dataset", folder: Path = Path
     splits = {str(split): own for split, own in data.items()} if isinstance(data, Mapping) else {"": data}
     if not all(hasattr(own, "cache_files") for own in splits.values()):
         raise InputError(f"{name} is streamed, and batching by length needs all its rows; load it without streaming")
-    return Corpus.of_splits(
-        name, {split: ReadOnce(partial(_read, own, name, split, folder)) for split, own in splits.items()}
-    )
+    return Corpus.of_splits(name, {split: ReadOnce(_read, own, name, split, folder) for split, own in splits.items()})
 
 
 def is_dataset_folder(folder: Path) -> bool:
@@ -92,9 +90,8 @@ def read_parquet(file: Path) -> list[Entry]:
 
 
 def _was_saved(folder: Path) -> bool:
-    return (folder / "dataset_dict.json").is_file() or (
-        (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
-    )
+    is_one_split = (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
+    return is_one_split or (folder / "dataset_dict.json").is_file()
 
 
 def _local_cache() -> str:
@@ -132,7 +129,7 @@ def _open(name: str, source: str, config: str | None, split: str | None) -> Corp
     with _library(name) as datasets:
         builder = datasets.load_dataset_builder(**options)  # from version 4 on, it refuses a data set's own script
         files = builder.config.data_files or dict.fromkeys(builder.info.splits)  # offline, only the cache is known
-    readers = {str(own): ReadOnce(partial(_load, name, options, str(own), files[own], folder)) for own in files}
+    readers = {str(own): ReadOnce(_load, name, options, str(own), files[own], folder) for own in files}
     return Corpus.of_splits(name, {split: choose(f"split of {source}", split, readers)} if split else readers)
 
 
@@ -162,6 +159,10 @@ def _entries(dataset: Any, name: str, split: str, folder: Path) -> list[Entry]:
         return table.select_columns(column)[:].column(0).to_pylist() if column else [None] * len(dataset)
 
     cells = list(_audio_cells(dataset, table.select_columns(audio), name, folder))
+    files = [clip for clip, _ in cells if isinstance(clip, Path)]
+    # Where each row has audio of its own, its times only tell where that was cut from.
+    if len(set(files)) < len(files) and columns.keys() & _START_KEYS:
+        raise InputError(f"the rows of {name} are parts of longer files; save them with to_csv, and give that file")
     numbers = [f"{split}-{row}" if split else str(row) for row in range(len(cells))]
     candidates = values(_ID_KEYS), [Path(path).stem if path else None for _, path in cells], numbers
     ids = next(own for own in candidates if None not in own and len(set(map(str, own))) == len(own))
