@@ -21,7 +21,7 @@ from mishear.attacks.options import AttackOptions
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.threats import THREATS, Linf, RelativeAudio, RelativeSpectrogram, Unbounded
 from mishear.core.batch import Batch
-from mishear.core.errors import InputError, check_number
+from mishear.core.errors import InputError, bounded, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.settings import as_list
 from mishear.defenses.catalog import parse_channels
@@ -145,11 +145,10 @@ class RestartableAttack(Attack):
         restarts: Runs from different random starts. Each utterance keeps its worst transcript.
     """
 
-    restarts: int = 1
+    restarts: int = bounded(1, at_least=1, at_most=1000)
 
     def restarted(self, loop: AttackLoop) -> Attacker:
         """Return `loop`, or the worst of its runs."""
-        check_number("restarts", self.restarts, at_least=1, at_most=1000)
         if self.restarts == 1:
             return loop
         self._check_chooses_by_transcripts()

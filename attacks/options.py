@@ -8,7 +8,7 @@ from mishear.attacks.gradients import ChannelPaths
 from mishear.attacks.objectives import ChosenText, Objective, SameWords, Untargeted, WorseSeparation
 from mishear.attacks.penalties import PENALTIES
 from mishear.attacks.threats import THREATS
-from mishear.core.errors import InputError, check_number, choose
+from mishear.core.errors import Bounded, InputError, bounded, check_number, choose
 from mishear.core.settings import as_list
 from mishear.defenses.catalog import parse_channels
 from mishear.models.pipeline import Pipeline
@@ -19,7 +19,7 @@ _OBJECTIVES = dict.fromkeys([Untargeted.name, ChosenText.name, SILENCE, SameWord
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttackOptions:
+class AttackOptions(Bounded):
     """What the attacker may change, what it wants, and how long it tries.
 
     Args:
@@ -40,12 +40,13 @@ class AttackOptions:
     target: str | Sequence[str] | None = None
     objective: str | None = None
     penalty: str = "l2"
-    penalty_weight: float = 3.0
+    penalty_weight: float = bounded(3.0, at_least=0)
     stop_early: bool = True
     through: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+"})
-    draws: int = ChannelPaths.draws
+    draws: int = bounded(ChannelPaths.draws, at_least=1, at_most=1000)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for kind, names in ("threat", THREATS), ("objective", _OBJECTIVES), ("penalty", PENALTIES):
             if (name := getattr(self, kind)) is not None:
                 choose(kind, name, names)
@@ -54,11 +55,9 @@ class AttackOptions:
                 raise InputError(f"the target {text!r} has no words; for silence, give an empty one")
         if self.objective is not None and (self.objective == ChosenText.name) != bool(targets):
             raise InputError(f"the objective {self.objective} {'takes no' if targets else 'needs a'} --target")
-        if self.steps is not None:
+        if self.steps is not None:  # not `bounded`, since most attacks declare this field again
             check_number("steps", self.steps, at_least=1)
-        check_number("draws", self.draws, at_least=1, at_most=1000)
         parse_channels(as_list(self.through))
-        check_number("penalty_weight", self.penalty_weight, at_least=0)
         penalty_changed = (self.penalty, self.penalty_weight) != (AttackOptions.penalty, AttackOptions.penalty_weight)
         if penalty_changed and self.objective != WorseSeparation.name:
             raise InputError("--penalty and --penalty_weight need --objective separation")

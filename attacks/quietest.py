@@ -10,7 +10,7 @@ from mishear.attacks.rules.carlini_wagner import CarliniWagnerRule
 from mishear.attacks.rules.qin import QinRule
 from mishear.attacks.rules.shrinking import ShrinkingRule
 from mishear.attacks.successes import Keep
-from mishear.core.errors import check_number
+from mishear.core.errors import bounded
 from mishear.models.pipeline import Pipeline
 
 _WARM_UP_STEPS, _WARM_UP_STEP = 200, 0.15
@@ -78,12 +78,11 @@ class Minimal(Attack):
 
     steps: int = 200
     relative_step_size: float = 0.06
-    enough_snr: float | None = None
+    enough_snr: float | None = bounded(None, at_least=0, at_most=100)
 
     def build(self, pipeline: Pipeline) -> AttackLoop:
         rule, keep = ShrinkingRule(self.relative_step_size), Keep(enough=0.0)
         if self.enough_snr is not None:
-            check_number("enough_snr", self.enough_snr, at_least=0, at_most=100)
             rule = replace(rule, start_db=min(rule.start_db, self.enough_snr + _ROUNDING_ROOM_DB))
             keep = Keep(enough=10 ** (-self.enough_snr / 10))
         loop = self.loop(pipeline, rule, keep_success=keep)

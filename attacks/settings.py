@@ -10,7 +10,7 @@ from mishear.attacks.example import Attacker
 from mishear.attacks.options import AttackOptions
 from mishear.attacks.pgd import Adam
 from mishear.attacks.threats import Unbounded
-from mishear.core.errors import InputError, check_number, choose
+from mishear.core.errors import InputError, bounded, choose
 from mishear.models.pipeline import Pipeline
 
 
@@ -27,7 +27,7 @@ class AttackSettings(AttackOptions):
     """
 
     attack: str | Attack | None = None
-    step_size: float | None = None
+    step_size: float | None = bounded(None, above=0, at_most=2)
     restarts: int = 1
     enough_snr: float | None = None
 
@@ -35,8 +35,6 @@ class AttackSettings(AttackOptions):
         super().__post_init__()
         if isinstance(self.attack, str):
             choose("attack", self.attack, ATTACKS)
-        if self.step_size is not None:
-            check_number("step_size", self.step_size, above=0, at_most=2)
 
     @property
     def stored_step_size(self) -> float | None:

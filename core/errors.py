@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from dataclasses import field, fields
+from typing import Any, ClassVar, TypeVar
 
 T = TypeVar("T")
 
@@ -40,6 +41,7 @@ def check_number(
     at_most: float | None = None,
     below: float | None = None,
 ) -> None:
+    """Raise InputError unless `value` is a finite number within the given bounds. The message calls it `name`."""
     if value is None:
         raise InputError(f"{name} has no value")
     if isinstance(value, float) and not math.isfinite(value):
@@ -52,6 +54,32 @@ def check_number(
     ):
         if not holds:
             raise InputError(f"{name} must be {relation} {bound}, not {value}")
+
+
+def bounded(default: T, **bounds: float) -> T:
+    """Declare a numeric field of a `Bounded` dataclass, with bounds as `check_number` takes them.
+
+    The field may be None only if that is its default.
+    """
+    return field(default=default, metadata={"bounds": bounds})
+
+
+class Bounded:
+    """A base for settings dataclasses, which checks their `bounded` fields whenever one is made.
+
+    With `class OptimizerConfig(Bounded, prefix="optimizer.")`, messages call the field `lr` "optimizer.lr". A subclass
+    with further checks calls `super().__post_init__()` first.
+    """
+
+    _prefix: ClassVar[str]
+
+    def __init_subclass__(cls, prefix: str = "") -> None:
+        cls._prefix = prefix
+
+    def __post_init__(self: Any) -> None:
+        for option in fields(self):
+            if "bounds" in option.metadata and (value := getattr(self, option.name)) is not option.default:
+                check_number(self._prefix + option.name, value, **option.metadata["bounds"])
 
 
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mishear.core.audio import resample, within_full_scale
-from mishear.core.errors import check_number
+from mishear.core.errors import Bounded, bounded
 from mishear.core.signals import Waveforms
 from mishear.core.stft import Stft
 
@@ -21,7 +21,7 @@ _LARGEST_MASKED_SHARE = 0.1  # of a clip's frames, for one mask: a short clip mu
 
 
 @dataclass(frozen=True)
-class AugmentationConfig:
+class AugmentationConfig(Bounded, prefix="augment."):
     """Random changes to each training clip. Zero turns one off.
 
     Args:
@@ -33,20 +33,12 @@ class AugmentationConfig:
         mask_frames: The longest stretch, in frames of 10 ms.
     """
 
-    speed: float = 0.0
-    gain_db: float = 0.0
-    equalizer_db: float = 0.0
-    masks: int = 0
-    mask_bins: int = 15
-    mask_frames: int = 15
-
-    def __post_init__(self) -> None:
-        check_number("augment.speed", self.speed, at_least=0, at_most=0.5)
-        check_number("augment.gain_db", self.gain_db, at_least=0, at_most=60)
-        check_number("augment.equalizer_db", self.equalizer_db, at_least=0, at_most=60)
-        check_number("augment.masks", self.masks, at_least=0)
-        check_number("augment.mask_bins", self.mask_bins, at_least=0, below=_STFT.bins)
-        check_number("augment.mask_frames", self.mask_frames, at_least=0)
+    speed: float = bounded(0.0, at_least=0, at_most=0.5)
+    gain_db: float = bounded(0.0, at_least=0, at_most=60)
+    equalizer_db: float = bounded(0.0, at_least=0, at_most=60)
+    masks: int = bounded(0, at_least=0)
+    mask_bins: int = bounded(15, at_least=0, below=_STFT.bins)
+    mask_frames: int = bounded(15, at_least=0)
 
     def apply(self, clip: Tensor, rng: random.Random) -> Tensor:
         """Return a changed copy of a mono clip, whose length follows its new speed."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from torch.utils.data import DistributedSampler
 
-from mishear.core.errors import InputError, check_number
+from mishear.core.errors import Bounded, InputError, bounded
 from mishear.core.seeding import derive_seed
 from mishear.run_files.training_state import START, Position
 
@@ -19,7 +19,7 @@ _SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is on
 
 
 @dataclass(frozen=True)
-class LoaderConfig:
+class LoaderConfig(Bounded, prefix="loader."):
     """How utterances are batched, on each device.
 
     Args:
@@ -28,14 +28,9 @@ class LoaderConfig:
         workers: Processes that read audio; 0 reads it in the main one.
     """
 
-    batch_size: int = 32
-    batch_seconds: float = 120.0
-    workers: int = 0
-
-    def __post_init__(self) -> None:
-        check_number("loader.batch_size", self.batch_size, at_least=1)
-        check_number("loader.batch_seconds", self.batch_seconds, above=0)
-        check_number("loader.workers", self.workers, at_least=0)
+    batch_size: int = bounded(32, at_least=1)
+    batch_seconds: float = bounded(120.0, above=0)
+    workers: int = bounded(0, at_least=0)
 
 
 class BatchKey(NamedTuple):

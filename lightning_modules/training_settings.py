@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from mishear.core.errors import check_number
+from mishear.core.errors import Bounded, bounded, check_number
 
 
 @dataclass(frozen=True)
-class AdversaryConfig:
+class AdversaryConfig(Bounded, prefix="adversary."):
     """How the inner attack enters training.
 
     Args:
@@ -18,24 +18,17 @@ class AdversaryConfig:
         collapse_rise: Stop once the attacked WER rises this much (0.15 is 15 points) more than the clean one.
     """
 
-    ramp_share: float = 2 / 3
-    clean_share: float = 0.0
-    validation_steps: int = 10
-    collapse_rise: float | None = None
-
-    def __post_init__(self) -> None:
-        check_number("adversary.ramp_share", self.ramp_share, at_least=0, at_most=1)
-        check_number("adversary.clean_share", self.clean_share, at_least=0, below=1)
-        check_number("adversary.validation_steps", self.validation_steps, at_least=1)
-        if self.collapse_rise is not None:
-            check_number("adversary.collapse_rise", self.collapse_rise, above=0, at_most=1)
+    ramp_share: float = bounded(2 / 3, at_least=0, at_most=1)
+    clean_share: float = bounded(0.0, at_least=0, below=1)
+    validation_steps: int = bounded(10, at_least=1)
+    collapse_rise: float | None = bounded(None, above=0, at_most=1)
 
     def eps_factor(self, progress: float) -> float:
         return 1.0 if progress >= self.ramp_share else progress / self.ramp_share
 
 
 @dataclass(frozen=True)
-class OptimizerConfig:
+class OptimizerConfig(Bounded, prefix="optimizer."):
     """The optimiser, with a linear warm-up, a plateau and a cosine decay to zero.
 
     Args:
@@ -49,20 +42,16 @@ class OptimizerConfig:
     """
 
     name: Literal["adamw", "muon"] = "adamw"
-    lr: float = 1e-3
-    warmup_share: float = 0.1
+    lr: float = bounded(1e-3, above=0, at_most=1)
+    warmup_share: float = bounded(0.1, at_least=0, below=1)
     hold_share: float = 0.0
-    weight_decay: float = 0.05
-    dropout: float | None = None
-    average: float = 0.0
+    weight_decay: float = bounded(0.05, at_least=0)
+    dropout: float | None = bounded(None, at_least=0, below=1)
+    average: float = bounded(0.0, at_least=0, below=1)
 
     def __post_init__(self) -> None:
-        check_number("optimizer.lr", self.lr, above=0, at_most=1)
-        check_number("optimizer.warmup_share", self.warmup_share, at_least=0, below=1)
+        super().__post_init__()
         check_number("optimizer.hold_share", self.hold_share, at_least=0, below=1 - self.warmup_share)
-        check_number("optimizer.weight_decay", self.weight_decay, at_least=0)
-        check_number("optimizer.dropout", self.dropout or 0, at_least=0, below=1)
-        check_number("optimizer.average", self.average, at_least=0, below=1)
 
     def lr_factor(self, progress: float) -> float:
         if progress < self.warmup_share:

@@ -4,7 +4,7 @@ import logging
 import re
 from dataclasses import dataclass
 
-from mishear.core.errors import InputError, check_number
+from mishear.core.errors import Bounded, InputError, bounded
 from mishear.models.beam_search import BeamSearch
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecoderConfig:
+class DecoderConfig(Bounded):
     """With neither a beam nor a language model, each recogniser decodes in its own way. A CTC model's is greedy.
 
     Args:
@@ -25,16 +25,13 @@ class DecoderConfig:
         word_bonus: Added for each of its words.
     """
 
-    beam: int | None = None
+    beam: int | None = bounded(None, at_least=1, at_most=10_000)
     lm: str | None = None
-    lm_weight: float = 0.5
-    word_bonus: float = 1.0
+    lm_weight: float = bounded(0.5, at_least=0)
+    word_bonus: float = bounded(1.0)
 
     def __post_init__(self) -> None:
-        if self.beam is not None:
-            check_number("beam", self.beam, at_least=1, at_most=10_000)
-        check_number("lm_weight", self.lm_weight, at_least=0)
-        check_number("word_bonus", self.word_bonus)
+        super().__post_init__()
         if self.lm is None and (self.lm_weight, self.word_bonus) != (DecoderConfig.lm_weight, DecoderConfig.word_bonus):
             raise InputError("--lm_weight and --word_bonus need --lm")
 

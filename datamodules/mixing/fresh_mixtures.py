@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.data import Dataset
 
 from mishear.core.batch import Batch
-from mishear.core.errors import InputError, check_number
+from mishear.core.errors import Bounded, InputError, bounded
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.batching import EpochSampler, Shard
@@ -28,7 +28,7 @@ _LEVEL_FLOOR = 1e-4
 
 
 @dataclass(frozen=True)
-class MixingConfig:
+class MixingConfig(Bounded, prefix="mixing."):
     """How training mixtures are made.
 
     Args:
@@ -40,20 +40,12 @@ class MixingConfig:
         partial_share: The share of mixtures in which one voice starts late or stops early.
     """
 
-    seconds: float = 4.08
-    batch_size: int = 10
-    steps_per_epoch: int = 500
-    speed: float = 0.22
-    equalizer_db: float = 6.0
-    partial_share: float = 0.3
-
-    def __post_init__(self) -> None:
-        check_number("mixing.seconds", self.seconds, at_least=0.1, at_most=600)
-        check_number("mixing.batch_size", self.batch_size, at_least=1)
-        check_number("mixing.steps_per_epoch", self.steps_per_epoch, at_least=1)
-        check_number("mixing.speed", self.speed, at_least=0, at_most=0.5)
-        check_number("mixing.equalizer_db", self.equalizer_db, at_least=0, at_most=60)
-        check_number("mixing.partial_share", self.partial_share, at_least=0, at_most=1)
+    seconds: float = bounded(4.08, at_least=0.1, at_most=600)
+    batch_size: int = bounded(10, at_least=1)
+    steps_per_epoch: int = bounded(500, at_least=1)
+    speed: float = bounded(0.22, at_least=0, at_most=0.5)
+    equalizer_db: float = bounded(6.0, at_least=0, at_most=60)
+    partial_share: float = bounded(0.3, at_least=0, at_most=1)
 
 
 class EpochSteps(EpochSampler[tuple[int, int]]):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mishear.core.errors import check_number
+from mishear.core.errors import Bounded, bounded
 from mishear.models.convtasnet.layers import HEAD_SIZE, Attention, DilatedFilter, GatedBlock, normalized, quiet_linear
 from mishear.models.separator import Separator
 from mishear.models.tuned.matmul import Linear
@@ -24,7 +24,7 @@ _MASK_RANGE = (-0.2, 1.2)  # a little past 0 and 1, which a sigmoid could only a
 
 
 @dataclass(frozen=True)
-class SpectralSize:
+class SpectralSize(Bounded, prefix="network."):
     """The separator to build when training starts from scratch.
 
     Args:
@@ -35,16 +35,11 @@ class SpectralSize:
         refiner_channels: Channels of the network that corrects the masks band by band.
     """
 
-    speakers: int = 2
-    channels: int = 192
-    hidden_channels: int = 256
-    blocks: int = 12
-    refiner_channels: int = 64
-
-    def __post_init__(self) -> None:
-        check_number("network.speakers", self.speakers, at_least=2, at_most=5)
-        for name in ("channels", "hidden_channels", "blocks", "refiner_channels"):
-            check_number(f"network.{name}", getattr(self, name), at_least=1)
+    speakers: int = bounded(2, at_least=2, at_most=5)
+    channels: int = bounded(192, at_least=1)
+    hidden_channels: int = bounded(256, at_least=1)
+    blocks: int = bounded(12, at_least=1)
+    refiner_channels: int = bounded(64, at_least=1)
 
 
 class SpectralTasNet(Separator):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mishear.core.errors import check_number
+from mishear.core.errors import Bounded, bounded
 from mishear.models.alphabet import ENGLISH_LABELS
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Bounded, prefix="network."):
     """The network to build when training starts from scratch.
 
     Args:
@@ -22,16 +22,11 @@ class Architecture:
         labels: The output characters; "_" is the CTC blank.
     """
 
-    conv_channels: int = 32
+    conv_channels: int = bounded(32, at_least=1)
     rnn_type: Literal["lstm", "gru", "rnn"] = "lstm"
-    rnn_layers: int = 5
-    hidden_size: int = 1024
+    rnn_layers: int = bounded(5, at_least=1)
+    hidden_size: int = bounded(1024, at_least=1)
     bidirectional: bool = True
-    lookahead: int = 20
-    magnitude_gain: float = 1.0
+    lookahead: int = bounded(20, at_least=1)
+    magnitude_gain: float = bounded(1.0, above=0)
     labels: str = ENGLISH_LABELS
-
-    def __post_init__(self) -> None:
-        for name in ("conv_channels", "rnn_layers", "hidden_size", "lookahead"):
-            check_number(f"network.{name}", getattr(self, name), at_least=1)
-        check_number("network.magnitude_gain", self.magnitude_gain, above=0)
