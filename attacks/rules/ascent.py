@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mishear.attacks.rules.base import Run, Update, UpdateRule
 
-_ADAM_BETAS = (0.9, 0.999)
+_ADAM_BETAS = (0.9, 0.999)  # PyTorch's defaults, as is the epsilon
 _ADAM_EPSILON = 1e-8
 
 
@@ -23,7 +23,7 @@ class SteepestAscent(UpdateRule):
 
 @dataclass(frozen=True)
 class AdamRule(UpdateRule):
-    """With PyTorch's defaults, as in the thesis. `step_size` is the learning rate, in the units of eps."""
+    """Adam, as in Trinh's thesis. `step_size` is the learning rate, in the units of eps."""
 
     step_size: float
 

@@ -1,12 +1,13 @@
 """Rules that use no gradient."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.rules.base import Iterate, Run, Update, UpdateRule
+from mishear.attacks.rules.base import Iterate, Run, StatefulRule, Update, UpdateRule
 from mishear.core.signals import choose_rows
 
 _LAST_PATCH_SHARE = 0.05  # of the first patch's area
@@ -25,8 +26,7 @@ class NoiseRule(UpdateRule):
         return lambda _: self.step_size * run.threat.steepest_step(run.threat.uniform(run.generators))
 
 
-@dataclass(frozen=True)
-class SquareRule(UpdateRule):
+class SquareRule(StatefulRule):
     """After Andriushchenko et al. (2020): push a random patch to the budget's edge, and keep it if the gain rose.
 
     On a spectrogram a patch is a rectangle of one sign. On samples it is a stretch of narrow-band noise.
@@ -34,30 +34,19 @@ class SquareRule(UpdateRule):
     """
 
     needs_gradient = False
-    step_size: float
 
-    def begin(self, run: Run) -> Update:
-        return _Search(self.step_size, run).update
-
-
-class _Search:
-    def __init__(self, first_share: float, run: Run) -> None:
-        self.run, self.first_share, self.step = run, first_share, 0
-        self.best = run.threat.zero()
-        self.best_gain = self.best.new_full((len(self.best),), -torch.inf)
-
-    def update(self, now: Iterate) -> Tensor:
-        self.best = choose_rows(now.gain > self.best_gain, now.delta, self.best)
-        self.best_gain = torch.fmax(now.gain, self.best_gain)
-        share = min(1.0, self.first_share * _LAST_PATCH_SHARE ** (self.step / self.run.steps))
-        self.step += 1
-        patches = torch.zeros(self.best.shape)
-        for patch, length, generator in zip(
-            patches, self.run.threat.lengths.tolist(), self.run.generators, strict=True
-        ):
-            (_paint_band if patch.dim() == 1 else _paint_rectangle)(patch[..., :length], share, generator)
-        patches = patches.to(self.best.device)
-        return torch.where(patches != 0, self.run.threat.radius * patches.sign(), self.best)
+    def search(self, run: Run, iterates: Iterator[Iterate]) -> Iterator[Tensor]:
+        threat, best = run.threat, run.threat.zero()
+        best_gain = best.new_full((len(best),), -torch.inf)
+        for step, now in enumerate(iterates):
+            best = choose_rows(now.gain > best_gain, now.delta, best)
+            best_gain = torch.fmax(now.gain, best_gain)
+            share = min(1.0, self.step_size * _LAST_PATCH_SHARE ** (step / run.steps))
+            patches = torch.zeros(best.shape)
+            for patch, length, generator in zip(patches, threat.lengths.tolist(), run.generators, strict=True):
+                (_paint_band if patch.dim() == 1 else _paint_rectangle)(patch[..., :length], share, generator)
+            patches = patches.to(best.device)
+            yield torch.where(patches != 0, threat.radius * patches.sign(), best)
 
 
 def _paint_rectangle(canvas: Tensor, share: float, generator: torch.Generator) -> None:
