@@ -2,11 +2,13 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import field, fields
 from typing import Any, ClassVar, TypeVar
 
 T = TypeVar("T")
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError)  # what stored values of the wrong form raise when used
 
 
 class InputError(Exception):
@@ -30,6 +32,15 @@ def exit_status(work: Callable[[], object]) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def as_input_error(message: Callable[[Any], str], *kinds: type[Exception]) -> Iterator[None]:
+    """Turn an exception of these kinds into an InputError, whose text `message` makes from the exception."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(message(error)) from None
 
 
 def check_number(

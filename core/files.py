@@ -3,12 +3,11 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from uuid import uuid4
 
-from mishear.core.errors import InputError
+from mishear.core.errors import InputError, as_input_error
 
 SCRATCH_SUFFIX = ".mishear-partial"  # of what a killed process may leave behind
 
@@ -22,13 +21,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """A full disk or a spent quota becomes one line that names the file."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}; what was saved before is intact") from None
+def writing(path: Path) -> AbstractContextManager[None]:
+    """Return a context in which a full disk or a spent quota becomes an InputError that names the file."""
+    comfort = "what was saved before is intact"
+    return as_input_error(lambda error: f"cannot write {path}: {error.strerror or error}; {comfort}", OSError)
 
 
 def write_file(path: Path, content: bytes | memoryview | str) -> None:

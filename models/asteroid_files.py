@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mishear.core.errors import InputError
+from mishear.core.errors import MALFORMED, InputError, as_input_error
 from mishear.core.signals import SAMPLE_RATE
 from mishear.models.convtasnet.network import MASK_ACTIVATIONS, ConvTasNet, Dimensions
 from mishear.models.separator import Separator
-from mishear.models.weights import check_weights
+from mishear.models.weights import load_weights
 
 HUB_FILE = "pytorch_model.bin"
 _DEFAULT_RATE = 8000  # what Asteroid stores when a recipe does not pass the rate on
@@ -40,14 +40,12 @@ def asteroid_model(path: Path, content: Any) -> Separator:
     if not isinstance(content, dict) or not {"model_name", "model_args", "state_dict"} <= content.keys():
         raise InputError(f"{path} is not a separator: give a file from Asteroid's `serialize` or from mishear train")
     kind, arguments, weights = content["model_name"], content["model_args"], content["state_dict"]
-    try:
+    with as_input_error(lambda error: f"{path} describes a {kind} that cannot be built: {error}", *MALFORMED):
         if kind == "ConvTasNet" and _is_usual(arguments):
             separator = _our_convtasnet(path, arguments, weights)
         else:
             separator = _through_asteroid(path, kind, arguments, weights)
         separator.sample_rate = _true_rate(path, content)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} describes a {kind} that cannot be built: {error}") from None
     return separator
 
 
@@ -65,8 +63,7 @@ def _our_convtasnet(path: Path, arguments: dict[str, Any], weights: dict[str, Te
     model = ConvTasNet(Dimensions(**{f.name: arguments[f.name] for f in fields(Dimensions) if f.name in arguments}))
     for theirs, ours in _OUR_NAMES.items():
         weights = {re.sub(theirs, ours, name): weight for name, weight in weights.items()}
-    check_weights(path, weights, model.state_dict())
-    model.load_state_dict(weights)
+    load_weights(path, weights, model)
     return model
 
 
@@ -77,8 +74,7 @@ def _through_asteroid(path: Path, kind: str, arguments: dict[str, Any], weights:
         advice = "in mishear's folder, run pip install '.[asteroid]'"
         raise InputError(f"the {kind} in {path} needs Asteroid ({error}); {advice}") from None
     model = asteroid.models.get(kind)(**arguments)
-    check_weights(path, weights, model.state_dict())
-    model.load_state_dict(weights)
+    load_weights(path, weights, model)
     return AsteroidSeparator(model, arguments["n_src"])
 
 

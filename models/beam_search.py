@@ -1,6 +1,7 @@
 """Beam search for CTC models, with an optional word n-gram model, through torchaudio's Flashlight decoder."""
 
 import re
+from contextlib import suppress
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +9,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
-from mishear.core.errors import InputError
+from mishear.core.errors import InputError, as_input_error
 from mishear.core.text import words_of
 from mishear.models.alphabet import CtcAlphabet
 
@@ -33,7 +34,7 @@ class BeamSearch:
         lines = [" ".join([word, *map(str, [*ids, self.space])]) + "\n" for word, ids in spellings.items()]
         with TemporaryDirectory() as folder:
             (lexicon := Path(folder, "lexicon.txt")).write_text("".join(lines), encoding="utf-8")
-            try:
+            with as_input_error(lambda error: f"cannot read {self.lm}: {str(error).splitlines()[-1]}", RuntimeError):
                 self._search = ctc_decoder(
                     lexicon=str(lexicon) if spellings else None,
                     tokens=list(map(str, range(len(alphabet.labels)))),
@@ -45,8 +46,6 @@ class BeamSearch:
                     blank_token=str(alphabet.blank),
                     sil_token=str(self.space),
                 )
-            except RuntimeError as error:
-                raise InputError(f"cannot read {self.lm}: {str(error).splitlines()[-1]}") from None
 
     def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
         # A word counts only once a space follows it, and not every model writes one at the end.
@@ -62,20 +61,17 @@ class BeamSearch:
     def check_target(self, text: str) -> None:
         for word in words_of(text) if self.lm is not None else ():
             if tuple(self.alphabet.encode(word)) not in self.words:
-                raise InputError(
-                    f"{self.lm} lacks the word {self.alphabet.spell(word)}, so no audio decodes to the target"
-                )
+                spelled = self.alphabet.spell(word)
+                raise InputError(f"{self.lm} lacks the word {spelled}, so no audio decodes to the target")
 
 
 def _spellings(path: Path, alphabet: CtcAlphabet) -> dict[str, list[int]]:
     spellings = {}
     for word in _unigrams(path):
-        try:
+        with suppress(InputError):  # the model could never write it
             if word not in _MARKERS and len(words_of(word)) == 1:
                 alphabet.check_target(word)
                 spellings[word] = alphabet.encode(word)
-        except InputError:
-            continue  # the model could never write it
     if not spellings:
         raise InputError(f"{path} lists no word that the model can spell; give a word n-gram model in ARPA format")
     return spellings

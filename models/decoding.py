@@ -4,7 +4,7 @@ import logging
 import re
 from dataclasses import dataclass
 
-from mishear.core.errors import Bounded, InputError, bounded
+from mishear.core.errors import Bounded, InputError, as_input_error, bounded
 from mishear.models.beam_search import BeamSearch
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
@@ -50,10 +50,8 @@ class DecoderConfig(Bounded):
         """Return a recogniser that shares the weights, and decodes in this way and in this language."""
         if recognizer.has_unused_lm and self.lm is None:
             log.warning("%s comes with a language model, which is not used. --lm takes one in ARPA format.", name)
-        try:
+        with as_input_error(lambda error: f"{name}: {error}", InputError):
             return self._searching(recognizer if language is None else recognizer.in_language(language))
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
 
     def _searching(self, recognizer: Recognizer) -> Recognizer:
         if self.beam is None and self.lm is None:

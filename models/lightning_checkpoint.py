@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import nn
 
-from mishear.core.errors import InputError, check_format_version
+from mishear.core.errors import MALFORMED, InputError, as_input_error, check_format_version
 from mishear.core.signatures import Signatures
 from mishear.models import model_file, provenance
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.recognizer import Recognizer
-from mishear.models.weights import check_weights
+from mishear.models.weights import load_weights
 
 FORMAT_VERSION = 1
 KEY = "mishear_model"
@@ -60,16 +60,12 @@ def note_training_audio(model: nn.Module, checkpoint: Mapping[str, Any]) -> None
 
 def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
     """Return the model of a checkpoint that has `KEY`, which was read from `path`."""
-    try:
+    with as_input_error(lambda error: f"{path} is a damaged checkpoint: {error!r}", *MALFORMED):
         record = checkpoint[KEY]
         check_format_version(path, record["format_version"], FORMAT_VERSION)
         model, prefix = rebuild(record["description"]), f"{record['prefix']}."
-        weights = {
-            name.removeprefix(prefix): w for name, w in checkpoint["state_dict"].items() if name.startswith(prefix)
-        }
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is a damaged checkpoint: {error!r}") from None
-    check_weights(path, weights, model.state_dict())
-    model.load_state_dict(weights)
+        stored = checkpoint["state_dict"]
+        weights = {name.removeprefix(prefix): weight for name, weight in stored.items() if name.startswith(prefix)}
+    load_weights(path, weights, model)
     note_training_audio(model, checkpoint)
     return model

@@ -1,8 +1,8 @@
 """`model.safetensors`: weights, with everything needed to rebuild the model in the metadata."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
 
-from mishear.core.errors import InputError, check_format_version, choose
+from mishear.core.errors import MALFORMED, InputError, as_input_error, check_format_version, choose
 from mishear.core.files import write_file
 from mishear.core.signatures import Signatures
 from mishear.core.stft import Stft
@@ -18,7 +18,7 @@ from mishear.models import provenance
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
-from mishear.models.weights import check_weights, checksum
+from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
 Storable = DeepSpeech2 | SpectralTasNet
@@ -70,10 +70,9 @@ def load_model(path: Path) -> Storable:
     with _naming_damage(path):
         description, weights = _description(path), safetensors.torch.load_file(path)
         model = build(description)
-        check_weights(path, weights, model.state_dict())
+        load_weights(path, weights, model)
         if checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")
-    model.load_state_dict(weights)
     provenance.attach(model, provenance.of_model_file(path.absolute(), description))
     return model
 
@@ -94,9 +93,5 @@ def _description(path: Path) -> dict[str, Any]:
     return description
 
 
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is a damaged model file: {error}") from None
+def _naming_damage(path: Path) -> AbstractContextManager[None]:
+    return as_input_error(lambda error: f"{path} is a damaged model file: {error}", SafetensorError, *MALFORMED)

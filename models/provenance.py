@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from mishear import checkpoints
-from mishear.core.errors import InputError, check_format_version
+from mishear.core.errors import MALFORMED, as_input_error, check_format_version
 from mishear.core.files import read_text, write_file
 from mishear.core.signatures import Signatures
 
@@ -34,11 +34,9 @@ def from_record(file: Path, record: Any) -> Provenance:
     """Read what `as_record` made, or None, as found in `file`."""
     if record is None:
         return Provenance(file, None)
-    try:
+    with as_input_error(lambda _: f"the list of training audio in {file} is damaged", *MALFORMED):
         check_format_version(f"the list of training audio in {file}", record["format_version"], FORMAT_VERSION)
         return Provenance(file, Signatures.decode(record["signatures"]))
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"the list of training audio in {file} is damaged") from None
 
 
 def of_model_file(file: Path, description: dict[str, Any]) -> Provenance:

@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mishear.core.errors import InputError
+
+
+def load_weights(path: Path, weights: Mapping[str, Tensor], model: nn.Module) -> None:
+    """Put the weights that were read from `path` into `model`, unless `check_weights` refuses them."""
+    check_weights(path, weights, model.state_dict())
+    model.load_state_dict(weights)
 
 
 def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:

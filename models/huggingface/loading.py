@@ -1,7 +1,5 @@
 """From a Hub id or a `save_pretrained` folder to a recogniser. No code that comes with a model is run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -10,7 +8,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from mishear.core.errors import InputError, check_format_version
+from mishear.core.errors import InputError, as_input_error, check_format_version
 from mishear.models.hub import hub_file
 from mishear.models.huggingface.ctc_models import HuggingFaceCtc
 from mishear.models.huggingface.pretrained import FORMAT_VERSION
@@ -24,12 +22,13 @@ _ENCODER_DECODERS: dict[str, Any] = {"whisper": Whisper, "speech_to_text": Speec
 _MASK_VECTOR = "masked_spec_embed"
 # Used in training only, or computed on load.
 _MAY_BE_MISSING = (_MASK_VECTOR, "embed_positions.weights")
+_UNUSABLE = (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError)
 
 
 def load_pretrained(name: str) -> Recognizer:
     if not Path(name).is_dir():
         hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
-    with _refusing(name), quietly():
+    with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
         if config.model_type in _ENCODER_DECODERS:
@@ -59,11 +58,3 @@ def _has_language_model(name: str, tokenizer: Any) -> bool:
     extractor_settings, _ = transformers.Wav2Vec2FeatureExtractor.get_feature_extractor_dict(name)
     processors = (settings.get("processor_class") for settings in (extractor_settings, tokenizer.init_kwargs))
     return "Wav2Vec2ProcessorWithLM" in processors or Path(name, "language_model").is_dir()
-
-
-@contextmanager
-def _refusing(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError) as error:
-        raise InputError(f"cannot load {name}: {' '.join(str(error).split())}") from None
