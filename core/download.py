@@ -52,14 +52,12 @@ def _one_job_at(path: Path) -> Iterator[None]:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             log.info("Waiting for another job that is fetching %s.", path)
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
 
 def _download(url: str, path: Path, md5: str | None) -> None:
@@ -105,15 +103,13 @@ def _unpack(archive: Path, inner: str, folder: Path) -> None:
             tarfile.open(fileobj=file) as tar,
             Meter(f"Unpacking {archive.name}", archive.stat().st_size, "bytes") as meter,
         ):
-            done = 0
             for member in tar:
                 # A link that stays inside `scratch` could still point out of `folder`.
                 if member.isfile() or member.isdir():
                     tar.extract(member, scratch, filter="data")
                 else:
                     log.warning("Not unpacking %s, which is neither a plain file nor a folder.", member.name)
-                meter.advance(file.tell() - done)
-                done = file.tell()
+                meter.advance(file.tell() - meter.done)
         (scratch / inner).rename(folder)
     except (tarfile.TarError, EOFError, zlib.error, FileNotFoundError) as error:
         raise InputError(f"cannot unpack {archive} ({error}); delete it and try again") from None

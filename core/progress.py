@@ -25,7 +25,7 @@ class Meter:
     def __init__(self, title: str, total: float | None, unit: str, done: float = 0) -> None:
         self.title, self.total, self.unit = title, total, unit
         Meter.shown += 1
-        self._done = self._done_at_start = done
+        self.done = self._done_at_start = done
         self._started = self._last_line = time.monotonic()
         self._bar = tqdm(
             desc=title,
@@ -41,7 +41,7 @@ class Meter:
 
     def advance(self, amount: float = 1) -> None:
         self._bar.update(amount)
-        self._done += amount
+        self.done += amount
         if self._bar.disable and (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
             log.info("%s: %s", self.title, self._position(now - self._started))
@@ -58,10 +58,10 @@ class Meter:
 
     def _position(self, seconds: float) -> str:
         show = tqdm.format_sizeof if self.unit == "bytes" else "{:.0f}".format
-        if not self.total or self._done == self._done_at_start:
-            return f"{show(self._done)} {self.unit}"
-        left = seconds * (self.total - self._done) / (self._done - self._done_at_start)
-        return f"{show(self._done)} of {show(self.total)} {self.unit}, {tqdm.format_interval(left)} left"
+        if not self.total or self.done == self._done_at_start:
+            return f"{show(self.done)} {self.unit}"
+        left = seconds * (self.total - self.done) / (self.done - self._done_at_start)
+        return f"{show(self.done)} of {show(self.total)} {self.unit}, {tqdm.format_interval(left)} left"
 
 
 class MessageHandler(logging.StreamHandler):

@@ -28,8 +28,7 @@ def quiet_libraries() -> Iterator[None]:
     """Hold them back during one job, and then give a program its own settings again."""
     levels = {logger: logger.level for logger in map(logging.getLogger, [*_CHATTY_LIBRARIES, "transformers"])}
     with warnings.catch_warnings():
-        for pattern in _IRRELEVANT_WARNINGS:
-            warnings.filterwarnings("ignore", pattern)
+        warnings.filterwarnings("ignore", "|".join(_IRRELEVANT_WARNINGS))
         try:
             for logger in levels:
                 logger.setLevel(logging.ERROR)
@@ -43,5 +42,4 @@ def silence_irrelevant_advice() -> None:
     """Before the imports, which give some of it."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-    for pattern in _IRRELEVANT_WARNINGS:
-        warnings.filterwarnings("ignore", pattern)
+    warnings.filterwarnings("ignore", "|".join(_IRRELEVANT_WARNINGS))

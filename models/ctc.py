@@ -1,33 +1,27 @@
 """Recognisers that are trained by connectionist temporal classification (CTC) over an alphabet of characters."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Self
 
 from torch import Tensor
 
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.models.alphabet import CtcAlphabet, best_paths
+from mishear.models.beam_search import BeamSearch
 from mishear.models.ctc_losses import frames_needed, text_losses
 from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
 from mishear.models.tuned.ctc import ctc_loss
 from mishear.scoring.text_rules import TextRule
 
 
-class CtcDecoder(Protocol):
-    def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[str]: ...
-
-    def check_target(self, text: str) -> None: ...
-
-
 class CtcRecognizer(Recognizer):
     """A module whose `forward` returns float32 log-probabilities (batch, frames, labels) and the frame counts."""
 
     alphabet: CtcAlphabet
-    decoder: CtcDecoder | None = None  # in place of greedy decoding
+    decoder: BeamSearch | None = None  # in place of greedy decoding
     # Some models, wav2vec2 among them, write a space after their last word, or before their first.
     may_write_edge_spaces = True
 
@@ -35,15 +29,12 @@ class CtcRecognizer(Recognizer):
     def frame_count(self, samples: int) -> int: ...
 
     def in_language(self, language: str) -> Self:
-        twin, labels = super().in_language(language), self.alphabet.labels
-        twin.alphabet = CtcAlphabet(labels, labels[self.alphabet.blank], language)
-        return twin
+        alphabet = CtcAlphabet(self.alphabet.labels, self.alphabet.labels[self.alphabet.blank], language)
+        return super().in_language(language)._sharing_weights(alphabet=alphabet)
 
-    def with_decoder(self, decoder: CtcDecoder | None) -> Self:
+    def with_decoder(self, decoder: BeamSearch | None) -> Self:
         """Return a recogniser that shares the weights and decodes in this way, or greedily."""
-        twin = copy.copy(self)
-        twin.decoder = decoder
-        return twin
+        return self._sharing_weights(decoder=decoder)
 
     def decode(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
         return (self.decoder or self.decode_greedily)(log_probs.detach(), lengths)
@@ -72,9 +63,9 @@ class CtcRecognizer(Recognizer):
     def check_text(self, text: str, samples: int) -> None:
         # Counting frames is slow, and most texts fit even into the clip's whole seconds.
         needed, seconds = frames_needed(self.alphabet.encode(text)), samples // SAMPLE_RATE
-        if (not seconds or needed > self._frames_in_seconds(seconds)) and needed > (
-            frames := self.frame_count(samples)
-        ):
+        if seconds and seconds not in self._frames_by_seconds:
+            self._frames_by_seconds[seconds] = self.frame_count(seconds * SAMPLE_RATE)
+        if needed > self._frames_by_seconds.get(seconds, -1) and needed > (frames := self.frame_count(samples)):
             raise InputError(f"{text!r} needs {needed} frames and the audio has {frames}; use a shorter text")
 
     def check_target(self, text: str) -> None:
@@ -86,11 +77,6 @@ class CtcRecognizer(Recognizer):
         """Return each text's loss, from what `forward` returned."""
         return text_losses(self.alphabet, log_probs, lengths, texts, self.may_write_edge_spaces)
 
-    def _frames_in_seconds(self, seconds: int) -> int:
-        if seconds not in self._known_frame_counts:
-            self._known_frame_counts[seconds] = self.frame_count(seconds * SAMPLE_RATE)
-        return self._known_frame_counts[seconds]
-
     @cached_property
-    def _known_frame_counts(self) -> dict[int, int]:
+    def _frames_by_seconds(self) -> dict[int, int]:
         return {}

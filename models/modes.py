@@ -1,6 +1,6 @@
 """Running a model without training it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,38 +17,36 @@ _FLOAT32_KERNELS: dict[str, list[Any]] = {
 @contextmanager
 def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Make `model` a fixed function that is differentiable in its input only, and restore it afterwards."""
-    modes = {module: module.training for module in model.modules()}
-    rnn_dropouts = {module: module.dropout for module in modes if isinstance(module, nn.RNNBase)}
+    modules = list(model.modules())
+    rnns = [module for module in modules if isinstance(module, nn.RNNBase)]
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
     # A weight's cast that autocast cached here would have no graph, and the training pass after would reuse it.
     uncached = torch.autocast(device.type, enabled=torch.is_autocast_enabled(device.type), cache_enabled=False)
-    try:
+    with _restoring(modules, "training"), _restoring(rnns, "dropout"), _restoring(trainable, "requires_grad"), uncached:
         model.eval()
-        for rnn in rnn_dropouts:
+        for rnn in rnns:
             rnn.training, rnn.dropout = True, 0.0  # cuDNN has no backward pass in eval mode
         for weight in trainable:
             weight.requires_grad_(False)
-        with uncached:
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
-        for rnn, dropout in rnn_dropouts.items():
-            rnn.dropout = dropout
-        for weight in trainable:
-            weight.requires_grad_(True)
+        yield
 
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """True float32, for fine signal work and for whatever is reported, which the saved file must give again."""
     kernels = _FLOAT32_KERNELS.get(device.type, ())
-    before = [kernel.fp32_precision for kernel in kernels]
-    try:
+    with _restoring(kernels, "fp32_precision"), torch.autocast(device.type, enabled=False):
         for kernel in kernels:
             kernel.fp32_precision = "ieee"
-        with torch.autocast(device.type, enabled=False):
-            yield
+        yield
+
+
+@contextmanager
+def _restoring(owners: Collection[Any], attribute: str) -> Iterator[None]:
+    """Give each of the owners its present value of the attribute again afterwards."""
+    before = [getattr(owner, attribute) for owner in owners]
+    try:
+        yield
     finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision
+        for owner, value in zip(owners, before, strict=True):
+            setattr(owner, attribute, value)

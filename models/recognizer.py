@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
 
@@ -67,9 +67,7 @@ class Recognizer(nn.Module, ABC):
 
     def in_language(self, language: str) -> Self:
         """Return a recogniser that shares the weights, and whose decoding and loss are for this language."""
-        twin = copy.copy(self)
-        twin.language = language
-        return twin
+        return self._sharing_weights(language=language)
 
     def with_beam(self, width: int) -> Self:
         """Return a recogniser that shares the weights and decodes with a beam of this width."""
@@ -83,3 +81,9 @@ class Recognizer(nn.Module, ABC):
 
     def check_target(self, text: str) -> None:
         """Raise InputError if decoding could never write `text`."""
+
+    def _sharing_weights(self, **attributes: Any) -> Self:
+        """Return a shallow copy in which these attributes are replaced."""
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin

@@ -93,8 +93,6 @@ def _transforms(bins: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
 
     cos, sin = by_parity(torch.arange(taps) - taps // 2).unbind(dim=1)
     of_taps = torch.stack([torch.stack([cos, sin], dim=1), torch.stack([-sin, cos], dim=1)], dim=1)
-    analysis, synthesis = (
-        by_parity(torch.arange(bins)).flatten(0, 2),
-        waves(torch.arange(out_bins)).flatten(0, 1).T / count,
-    )
+    analysis = by_parity(torch.arange(bins)).flatten(0, 2)
+    synthesis = waves(torch.arange(out_bins)).flatten(0, 1).T / count
     return tuple(matrix.to(dtype).contiguous() for matrix in (analysis[..., None], of_taps, synthesis[..., None]))

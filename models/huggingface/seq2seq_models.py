@@ -21,9 +21,9 @@ from mishear.models.huggingface.quiet import quietly
 from mishear.models.recognizer import Assessment, GreedyReading
 from mishear.scoring.text_rules import BASIC
 
-_LONGEST_PROMPT = 4
+_LONGEST_PROMPT = 4  # Whisper's tokens for the start, the language, the task and no timestamps
 _PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
-_WINDOWS_IN_MEMORY = 2
+_WINDOWS_IN_MEMORY = 2  # whose activations are kept for the backward pass
 # Fast English takes about 6 tokens a second. A script that the vocabulary spells byte by byte takes five times that.
 _ENGLISH_TOKENS_A_SECOND, _OTHER_TOKENS_A_SECOND, _SPARE_TOKENS = 12, 40, 12
 
@@ -81,8 +81,7 @@ class EncoderDecoder(Pretrained):
         """For each window of the audio, the tokens that the model would write for `text` and the one that ends them."""
 
     def _generating_with(self, **settings: Any) -> Self:
-        twin = copy.copy(self)
-        twin.generation = copy.deepcopy(self.generation)
+        twin = self._sharing_weights(generation=copy.deepcopy(self.generation))
         vars(twin.generation).update(settings)
         return twin
 
@@ -114,9 +113,8 @@ class EncoderDecoder(Pretrained):
 
     def _most_tokens(self, samples: int, language: str | None) -> int:
         rate = _ENGLISH_TOKENS_A_SECOND if language == "en" else _OTHER_TOKENS_A_SECOND
-        return min(
-            _SPARE_TOKENS + rate * samples // SAMPLE_RATE, self.model.config.max_target_positions - _LONGEST_PROMPT
-        )
+        room = self.model.config.max_target_positions - _LONGEST_PROMPT
+        return min(_SPARE_TOKENS + rate * samples // SAMPLE_RATE, room)
 
     def _readings(self, audio: Signal, texts: Sequence[str]) -> list[_Reading]:
         assert isinstance(audio, Waveforms)
@@ -135,19 +133,16 @@ class EncoderDecoder(Pretrained):
             return functional.cross_entropy(logits, tokens[-len(own) :], reduction="none"), logits.argmax(dim=-1)
 
         # A long recording is recomputed a window at a time in the backward pass, so that its memory stays flat.
-        read = (
-            read_window if len(windows) <= _WINDOWS_IN_MEMORY else partial(checkpoint, read_window, use_reentrant=False)
-        )
+        is_long = len(windows) > _WINDOWS_IN_MEMORY
+        read = partial(checkpoint, read_window, use_reentrant=False) if is_long else read_window
         losses, predicted = zip(*map(read, windows, wanted), strict=True)
         return _Reading(torch.cat(losses), torch.cat(predicted).tolist(), list(chain(*wanted)))
 
     def _without_suppressed(self, logits: Tensor, wanted: Tensor) -> Tensor:
         """Decoding never writes some tokens, so raising them harms nothing. A wanted one keeps its finite loss."""
         is_suppressed = torch.zeros_like(logits, dtype=torch.bool)
-        for rows, tokens in (
-            (is_suppressed, self.generation.suppress_tokens),
-            (is_suppressed[:1], self.generation.begin_suppress_tokens),
-        ):
+        anywhere, at_start = self.generation.suppress_tokens, self.generation.begin_suppress_tokens
+        for rows, tokens in (is_suppressed, anywhere), (is_suppressed[:1], at_start):
             rows[:, [token for token in tokens or () if token < logits.shape[1]]] = True
         return logits.masked_fill(is_suppressed.scatter(1, wanted[:, None], False), -torch.inf)
 

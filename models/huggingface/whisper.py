@@ -20,7 +20,7 @@ from mishear.models.huggingface.seq2seq_models import EncoderDecoder
 from mishear.models.huggingface.style import Style
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
-_TIMESTAMP_SAMPLES = SAMPLE_RATE // 50
+_TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
 
 
@@ -42,17 +42,13 @@ class Whisper(EncoderDecoder):
         if language not in self._codes.values():
             known = ", ".join(sorted(self._codes.values())) or self.language
             raise InputError(f"it cannot be set to the language {language}" + (f", only to {known}" if known else ""))
-        twin = self._generating_with(language=language, task="transcribe")
-        twin.language = language
-        return twin
+        return self._generating_with(language=language, task="transcribe")._sharing_weights(language=language)
 
     def in_own_style(self, clips: Sequence[Tensor]) -> Self:
         outputs = (self._generate(clip, num_beams=1)[1] for clip in clips)
         texts = [self._decode(output.sequences[0].tolist()) for output in outputs]
-        twin = copy.copy(self)
-        if worded := list(filter(words_of, texts)):
-            twin.style = Style.of(worded)
-        return twin
+        worded = list(filter(words_of, texts))
+        return self._sharing_weights(style=Style.of(worded) if worded else self.style)
 
     def encode(self, text: str, samples: int) -> list[list[int]]:
         end = self.tokenizer.eos_token_id
@@ -109,10 +105,8 @@ class Whisper(EncoderDecoder):
 
     def _own_language(self) -> str | None:
         """That of the text which the checkpoint is set to write. None if it detects one for each clip."""
-        name, task = (getattr(self.generation, key, None) for key in ("language", "task"))
-        forced = getattr(self.generation, "forced_decoder_ids", None) or getattr(
-            self.model.config, "forced_decoder_ids", None
-        )
+        name, task, forced = (getattr(self.generation, key, None) for key in ("language", "task", "forced_decoder_ids"))
+        forced = forced or getattr(self.model.config, "forced_decoder_ids", None)
         tokens = [token for _, token in forced or ()] if name is None and task is None else []
         translates = task == "translate" or getattr(self.generation, "task_to_id", {}).get("translate", -1) in tokens
         if translates or not getattr(self.generation, "is_multilingual", True):
