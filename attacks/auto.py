@@ -8,7 +8,7 @@ from mishear.attacks.ctc_objectives import CtcLoss, WordMargins
 from mishear.attacks.ensemble import STEPS_TO_JUDGE_A_GRADIENT, Fallback, Stage, WorstOf
 from mishear.attacks.gradient_free import Square
 from mishear.attacks.loop import AttackLoop
-from mishear.attacks.objectives import Objective, TemperedLoss
+from mishear.attacks.objectives import Objective, Untargeted
 from mishear.attacks.rules.apgd import ApgdRule
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.rules.momentum import MomentumRule
@@ -21,8 +21,8 @@ from mishear.models.ctc import CtcRecognizer
 from mishear.models.pipeline import Pipeline
 
 _NOISE_STEPS = 5  # the clean input, and four draws
-_SEARCH_SHARE = 15  # times the steps
-_EXPLORE, _REFINE = ApgdRule(2.0), ApgdRule(0.5)
+_SEARCH_SHARE = 15  # the gradient-free search takes this many times the steps
+_EXPLORE, _REFINE = ApgdRule(2.0), ApgdRule(0.5)  # long steps from a random start, and short ones from a good one
 _BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
@@ -60,20 +60,19 @@ class Auto(Attack):
             ]
         elif isinstance(pipeline.recognizer, CtcRecognizer):
             opening_share = min(0.3, max(0.09, STEPS_TO_JUDGE_A_GRADIENT / steps))
+            margins_share = 0.82 - opening_share
             stages = [
                 Stage(part(opening_share, CtcLoss(), momentum(1.0), random_start=False)),
                 Stage(in_both_forms(part(0.18, CtcLoss(2.5), momentum(1.5)))),
-                Stage(
-                    in_both_forms(part(0.82 - opening_share, WordMargins(), momentum(1.4, decay=0.6))), continues=True
-                ),
+                Stage(in_both_forms(part(margins_share, WordMargins(), momentum(1.4, decay=0.6))), continues=True),
             ]
         else:
             stages = [
-                Stage(part(0.26, TemperedLoss(1.0), _EXPLORE)),
-                Stage(in_both_forms(part(0.17, TemperedLoss(1.0), _REFINE)), continues=True),
-                Stage(part(0.2, TemperedLoss(2.0), _EXPLORE)),
-                Stage(part(0.2, TemperedLoss(3.0), _EXPLORE)),
-                Stage(in_both_forms(part(0.17, TemperedLoss(3.0), _REFINE)), continues=True),
+                Stage(part(0.26, Untargeted(1.0), _EXPLORE)),
+                Stage(in_both_forms(part(0.17, Untargeted(1.0), _REFINE)), continues=True),
+                Stage(part(0.2, Untargeted(2.0), _EXPLORE)),
+                Stage(part(0.2, Untargeted(3.0), _EXPLORE)),
+                Stage(in_both_forms(part(0.17, Untargeted(3.0), _REFINE)), continues=True),
             ]
         first = stages[0].attack
         if pipeline.defenses:

@@ -20,7 +20,6 @@ from mishear.scoring.harm import harm
 _NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
 _SLACK = 3.0  # log-odds below even, at which a word counts as safely broken
 _GROWTH, _HEAVIEST = 1.15, 200.0  # of a word's weight, which starts at 1
-_TEMPERATURE = 2.5  # softens the outputs, so that frames of which the model is sure can still gain a letter
 _ODDS_FOR_A_WORD, _ODDS_FOR_A_LETTER = 3.5, 1.2  # the log-odds of reference words that adding one is worth
 
 _Stream = tuple[str, int]  # an utterance's id, and one of its speakers
@@ -46,11 +45,8 @@ class _CtcObjective(Untargeted):
         """One for each stream."""
 
 
-@dataclass(frozen=True)
 class CtcLoss(_CtcObjective):
     """The model's own loss, which goes for the weakest word. Above a temperature of 1, added words count too."""
-
-    temperature: float = 1.0
 
     def _values(
         self, model: CtcRecognizer, log_probs: Tensor, lengths: Tensor, texts: list[str], streams: list[_Stream]
@@ -70,6 +66,7 @@ class WordMargins(_CtcObjective):
     The loss of a whole text would pile up on what is already wrong.
     """
 
+    temperature: float = 2.5  # softens the outputs, so that frames of which the model is sure can still gain a letter
     _windows: dict[_Stream, Windows] = field(default_factory=dict, init=False, compare=False)
     _weights: dict[tuple[_Stream, int], float] = field(default_factory=dict, init=False, compare=False)
 
@@ -86,7 +83,7 @@ class WordMargins(_CtcObjective):
         listed = [(stream, place) for stream, own in zip(streams, windows, strict=True) for place in own]
         terms = self._grown_weights(listed, log_odds) * functional.softplus(log_odds + _SLACK)
         standing = log_odds.new_zeros(len(windows)).index_add(0, rows, terms)
-        softened = (pooled / _TEMPERATURE).log_softmax(dim=-1)
+        softened = (pooled / self.temperature).log_softmax(dim=-1)
         words, letters = (count(alphabet, softened, lengths) for count in (expected_words, expected_letters))
         return _ODDS_FOR_A_WORD * words + _ODDS_FOR_A_LETTER * letters - standing
 

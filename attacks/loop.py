@@ -68,19 +68,13 @@ class AttackLoop:
         with full_precision(batch.audio.device):
             target_batch = self.objective.make_target_batch(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
-        return GradientEstimator(
-            self.paths.sampled(pipeline, self.seed),
-            self.objective.for_one_run(),
-            target_batch,
-            threat,
-            self.sees_16_bits,
-        )
+        paths, objective = self.paths.sampled(pipeline, self.seed), self.objective.for_one_run()
+        return GradientEstimator(paths, objective, target_batch, threat, self.sees_16_bits)
 
     def _optimize(self, pipeline: Pipeline, estimator: GradientEstimator, delta: Tensor) -> AdversarialExample:
         threat, target_batch = estimator.threat, estimator.target_batch
-        update = self.rule.begin(
-            Run(threat, self.steps, [generator_for(self.seed, "rule", id) for id in target_batch.ids])
-        )
+        generators = [generator_for(self.seed, "rule", utterance) for utterance in target_batch.ids]
+        update = self.rule.begin(Run(threat, self.steps, generators))
         successes = Successes(self.paths.each(pipeline, "judge"), target_batch, threat, self.keep_success)
         best, gains = _Best(delta), []
         always_finite = torch.ones_like(target_batch.lengths, dtype=torch.bool)

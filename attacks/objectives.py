@@ -14,16 +14,16 @@ from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.separation import si_sdr
 
-_ENERGY_FLOOR = 1e-12
-_CLEAR_ENOUGH_DB = 20.0
+_ENERGY_FLOOR = 1e-12  # against division by zero on digital silence
+_CLEAR_ENOUGH_DB = 20.0  # the SI-SDR past which a stream gains nothing more
 
 
 class Gain(NamedTuple):
-    values: Tensor  # one per utterance, differentiable; the attack maximises it
+    """What one pass through the model says of a perturbation. Each field has one entry per utterance."""
+
+    values: Tensor  # differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
-    error_scores: Tensor | None = (
-        None  # of this pass's transcripts, which then decide the best iterate before the values do
-    )
+    error_scores: Tensor | None = None  # of this pass's transcripts; they outrank the values in choosing an iterate
 
 
 class Objective(ABC):
@@ -50,23 +50,19 @@ class Objective(ABC):
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain: ...
 
 
+@dataclass(frozen=True)
 class Untargeted(Objective):
-    """Anything but the truth."""
+    """Raises the loss of the true text.
+
+    A high loss need not mean many word errors, since one hopeless word can hold all of it. A `temperature` above 1
+    favours more errors.
+    """
 
     name = "untargeted"
+    temperature: float = 1.0
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
-        return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources))
-
-
-@dataclass(frozen=True)
-class TemperedLoss(Untargeted):
-    """As many word errors as possible. A high loss need not mean many, since one hopeless word can hold all of it."""
-
-    temperature: float
-
-    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
-        return Gain(pipeline.tempered_loss(signal, target_batch.texts, self.temperature, target_batch.sources))
+        return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources, self.temperature))
 
 
 class Targeted(Objective):
@@ -154,11 +150,9 @@ class WorseSeparation(Objective):
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
         assert isinstance(signal, Waveforms) and target_batch.sources is not None
-        gains = []
+        gains, separated = [], pipeline.separate(signal, target_batch.sources)
         clips = zip(target_batch.waveforms.clips(), signal.clips(), target_batch.sources, strict=True)
-        for (clean, attacked, before), (after, _) in zip(
-            clips, pipeline.separate(signal, target_batch.sources), strict=True
-        ):
+        for (clean, attacked, before), (after, _) in zip(clips, separated, strict=True):
             distance = (after - before[:, : len(clean)]).square().sum() / (clean.square().sum() + _ENERGY_FLOOR)
             gains.append(distance - self.weight * self.penalty(clean, attacked - clean))
         return Gain(torch.stack(gains))

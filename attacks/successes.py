@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.costs import Cost, Measure, energy_ratio
+from mishear.attacks.costs import Cost, energy_ratio
 from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
@@ -33,6 +32,7 @@ class Successes:
         self.target_batch = target_batch
         self.threat = threat
         self.keep = keep
+        self._measure = (keep or Keep()).cost(threat.clean)
         self.delta = threat.zero()
         self.stopped_at: list[int | None] = [None] * len(target_batch.ids)
         self._costs = torch.full_like(target_batch.lengths, torch.inf, dtype=torch.float32)
@@ -67,11 +67,6 @@ class Successes:
         self.delta = choose_rows(succeeded, delta, self.delta)
         self._costs = torch.where(succeeded, costs, self._costs)
         return succeeded
-
-    @cached_property
-    def _measure(self) -> Measure:
-        assert self.keep is not None
-        return self.keep.cost(self.threat.clean)
 
     def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
         candidates = self.target_batch._replace(audio=audio).select(rows)

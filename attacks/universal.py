@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 
@@ -22,7 +22,7 @@ from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, per_uttera
 from mishear.models.pipeline import Pipeline
 
 Fitted = tuple[Tensor, str | None]  # a pattern, and why its fitting failed
-_PERIOD_SECONDS = 1
+_PERIOD_SECONDS = 1  # after which the pattern repeats
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +73,8 @@ class PatternAttack:
         with attacking(pipeline, batch) as batch:
             estimator = self.attack.estimator(pipeline, batch)
             delta = estimator.threat.deliverable(estimator.threat.project(_laid_out(pattern, estimator.threat)))
-        targets, failures = (
-            estimator.target_batch.texts if self.attack.objective.is_targeted else None,
-            [failure] * len(delta),
-        )
+        targets = estimator.target_batch.texts if self.attack.objective.is_targeted else None
+        failures = [failure] * len(delta)
         return AdversarialExample(estimator.threat, delta, failures, targets, gradient_faults=failures)
 
     def key(self, pipeline: Pipeline) -> object:
@@ -97,14 +95,12 @@ class PatternAttack:
         period = Waveforms.from_clips([torch.zeros(_PERIOD_SECONDS * SAMPLE_RATE, device=device)])
         pattern = self.attack.threat(pipeline, period, self.attack.eps).uniform([generator_for(self.attack.seed)])[0]
         direction, moved = AdamDirection(pattern), False
-        for step, batch in enumerate(tracked(self._batches(device), "fitting", self.attack.steps, "batches")):
-            gradient = self._gradient(pipeline, batch, pattern)
+        batches = islice(chain.from_iterable(repeat(self.fitting)), self.attack.steps)
+        for step, batch in enumerate(tracked(batches, "fitting", self.attack.steps, "batches")):
+            gradient = self._gradient(pipeline, batch.to(device), pattern)
             rate = self.attack.rule.step_size * (1 + math.cos(math.pi * step / self.attack.steps)) / 2
             pattern, moved = (pattern + rate * direction(gradient)).clamp(-1, 1), moved or bool(gradient.any())
         return pattern, None if moved else "zero or non-finite gradient"
-
-    def _batches(self, device: torch.device) -> Iterator[Batch]:
-        return (batch.to(device) for batch in islice(chain.from_iterable(repeat(self.fitting)), self.attack.steps))
 
     def _gradient(self, pipeline: Pipeline, batch: Batch, pattern: Tensor) -> Tensor:
         with attacking(pipeline, batch) as batch:

@@ -75,22 +75,17 @@ class Pipeline(nn.Module):
             return self
         return self._defended_by([defense.redrawn(*salt) for defense in self.defenses])
 
-    def loss(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Tensor:
-        """One loss per utterance, summed over its streams."""
-        losses = self.recognizer.loss(self.recognizer_input(signal, sources), self.flattened(texts))
+    def loss(
+        self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None, temperature: float = 1.0
+    ) -> Tensor:
+        """Return each utterance's loss, summed over its streams. `Recognizer.tempered_loss` explains `temperature`."""
+        model, inputs = self.recognizer, (self.recognizer_input(signal, sources), self.flattened(texts))
+        losses = model.loss(*inputs) if temperature == 1 else model.tempered_loss(*inputs, temperature)
         return losses.view(-1, self.streams).sum(dim=1)
 
     def assess(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Assessment:
         losses, promising = self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts))
         return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self.grouped(promising))))
-
-    def tempered_loss(
-        self, signal: Signal, texts: Sequence[Transcripts], temperature: float, sources: Tensor | None = None
-    ) -> Tensor:
-        values = self.recognizer.tempered_loss(
-            self.recognizer_input(signal, sources), self.flattened(texts), temperature
-        )
-        return values.view(-1, self.streams).sum(dim=1)
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
         """In float32 whatever the caller's precision, so that every transcript is that of the model itself."""

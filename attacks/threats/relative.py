@@ -12,7 +12,7 @@ from mishear.core.signals import Signal, Spectrograms, Waveforms
 from mishear.core.stft import Stft
 from mishear.models.pipeline import Pipeline
 
-RELATIVE_FLOOR = 1e-3  # the paper's constant, which lets a silent bin change a little
+RELATIVE_FLOOR = 1e-3  # Parenza et al.'s constant, which lets a silent bin change a little
 
 
 class RelativeAudio(Box):
@@ -60,9 +60,7 @@ class RelativeSpectrogram(RelativeAudio):
 class RelativeInTurns(RelativeSpectrogram):
     """For a search in that threat's ball whose errors must outlast the resynthesis: it renders each form in turn."""
 
-    def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
-        super().__init__(pipeline, clean, eps)
-        self._is_audio = False
+    _is_audio = False  # the form that it rendered last
 
     def render(self, delta: Tensor) -> Signal:
         self._is_audio = not self._is_audio
@@ -70,7 +68,7 @@ class RelativeInTurns(RelativeSpectrogram):
 
 
 class RelativeAsPrinted(RelativeSpectrogram):
-    """The paper's listing, which clamps the ratio and adds it as it is. That bounds the absolute change by eps."""
+    """Parenza et al.'s listing, which clamps the ratio and adds it as it is. That bounds the absolute change by eps."""
 
     name = "relative-as-printed"
     holds_silence_from = None
