@@ -1,23 +1,14 @@
 """The attacks, each a class that is called on a batch of tensors."""
 
-from mishear.attacks.attack import Attack
-from mishear.attacks.auto import Auto
-from mishear.attacks.gradient_free import Noise, Square
-from mishear.attacks.pgd import APGD, FGSM, PGD, Adam
-from mishear.attacks.quietest import CarliniWagner, Minimal, Qin
-from mishear.attacks.universal import Universal
-
-__all__ = [
-    "APGD",
-    "FGSM",
-    "PGD",
-    "Adam",
-    "Attack",
-    "Auto",
-    "CarliniWagner",
-    "Minimal",
-    "Noise",
-    "Qin",
-    "Square",
-    "Universal",
-]
+from mishear.attacks.attack import Attack as Attack
+from mishear.attacks.auto import Auto as Auto
+from mishear.attacks.gradient_free import Noise as Noise
+from mishear.attacks.gradient_free import Square as Square
+from mishear.attacks.pgd import APGD as APGD
+from mishear.attacks.pgd import FGSM as FGSM
+from mishear.attacks.pgd import PGD as PGD
+from mishear.attacks.pgd import Adam as Adam
+from mishear.attacks.quietest import CarliniWagner as CarliniWagner
+from mishear.attacks.quietest import Minimal as Minimal
+from mishear.attacks.quietest import Qin as Qin
+from mishear.attacks.universal import Universal as Universal
