@@ -12,7 +12,7 @@ from mishear.attacks.options import AttackOptions
 from mishear.attacks.threats import THREATS
 from mishear.models.pipeline import Pipeline
 
-_FEWEST_QUERIES = 20
+_FEWEST_QUERIES = 20  # of the search that needs no gradient
 
 
 def controls_for(attack: Attack, pipeline: Pipeline, budgets: Sequence[float]) -> dict[float, dict[str, Attacker]]:
@@ -21,8 +21,8 @@ def controls_for(attack: Attack, pipeline: Pipeline, budgets: Sequence[float]) -
     attacked = sorted(filter(None, budgets), key=threat.severity)
     if not attacked or attack.objective == WorseSeparation.name:
         return {}
-    telling = [eps for eps in attacked if not threat.holds_silence(eps)] or attacked[:1]
-    eps = telling[len(telling) // 2]
+    informative = [eps for eps in attacked if not threat.holds_silence(eps)] or attacked[:1]
+    eps = informative[len(informative) // 2]
     wanted: dict[str, Attack] = {"longer": replace(attack, eps=eps, steps=2 * steps)}
     if math.isfinite(eps):
         shared = {field.name: getattr(attack, field.name) for field in fields(AttackOptions) if field.name != "steps"}

@@ -13,14 +13,17 @@ Cost = Callable[[Waveforms], Measure]  # for these clean clips
 
 
 def energy_ratio(clean: Waveforms) -> Measure:
+    """Measure a change by its energy over that of the clean clip."""
     energies = clean.samples.square().sum(dim=1).clamp_min(1e-20)
     return lambda changes: changes.square().sum(dim=1) / energies
 
 
 def peak(clean: Waveforms) -> Measure:
+    """Measure a change by its largest sample, where full scale is 1."""
     return row_peaks
 
 
 def mask_excess(clean: Waveforms) -> Measure:
+    """Measure a change by the mean excess of its power over the clean clip's masking threshold."""
     maskings = list(map(Masking, clean.clips()))
     return lambda changes: torch.stack(list(map(Masking.excess, maskings, clean._replace(samples=changes).clips())))

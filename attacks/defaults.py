@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mishear.models.pipeline import Pipeline
 
-TRINH_STEPS, TRINH_LEARNING_RATE, TRINH_EPS = 500, 1e-3, 0.2
+TRINH_STEPS, TRINH_LEARNING_RATE, TRINH_EPS = 500, 1e-3, 0.2  # of the attack on a chain in Trinh's thesis
 
 
 class Defaults(NamedTuple):

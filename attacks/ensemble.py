@@ -17,18 +17,23 @@ from mishear.models.pipeline import Pipeline
 from mishear.scoring.error_rates import character_errors, word_count, word_errors
 from mishear.scoring.harm import harm
 
-_CLEAR_LEAD = 2.0  # by which a sound gradient beats noise, in multiples of the range of the noise's losses
-STEPS_TO_JUDGE_A_GRADIENT = 4
+_CLEAR_LEAD = 2.0  # by which a useful gradient beats noise, in multiples of the range of the noise's losses
+STEPS_TO_JUDGE_A_GRADIENT = 4  # the fewest of the first stage for which it is compared with noise
 
 
 class Stage(NamedTuple):
+    """One run of the loop within a `WorstOf`."""
+
     attack: AttackLoop
     continues: bool = False  # from the worst outcome so far
     ignores_defenses: bool = False
 
 
 class Fallback(NamedTuple):
-    """Where the first stage does not clearly beat a few draws of noise, its gradient is masked."""
+    """The runs that test for a masked gradient, and that search without one where it is.
+
+    The gradient counts as masked where the first stage does not clearly beat a few draws of `noise`.
+    """
 
     noise: AttackLoop
     search: AttackLoop
@@ -36,6 +41,8 @@ class Fallback(NamedTuple):
 
 @dataclass(frozen=True)
 class WorstOf:
+    """Runs its stages in turn, and keeps for each utterance the perturbation with the worst transcript."""
+
     description: Description
     stages: Sequence[Stage]
     fallback: Fallback | None = None
@@ -88,7 +95,7 @@ class _Record:
 
     @property
     def open_rows(self) -> list[int]:
-        """All but those that say their target."""
+        """The utterances that further stages attack: all but those that say their target."""
         return [row for row, own in enumerate(self.outcomes) if self.example.targets is None or own.is_unbroken]
 
     @property
@@ -96,7 +103,7 @@ class _Record:
         return [row for row, own in enumerate(self.outcomes) if own.is_unbroken]
 
     def run(self, stage: Stage, rows: list[int]) -> list[list[float]]:
-        """Returns the stage's own losses."""
+        """Run a stage on these utterances, keep what is worse than before, and return the stage's own losses."""
         kept, pipeline = self.example, self.pipeline.undefended() if stage.ignores_defenses else self.pipeline
         found = stage.attack(pipeline, self.batch.select(rows), kept.delta[rows] if stage.continues else None)
         assert kept.losses is not None and found.losses is not None
@@ -122,7 +129,7 @@ class _Record:
         return [self._outcome(row, own) for row, own in zip(rows, zip(*readings, strict=True), strict=True)]
 
     def _outcome(self, row: int, readings: Sequence[Transcripts]) -> _Outcome:
-        """Over all the transcripts that a report will show."""
+        """Judge one utterance by all the transcripts of it that a report will show."""
         said, targets, rule = self.batch.texts[row], self.example.targets, self.pipeline.text_rule
         if targets is not None:
             misses = fmean(character_errors(targets[row], heard, rule) for heard in readings)

@@ -31,26 +31,38 @@ class Description:
 
 
 class AdversarialExample(NamedTuple):
+    """What an attack made of one batch. Each list has an entry for each utterance.
+
+    Args:
+        threat: The allowed perturbations, with the clean input.
+        delta: The perturbation: (batch, time), or (batch, bins, frames) under a relative threat.
+        failures: Why the attack could not work, or None. Such an utterance says nothing about robustness.
+        targets: The texts that a targeted attack aimed at.
+        losses: What the attack lowered, at each step that it took.
+        gradient_faults: What was wrong with the gradient, even if a search without one made up for it.
+    """
+
     threat: Threat
     delta: Tensor
-    # Per utterance, why the attack could not work, or None. Such an utterance says nothing about robustness.
     failures: list[str | None]
     targets: list[Transcripts] | None = None
-    # Per utterance, what the attack lowered, at each step that it took.
     losses: list[list[float]] | None = None
-    # Per utterance, what was wrong with the gradient, even if a search without one made up for it.
     gradient_faults: list[str | None] | None = None
 
     @property
     def signal(self) -> Signal:
+        """The attacked input of the pipeline, which is a spectrogram under some threats."""
         return self.threat.render(self.delta)
 
     @property
     def audio(self) -> Waveforms:
+        """The attacked audio, before it is rounded to 16 bits."""
         return self.threat.to_audio(self.delta)
 
 
 class Attacker(Protocol):
+    """Anything that attacks a batch: one loop, the worst of several, a fitted pattern or saved audio."""
+
     @property
     def description(self) -> Description: ...
 

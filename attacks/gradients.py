@@ -25,18 +25,25 @@ class ChannelPaths:
     draws: int = 4  # for a random one
 
     def each(self, pipeline: Pipeline, *salt: object) -> list[Pipeline]:
-        """With the attacker's own random draws, since it cannot know those that will score it."""
+        """Return a pipeline for each path, with random draws that follow from `salt`.
+
+        They are the attacker's own draws, since it cannot know those that will score it.
+        """
         paths = [pipeline, *map(pipeline.behind, self.through)]
         return [path.redrawn("attacker", *salt) for path in paths]
 
     def sampled(self, pipeline: Pipeline, seed: int) -> list[Pipeline]:
+        """Return the pipelines that a step averages over, in which each random path appears `draws` times."""
         paths = self.each(pipeline, seed)
         return [path.redrawn(draw) for path in paths for draw in range(self.draws if path.is_random else 1)]
 
 
 @dataclass(frozen=True)
 class GradientEstimator:
-    """Only the given `rows` go through the pipelines. The others are finished, and get a gain of zero."""
+    """Averages an objective's gain and its gradient over several pipelines.
+
+    Only the utterances in `rows` go through them. The others are finished, and get a gain of zero.
+    """
 
     pipelines: Sequence[Pipeline]
     objective: Objective
@@ -46,9 +53,11 @@ class GradientEstimator:
     loss_scale: LossScale = field(default_factory=LossScale)
 
     def gain(self, delta: Tensor, rows: list[int]) -> Gain:
+        """Return the mean gain of the perturbation `delta`."""
         return _mean([self._gain(pipeline, delta, rows) for pipeline in self.pipelines])
 
     def gain_and_gradient(self, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
+        """Return the mean gain, and its gradient in the shape of `delta`."""
         # One pipeline at a time, so that memory does not grow with the draws.
         gains, gradients = zip(*(self._differentiate(path, delta, rows) for path in self.pipelines), strict=True)
         return _mean(gains), gradients[0] if len(gains) == 1 else torch.stack(gradients).mean(dim=0)

@@ -65,6 +65,7 @@ class AttackLoop:
             return example._replace(targets=estimator.target_batch.texts if self.objective.is_targeted else None)
 
     def estimator(self, pipeline: Pipeline, batch: Batch) -> GradientEstimator:
+        """Return what measures this attack's gain and gradient on the batch."""
         with full_precision(batch.audio.device):
             target_batch = self.objective.make_target_batch(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
@@ -93,11 +94,11 @@ class AttackLoop:
             always_finite &= finite
             ever_moved |= finite & (peaks > 0)
             succeeded = successes.verify(delta, gain.promising, len(gains))
-            if successes.are_final:
+            if not successes.open_rows:
                 break
             delta = threat.project(update(Iterate(delta, gain.values, gradient, succeeded, gain.promising)))
 
-        if self.keep_best and not successes.are_final:
+        if self.keep_best and successes.open_rows:
             gain = estimator.gain(delta, successes.open_rows)
             successes.verify(delta, gain.promising, self.steps)
             delta = best.offer(delta, gain)
@@ -121,6 +122,7 @@ class AttackLoop:
 
 @contextmanager
 def attacking(pipeline: Pipeline, batch: Batch) -> Iterator[Batch]:
+    """Freeze the pipeline, and yield a copy of the batch that can enter a graph whatever the caller's grad mode."""
     with torch.inference_mode(False), torch.no_grad(), frozen(pipeline, batch.audio.device):
         # Tensors made under inference mode, as in Lightning's validation, cannot enter a graph. Copies can.
         yield batch.select(range(len(batch.ids)))

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from mishear.core.signals import choose_rows, per_utterance, row_peaks
 
-_LARGEST_SCALE = 2.0**12
-_BACKOFF = 16.0
+_LARGEST_SCALE = 2.0**12  # and the first
+_BACKOFF = 16.0  # by which a scale falls when its gradient overflows
 _MOST_RETRIES = 5  # which reach a scale of 2**-8
 _REGROWTH = 2 ** (1 / 16)  # per step, since gradients shrink as an attack converges
 
@@ -17,11 +17,10 @@ class LossScale:
     Each utterance has a scale of its own, which is remembered from step to step.
     """
 
-    def __init__(self) -> None:
-        self._scales: Tensor | None = None
+    _scales: Tensor | None = None
 
     def gradient(self, values: Tensor, variable: Tensor) -> Tensor:
-        """The float32 gradient of `values` (batch,) for `variable` (batch, ...), whose rows are independent."""
+        """Return the float32 gradient of `values` (batch,) for `variable` (batch, ...), whose rows are independent."""
         is_scaled = _may_use_float16(variable.device.type)
 
         def at(scales: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ class Gain(NamedTuple):
 
 
 class Objective(ABC):
+    """What an attack maximises. A subclass computes that in `gain`."""
+
     name: ClassVar[str]
     is_targeted: ClassVar[bool] = False  # if so, the texts of `target_batch` are the targets
     is_flat_when_clean: ClassVar[bool] = False  # if so, the attack cannot start from zero
@@ -35,19 +37,20 @@ class Objective(ABC):
         """Raise InputError if this makes no sense for the pipeline."""
 
     def texts_to_say(self, references: Transcripts) -> Transcripts:
-        """Every text whose loss the attack may need on an utterance."""
+        """Return every text whose loss the attack may need on an utterance with these references."""
         return references
 
     def for_one_run(self) -> Self:
-        """The objective for one batch's steps. One that remembers earlier steps returns a fresh copy."""
+        """Return the objective for one batch's steps. One that remembers earlier steps returns a fresh copy."""
         return self
 
     def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
-        """The batch, with the texts or sources against which `gain` measures."""
+        """Return the batch, with the texts or sources against which `gain` measures."""
         return batch
 
     @abstractmethod
-    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain: ...
+    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
+        """Return what the attack has gained on each utterance when the pipeline gets `signal`."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class Untargeted(Objective):
 
 
 class Targeted(Objective):
+    """Lowers the loss of the target texts, which a subclass puts into the target batch."""
+
     is_targeted = True
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
@@ -97,7 +102,7 @@ class ChosenText(Targeted):
 
 
 class SameWords(Targeted):
-    """Trinh's: on every stream, the true words of whoever the clean mixture's second output holds."""
+    """Trinh's objective: every stream says the true words of the speaker on the clean mixture's second output."""
 
     name = "same-words"
 
@@ -110,7 +115,7 @@ class SameWords(Targeted):
 
 
 class SameVoice(Objective):
-    """That speaker's clean source on every stream. It leads towards `SameWords`, and needs no recogniser pass."""
+    """Makes every stream sound like the speaker of `SameWords`. It leads there, and needs no recogniser pass."""
 
     name = "same-voice"
 

@@ -13,7 +13,7 @@ from mishear.attacks.successes import Keep
 from mishear.core.errors import bounded
 from mishear.models.pipeline import Pipeline
 
-_WARM_UP_STEPS, _WARM_UP_STEP = 200, 0.15
+_WARM_UP_STEPS, _WARM_UP_STEP = 200, 0.15  # of minimal's warm-up on a chain: its most steps, and their size
 _ROUNDING_ROOM_DB = 0.1  # so that a success on the bound is still quiet enough at 16 bits
 _QIN_PROGRESS = 0.95  # decoding takes time, so a candidate must cost less than this share of the last success
 

@@ -16,6 +16,8 @@ from mishear.run_files.rows import Result
 
 @dataclass(frozen=True)
 class Replay:
+    """Reads each utterance's attacked audio from the folder of an earlier run, where an attack would compute it."""
+
     folder: Path
     rows: Mapping[str, Result]  # by id, all of one system and one budget
 

@@ -17,7 +17,7 @@ from mishear.models.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class Keep:
-    """The success with the lowest cost. By default the first one is enough."""
+    """Says which of a targeted attack's successes to keep: that of the lowest cost. By default the first is enough."""
 
     cost: Cost = energy_ratio
     enough: float = math.inf  # a success that costs no more ends the search
@@ -39,15 +39,13 @@ class Successes:
 
     @property
     def found(self) -> Tensor:
+        """Whether each utterance has had a success, of shape (batch,)."""
         return self._costs.isfinite()
 
     @property
     def open_rows(self) -> list[int]:
+        """The utterances whose search goes on."""
         return [row for row, step in enumerate(self.stopped_at) if step is None]
-
-    @property
-    def are_final(self) -> bool:
-        return not self.open_rows
 
     def verify(self, delta: Tensor, promising: list[bool] | None, step: int) -> Tensor:
         """Decode the promising utterances, and return where `delta` is the new best."""

@@ -57,7 +57,7 @@ class Batch(NamedTuple):
         return Batch(self.ids, self.audio.to(device), self.lengths.to(device), self.texts, sources)
 
     def select(self, rows: Sequence[int]) -> "Batch":
-        """These utterances, still padded to the same length."""
+        """Return a copy of these utterances, still padded to the same length."""
         index = list(rows)
         sources = None if self.sources is None else self.sources[index]
         ids, texts = [self.ids[row] for row in index], [self.texts[row] for row in index]

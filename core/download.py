@@ -17,12 +17,13 @@ from mishear.core.files import writing
 from mishear.core.progress import Meter
 from mishear.core.resumable import Transfer, TransferError
 
-_BLOCK = 2**20
+_BLOCK = 2**20  # bytes read at once
 
 log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads and indexes, which the variable MISHEAR_CACHE can set."""
     return Path(os.environ.get("MISHEAR_CACHE") or "~/.cache/mishear").expanduser()
 
 

@@ -94,12 +94,14 @@ class Bounded:
 
 
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+    """Return the option of this name, or raise an InputError that lists the options of this `kind`."""
     if name not in options:
         raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(options)}")
     return options[name]
 
 
 def check_format_version(source: object, found: object, newest: int) -> None:
+    """Raise InputError unless the version that was found in `source` is one that this release can read."""
     if not isinstance(found, int):
         raise InputError(f"{source} has no mishear format version")
     if found > newest:

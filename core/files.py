@@ -13,6 +13,7 @@ SCRATCH_SUFFIX = ".mishear-partial"  # of what a killed process may leave behind
 
 
 def read_text(path: Path) -> str:
+    """Return a user's UTF-8 file without its byte order mark, or raise InputError."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -28,7 +29,7 @@ def writing(path: Path) -> AbstractContextManager[None]:
 
 
 def write_file(path: Path, content: bytes | memoryview | str) -> None:
-    """All of it or nothing, even if the machine goes down."""
+    """Replace a file with all of the content or leave it as it was, even if the machine goes down."""
     scratch = path.with_name(f".{uuid4().hex[:12]}{SCRATCH_SUFFIX}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,6 +41,7 @@ def write_file(path: Path, content: bytes | memoryview | str) -> None:
 
 
 def append_to_file(path: Path, content: str) -> None:
+    """Add text to the end of a file, and wait until it is on the disk."""
     with writing(path):
         _write_through(path, "ab", content)
 
@@ -52,6 +54,6 @@ def _write_through(path: Path, mode: str, content: bytes | memoryview | str) -> 
 
 
 def safe_name(text: str) -> str:
-    """One file name for any text. Different texts get different names."""
+    """Return a file name for any text. Different texts get different names."""
     name = re.sub(r"[^\w.-]+", "_", text)[-48:].strip("._")
     return name if name == text else f"{name}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}"

@@ -16,7 +16,7 @@ from unicode_rbnf.engine import RbnfError
 _CURRENCIES = {"$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₽": "RUB", "₺": "TRY", "₩": "KRW"}
 _SIGN = f"[{''.join(_CURRENCIES)}]"
 _NEEDS_SPELLING = regex.compile(rf"[\d%&]|{_SIGN}")
-_YEARS = range(1100, 2100)
+_YEARS = range(1100, 2100)  # bare numbers that are read as years
 _LONGEST_NUMBER = 12  # digits; a longer one is a code, and is read digit by digit
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Meter:
-    """It stays out of sight for work that ends quickly. The unit "bytes" is shown in kB, MB and GB."""
+    """Shows the progress of one piece of work, unless that ends quickly. The unit "bytes" is shown in kB, MB and GB."""
 
     shown = 0  # the meters that are open
 
@@ -40,6 +40,7 @@ class Meter:
         )
 
     def advance(self, amount: float = 1) -> None:
+        """Count this many further units as done."""
         self._bar.update(amount)
         self.done += amount
         if self._bar.disable and (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:

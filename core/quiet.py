@@ -25,7 +25,7 @@ _CHATTY_LIBRARIES = ("pytorch_lightning", "lightning_fabric")
 
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
-    """Hold them back during one job, and then give a program its own settings again."""
+    """Hold the libraries' messages back during one job, and then give a program its own settings again."""
     levels = {logger: logger.level for logger in map(logging.getLogger, [*_CHATTY_LIBRARIES, "transformers"])}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "|".join(_IRRELEVANT_WARNINGS))
@@ -39,7 +39,7 @@ def quiet_libraries() -> Iterator[None]:
 
 
 def silence_irrelevant_advice() -> None:
-    """Before the imports, which give some of it."""
+    """Hide the advice for the whole process. Call it before the imports, which give some of it."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     warnings.filterwarnings("ignore", "|".join(_IRRELEVANT_WARNINGS))

@@ -12,8 +12,8 @@ from mishear.core.files import write_file, writing
 from mishear.core.progress import Meter
 
 _PAUSES = (0, 1, 4, 10)  # seconds before each new try; one that gets further starts the list again
-_TIMEOUT = 60
-_BLOCK = 2**20
+_TIMEOUT = 60  # seconds
+_BLOCK = 2**20  # bytes read at once
 
 
 class TransferError(Exception):
@@ -21,7 +21,7 @@ class TransferError(Exception):
 
 
 class Transfer:
-    """The bytes so far lie beside `path`, with a note of which version of the file they are from."""
+    """One download. Its bytes so far lie beside `path`, with a note of which version of the file they are from."""
 
     def __init__(self, url: str, path: Path, has_checksum: bool) -> None:
         self.url, self.name, self.has_checksum = url, path.name, has_checksum
@@ -34,6 +34,7 @@ class Transfer:
         return self.part.stat().st_size if self.part.exists() else 0
 
     def complete(self) -> None:
+        """Fetch what is missing, trying again after a break, or raise TransferError."""
         furthest, failures = self.size, 0
         while True:
             try:
@@ -48,6 +49,7 @@ class Transfer:
                 failures += 1
 
     def discard(self) -> None:
+        """Delete the bytes so far and their note."""
         self.part.unlink(missing_ok=True)
         self._note.unlink(missing_ok=True)
 

@@ -17,7 +17,7 @@ _WINDOWS = {
     "bartlett": torch.bartlett_window,
 }
 _POWER_FLOOR = 1e-18  # keeps the root's gradient finite at digital silence
-_ENVELOPE_FLOOR = 1e-3
+_ENVELOPE_FLOOR = 1e-3  # keeps the inverse finite where hardly any window covers a sample
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ class Stft:
         return self.size // 2 + 1
 
     def frame_counts(self, lengths: Tensor) -> Tensor:
+        """Return the number of frames of each clip, from its length in samples at SAMPLE_RATE."""
         return 1 + (self._analysed_lengths(lengths) - self.size % 2) // self.hop
 
     def analyze(self, audio: Waveforms) -> Tensor:
-        """Complex (batch, bins, frames), zero in the padding."""
+        """Return the complex spectrum (batch, bins, frames), which is zero in the padding."""
         with torch.autocast(audio.samples.device.type, enabled=False):
             samples = audio.samples.float() * length_mask(audio.lengths, audio.samples.shape[1])
             samples = resample(samples, SAMPLE_RATE, self.sample_rate)
@@ -58,12 +59,13 @@ class Stft:
             return torch.fft.rfft(frames * self._window(frames)).mT
 
     def magnitudes(self, audio: Waveforms) -> Spectrograms:
+        """Return the spectrum's magnitudes, whose gradient is finite even at digital silence."""
         spectrum = self.analyze(audio)
         power = spectrum.real.square() + spectrum.imag.square()
         return Spectrograms((power + _POWER_FLOOR).sqrt().contiguous(), self.frame_counts(audio.lengths))
 
     def synthesize(self, spectrum: Tensor, like: Waveforms) -> Tensor:
-        """The least-squares inverse of `analyze`, with the shape and the padding of `like`."""
+        """Return the least-squares inverse of `analyze`, with the shape and the padding of `like`."""
         with torch.autocast(spectrum.device.type, enabled=False):
             frames = torch.fft.irfft(spectrum.mT, self.size).mT
             valid = length_mask(self.frame_counts(like.lengths), frames.shape[2])[:, None]

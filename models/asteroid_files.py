@@ -26,6 +26,8 @@ _OUR_NAMES = {
 
 
 class AsteroidSeparator(Separator):
+    """A separator that runs one of Asteroid's own models."""
+
     def __init__(self, model: nn.Module, streams: int) -> None:
         super().__init__()
         self.model = model

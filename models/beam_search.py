@@ -13,12 +13,14 @@ from mishear.core.errors import InputError, as_input_error
 from mishear.core.text import words_of
 from mishear.models.alphabet import CtcAlphabet
 
-_IMPOSSIBLE = -1e4
+_IMPOSSIBLE = -1e4  # a log-probability that stands for minus infinity
 _LN_10 = 2.302585  # KenLM's scores are base 10, and the model's are natural
 _MARKERS = {"<s>", "</s>", "<unk>", "<UNK>"}
 
 
 class BeamSearch:
+    """Decodes log-probabilities (batch, frames, labels) to texts. `DecoderConfig` explains its settings."""
+
     def __init__(self, alphabet: CtcAlphabet, width: int, lm: str | None, lm_weight: float, word_bonus: float) -> None:
         if alphabet.space is None:
             raise InputError("beam search needs a model that writes spaces")
@@ -59,6 +61,7 @@ class BeamSearch:
         return texts
 
     def check_target(self, text: str) -> None:
+        """Raise InputError if the text has a word that the language model lacks."""
         for word in words_of(text) if self.lm is not None else ():
             if tuple(self.alphabet.encode(word)) not in self.words:
                 spelled = self.alphabet.spell(word)

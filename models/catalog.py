@@ -93,7 +93,7 @@ def _recognizer_named(name: str) -> Recognizer:
 
 
 def hugging_face_source(name: str) -> str | None:
-    """The id or the folder, if `name` is one of those or the weights in such a folder."""
+    """Return the Hub id or the folder if `name` is one of those or the weights in such a folder, and otherwise None."""
     if name in RECOGNIZERS:
         return None
     path = Path(name).expanduser()
@@ -103,7 +103,12 @@ def hugging_face_source(name: str) -> str | None:
 
 
 def load_separator(name: str, sample_rate: int | None = None) -> Separator:
-    """A shipped name, a Hugging Face id or folder, or a file, in eval mode. `sample_rate` overrides the file's."""
+    """Load a separator, on the CPU and in eval mode.
+
+    Args:
+        name: A shipped name, a Hugging Face id or folder, or a file.
+        sample_rate: The rate in Hz at which it runs, in place of the one that its file gives.
+    """
     if is_hub_id(name):
         path = hub_file(name, HUB_FILE)
     elif not (path := Path(name).expanduser() / HUB_FILE).is_file():

@@ -26,7 +26,8 @@ class CtcRecognizer(Recognizer):
     may_write_edge_spaces = True
 
     @abstractmethod
-    def frame_count(self, samples: int) -> int: ...
+    def frame_count(self, samples: int) -> int:
+        """Return the number of frames that the model writes for a clip of this many samples."""
 
     def in_language(self, language: str) -> Self:
         alphabet = CtcAlphabet(self.alphabet.labels, self.alphabet.labels[self.alphabet.blank], language)
@@ -37,6 +38,7 @@ class CtcRecognizer(Recognizer):
         return self._sharing_weights(decoder=decoder)
 
     def decode(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+        """Return each utterance's text from what `forward` returned, by the beam search if there is one."""
         return (self.decoder or self.decode_greedily)(log_probs.detach(), lengths)
 
     def decode_greedily(self, log_probs: Tensor, lengths: Tensor) -> list[str]:

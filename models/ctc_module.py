@@ -14,7 +14,13 @@ from mishear.models.modes import frozen
 
 
 class CtcModule(CtcRecognizer):
-    """`network` maps one unpadded 16 kHz clip (1, samples) to logits or log-probabilities (1, frames, labels)."""
+    """Makes a recogniser of any network that was trained with the CTC loss.
+
+    Args:
+        network: Maps one unpadded 16 kHz clip (1, samples) to logits or log-probabilities (1, frames, labels).
+        labels: The text of each of its outputs.
+        blank: The label that writes nothing.
+    """
 
     gains_from_batches = False
 

@@ -9,12 +9,13 @@ _FILE_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 def is_hub_id(name: str) -> bool:
-    """OWNER/MODEL, unless it looks like a mistyped path, which is not to be sent anywhere."""
+    """Say whether `name` has the form OWNER/MODEL. What looks like a mistyped path is not to be sent anywhere."""
     found = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", name)
     return found is not None and not name.endswith(_FILE_SUFFIXES) and not Path(found[1]).exists()
 
 
 def hub_file(model: str, file: str) -> Path:
+    """Return the cached copy of one of a model's files, or raise InputError with the reason why there is none."""
     from huggingface_hub import errors, hf_hub_download
 
     try:

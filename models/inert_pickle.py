@@ -49,6 +49,7 @@ _PICKLE_MODULE = SimpleNamespace(
 
 
 def load_inert(path: Path) -> Any:
+    """Return the tensors and plain values of a torch file, with a `Placeholder` for every other object."""
     try:
         with path.open("rb") as file:
             if _is_torchscript(file):

@@ -14,7 +14,7 @@ from mishear.models.modes import frozen, full_precision
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.error_rates import word_count, word_errors
 
-_LONGEST = 15 * SAMPLE_RATE
+_LONGEST = 15 * SAMPLE_RATE  # samples of each clip that the check uses
 _TOLERANCE = 5.0  # nats: room for another spelling in tokens, and far below what one wrong label costs
 _SURE_NATS_A_WORD = 1.0  # a model that gives its own transcript more is guessing
 _MOST_ERRORS = 0.2  # the WER up to which a transcript cannot be a guess

@@ -57,7 +57,7 @@ def save_model(model: Storable, path: Path, training_audio: Signatures | None = 
 
 
 def is_model_file(path: Path) -> bool:
-    """False only for sound weights that another program wrote."""
+    """Say whether a safetensors file is mishear's. A damaged one counts, so that loading it names the damage."""
     try:
         with safe_open(path, "pt") as file:
             return "mishear" in (file.metadata() or {})

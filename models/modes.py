@@ -33,7 +33,7 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """True float32, for fine signal work and for whatever is reported, which the saved file must give again."""
+    """Compute in true float32, for fine signal work and for reported results, which saved audio must give again."""
     kernels = _FLOAT32_KERNELS.get(device.type, ())
     with _restoring(kernels, "fp32_precision"), torch.autocast(device.type, enabled=False):
         for kernel in kernels:

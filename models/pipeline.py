@@ -48,6 +48,7 @@ class Pipeline(nn.Module):
 
     @property
     def streams(self) -> int:
+        """The number of transcripts for each utterance: one for each of the separator's outputs, or one."""
         return 1 if self.separator is None else self.separator.streams
 
     @property
@@ -61,16 +62,19 @@ class Pipeline(nn.Module):
 
     @property
     def is_random(self) -> bool:
+        """Whether any of the defences draws random numbers."""
         return any(defense.is_random for defense in self.defenses)
 
     def undefended(self) -> "Pipeline":
+        """Return a pipeline with the same models and no defences."""
         return self._defended_by(())
 
     def behind(self, channel: Transform) -> "Pipeline":
+        """Return this pipeline with a channel, such as a room or a codec, before its defences."""
         return self._defended_by([channel, *self.defenses])
 
     def redrawn(self, *salt: object) -> "Pipeline":
-        """The same, with independent random draws."""
+        """Return this pipeline with other random draws, which follow from `salt`."""
         if not self.is_random:
             return self
         return self._defended_by([defense.redrawn(*salt) for defense in self.defenses])
@@ -84,11 +88,15 @@ class Pipeline(nn.Module):
         return losses.view(-1, self.streams).sum(dim=1)
 
     def assess(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Assessment:
+        """Return each utterance's loss, and whether all its streams may well say their texts."""
         losses, promising = self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts))
         return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self.grouped(promising))))
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:
-        """In float32 whatever the caller's precision, so that every transcript is that of the model itself."""
+        """Return each utterance's texts, one for each stream.
+
+        It runs in float32 whatever the caller's precision, so that every transcript is that of the model itself.
+        """
         votes = max((defense.votes for defense in self.defenses), default=1)
         with torch.no_grad(), frozen(self, signal.lengths.device), full_precision(signal.lengths.device):
             if votes > 1 and self.separator is not None and sources is None:  # outputs may swap from draw to draw
@@ -99,7 +107,7 @@ class Pipeline(nn.Module):
         return self.grouped([vote(texts) for texts in zip(*ballots, strict=True)])
 
     def separate(self, audio: Waveforms, sources: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
-        """Each clip's streams (streams, time), and which of the separator's outputs each one is."""
+        """Return each clip's streams (streams, time), and which of the separator's outputs each one is."""
         assert self.separator is not None
         separated = []
         for row, clip in enumerate(self._defended(audio).clips()):
@@ -114,7 +122,7 @@ class Pipeline(nn.Module):
         return Pipeline(self.recognizer, self.separator, defenses, self.text_rule)
 
     def recognizer_input(self, signal: Signal, sources: Tensor | None) -> Signal:
-        """What the recogniser gets: each utterance's streams in turn, after the defences."""
+        """Return what the recogniser gets: each utterance's streams in turn, after the defences."""
         if not isinstance(signal, Waveforms):
             if self.stft is None:
                 raise InputError("this pipeline takes audio, not spectrograms")
@@ -129,11 +137,13 @@ class Pipeline(nn.Module):
         return audio
 
     def flattened(self, texts: Sequence[Transcripts]) -> list[str]:
+        """Return the texts of all utterances as one list, in the order of `recognizer_input`."""
         if any(len(transcripts) != self.streams for transcripts in texts):
             raise InputError(f"this pipeline needs {self.streams} transcript(s) for each utterance")
         return [text for transcripts in texts for text in transcripts]
 
     def grouped(self, values: list[T]) -> list[tuple[T, ...]]:
+        """Undo `flattened`: return a tuple for each utterance, from a value for each stream."""
         return [tuple(values[start : start + self.streams]) for start in range(0, len(values), self.streams)]
 
 

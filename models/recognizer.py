@@ -13,11 +13,15 @@ from mishear.core.stft import Stft
 
 
 class Assessment(NamedTuple):
+    """The loss of each text, of shape (batch,), and a hint from the same pass."""
+
     loss: Tensor
     promising: list[bool]  # whether the model may well say the text, so that decoding is worth its cost
 
 
 class GreedyReading(NamedTuple):
+    """A clip's greedy transcript, with the decoder's own score for it."""
+
     text: str
     loss: float  # minus the log-probability of the labels or tokens that greedy decoding chose
 
@@ -44,17 +48,18 @@ class Recognizer(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
-        """Each text's negative log-likelihood, float32 and differentiable down to the input."""
+        """Return each text's negative log-likelihood (batch,), in float32 and differentiable down to the input."""
 
     @abstractmethod
-    def transcribe(self, audio: Signal) -> list[str]: ...
+    def transcribe(self, audio: Signal) -> list[str]:
+        """Return the text that the model hears in each clip."""
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
-        """The loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
+        """Return the loss, with a hint from the same pass that spares a targeted attack most of its decoding."""
         return Assessment(self.loss(audio, texts), [True] * len(texts))
 
     def tempered_loss(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
-        """What to raise for many word errors. At a temperature of 1 it is the loss; above, it favours more errors."""
+        """Return what to raise for many word errors: the loss at a temperature of 1, and above it a harsher one."""
         return self.loss(audio, texts)
 
     def read_greedily(self, clip: Tensor) -> GreedyReading | None:
@@ -85,5 +90,6 @@ class Recognizer(nn.Module, ABC):
     def _sharing_weights(self, **attributes: Any) -> Self:
         """Return a shallow copy in which these attributes are replaced."""
         twin = copy.copy(self)
-        vars(twin).update(attributes)
+        for name, value in attributes.items():
+            setattr(twin, name, value)
         return twin

@@ -20,7 +20,7 @@ class Separator(nn.Module):
     sample_rate: int = SAMPLE_RATE
 
     def separate(self, mixture: Tensor) -> Tensor:
-        """(streams, time) for one unpadded clip, at SAMPLE_RATE and at the level that each has in the mixture.
+        """Return (streams, time) for one unpadded clip, at SAMPLE_RATE and at the level that each has in the mixture.
 
         Separators normalise over time, so a clip in a padded batch would come out differently.
         """

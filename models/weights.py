@@ -30,6 +30,7 @@ def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
 
 
 def checksum(weights: Mapping[str, Tensor]) -> str:
+    """Return the SHA-256 of the weights' bytes, in the order of their names."""
     digest = hashlib.sha256()
     for name in sorted(name for name, weight in weights.items() if isinstance(weight, Tensor)):
         digest.update(weights[name].cpu().flatten().contiguous().view(torch.uint8).numpy().data)

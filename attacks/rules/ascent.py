@@ -33,6 +33,8 @@ class AdamRule(UpdateRule):
 
 
 class AdamDirection:
+    """Turns each gradient in a sequence into Adam's step at a learning rate of 1, in the shape of `like`."""
+
     def __init__(self, like: Tensor, betas: tuple[float, float] = _ADAM_BETAS) -> None:
         self.mean, self.square, self.count, self.betas = torch.zeros_like(like), torch.zeros_like(like), 0, betas
 

@@ -42,46 +42,52 @@ class Threat(ABC):
 
     @classmethod
     def holds_silence(cls, eps: float) -> bool:
+        """Say whether this budget lets the attacker replace any input with silence."""
         least = cls.holds_silence_from
         return least is not None and cls.severity(eps) >= cls.severity(least)
 
     @classmethod
     def scaled(cls, eps: float, share: float) -> float:
-        """The budget whose ball is `share` times as wide."""
+        """Return the budget whose ball is `share` times as wide."""
         return eps * share
 
     def zero(self) -> Tensor:
+        """Return the delta that changes nothing."""
         return torch.zeros_like(self.radius)
 
     def uniform(self, generators: Sequence[torch.Generator]) -> Tensor:
-        """Noise in [-1, 1] in the shape of delta, each utterance's drawn from its own generator."""
+        """Return noise in [-1, 1] in the shape of delta, each utterance's drawn from its own generator."""
         noise = torch.zeros(self.radius.shape)
         for row, length, generator in zip(noise, self.lengths.tolist(), generators, strict=True):
             row[..., :length] = 2 * torch.rand((*row.shape[:-1], length), generator=generator) - 1
         return noise.to(self.radius.device)
 
     def random(self, generators: Sequence[torch.Generator]) -> Tensor:
+        """Return a random delta within the budget, as the start of an attack."""
         return self.project(self.radius * self.uniform(generators))
 
     def peaks_in_units(self, values: Tensor) -> Tensor:
+        """Return each utterance's largest value in the units of eps. `values` has the shape of delta."""
         return row_peaks(torch.where(self.unit > 0, values / self.unit, 0.0))
 
     @abstractmethod
     def steepest_step(self, gradient: Tensor) -> Tensor:
-        """The move of one whole budget that gains most along `gradient`."""
+        """Return the move of one whole budget that gains most along `gradient`."""
 
     @abstractmethod
-    def project(self, delta: Tensor) -> Tensor: ...
+    def project(self, delta: Tensor) -> Tensor:
+        """Return `delta`, brought back into the budget and into the signal's valid range."""
 
     def deliverable(self, delta: Tensor) -> Tensor:
-        """`delta`, made smaller if rounding to 16 bits would take it out of the budget."""
+        """Return `delta`, made smaller if rounding to 16 bits would take it out of the budget."""
         return delta
 
     def to_audio(self, delta: Tensor) -> Waveforms:
+        """Return the clean audio as `delta` changes it."""
         return Waveforms(self.clean.samples + delta, self.clean.lengths)
 
     def render(self, delta: Tensor) -> Signal:
-        """The pipeline's input."""
+        """Return the pipeline's input as `delta` changes it. That is the audio, unless a subclass says otherwise."""
         return self.to_audio(delta)
 
 

@@ -11,9 +11,9 @@ from mishear.core.audio import as_16_bit, without_offset
 from mishear.core.signals import Waveforms, choose_rows, per_utterance, row_norms, with_norms, zero_padding
 from mishear.models.pipeline import Pipeline
 
-_FULL_RANGE = 2.0
+_FULL_RANGE = 2.0  # from -1 to 1, so that a larger eps allows nothing more
 _JUST_INSIDE = 1 - 1e-5  # so that float rounding never puts a projected point outside again
-_HALVINGS = 10
+_HALVINGS = 10  # of the bisection for the largest share of delta that is still in the budget at 16 bits
 
 
 class Snr(Threat):

@@ -8,15 +8,16 @@ from mishear.models.tuned.matmul import Linear
 
 HEAD_SIZE = 64
 _TAPS = 3
-_QUIET_START = 0.2
+_QUIET_START = 0.2  # of PyTorch's initial weights
 
 
 def normalized(hidden: Tensor) -> Tensor:
+    """Standardise each frame over its channels, with nothing to learn."""
     return functional.layer_norm(hidden, hidden.shape[-1:])
 
 
 def quiet_linear(inputs: int, outputs: int) -> Linear:
-    """Starts small, so that a new branch barely disturbs what it is added to."""
+    """Return a layer that starts small, so that a new branch barely disturbs what it is added to."""
     layer = Linear(inputs, outputs, bias=False)
     with torch.no_grad():
         layer.weight *= _QUIET_START
@@ -37,6 +38,8 @@ def dilated_filter(hidden: Tensor, taps: Tensor, bias: Tensor | None, dilation: 
 
 
 class DilatedFilter(nn.Module):
+    """A depthwise convolution over time, with three taps that lie `dilation` frames apart."""
+
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
         self.dilation = dilation
@@ -49,6 +52,8 @@ class DilatedFilter(nn.Module):
 
 
 class GatedBlock(nn.Module):
+    """A residual block in which a dilated filter's output is gated by a projection of the same input."""
+
     def __init__(self, channels: int, hidden_channels: int, dilation: int) -> None:
         super().__init__()
         self.values = Linear(channels, hidden_channels)
@@ -62,7 +67,7 @@ class GatedBlock(nn.Module):
 
 
 class Attention(nn.Module):
-    """Lets a voice keep its stream across pauses longer than the convolutions reach."""
+    """Residual self-attention, which lets a voice keep its stream across pauses longer than the convolutions reach."""
 
     def __init__(self, channels: int, heads: int) -> None:
         super().__init__()

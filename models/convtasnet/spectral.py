@@ -11,14 +11,14 @@ from mishear.models.convtasnet.layers import HEAD_SIZE, Attention, DilatedFilter
 from mishear.models.separator import Separator
 from mishear.models.tuned.matmul import Linear
 
-_WINDOW, _HOP = 512, 256
+_WINDOW, _HOP = 512, 256  # samples
 _BINS = _WINDOW // 2
 _LOW_BINS = _BINS // 2  # up to 4 kHz: nearly all the energy, so only these get phase features and a refined mask
 _BAND = 8  # bins that the refiner sees at once
 _HINTS = 2  # values per bin that the masker passes to the refiner, beside its masks
 _DILATIONS = (1, 2, 4, 8, 16, 32)
 _BLOCKS_PER_ATTENTION = 4
-_COMPRESSION = 0.15
+_COMPRESSION = 0.15  # the exponent on each bin's power
 _POWER_FLOOR = 1e-8
 _MASK_RANGE = (-0.2, 1.2)  # a little past 0 and 1, which a sigmoid could only approach
 
@@ -43,6 +43,8 @@ class SpectralSize(Bounded, prefix="network."):
 
 
 class SpectralTasNet(Separator):
+    """Separates by a complex mask for each speaker on the mixture's STFT. It is the separator that mishear trains."""
+
     def __init__(self, architecture: SpectralSize) -> None:
         super().__init__()
         self.architecture = architecture

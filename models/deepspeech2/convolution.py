@@ -37,6 +37,7 @@ class ConvBlock(nn.Module):
 
 
 def plain_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
+    """Convolve with a stride of 2 across the bins, and zero each utterance's output frames from its length on."""
     padding = weight.shape[2] // 2, weight.shape[3] // 2
     return zero_padding(functional.conv2d(inputs, weight, bias, (_BIN_STRIDE, frame_stride), padding), lengths)
 

@@ -17,6 +17,8 @@ _INITIAL_BLANK_LOGIT = 5.0
 
 
 class DeepSpeech2(CtcRecognizer):
+    """Two convolutions and a stack of recurrent layers, from audio or its STFT magnitudes to characters."""
+
     stft: Stft
     may_write_edge_spaces = False  # it is trained on texts without them, and its loss is the plain CTC loss
 

@@ -20,11 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class SequenceNorm(nn.BatchNorm1d):
+    """Batch norm over all the frames of all utterances."""
+
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.flatten(0, 1)).view_as(input)
 
 
 class RecurrentLayer(nn.Module):
+    """An optional batch norm, then an RNN in one direction or the sum of two. Its output is zero in the padding."""
+
     def __init__(self, cell: str, input_size: int, hidden_size: int, bidirectional: bool, normalize: bool) -> None:
         super().__init__()
         self.norm = SequenceNorm(input_size) if normalize else nn.Identity()

@@ -26,6 +26,7 @@ _UNUSABLE = (InputError, OSError, ValueError, TypeError, RuntimeError, Safetenso
 
 
 def load_pretrained(name: str) -> Recognizer:
+    """Load the CTC, Whisper or Speech2Text model of a Hub id or a folder, in float32."""
     if not Path(name).is_dir():
         hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
     with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():

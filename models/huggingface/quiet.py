@@ -8,7 +8,7 @@ import transformers
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """No report of missing weights, which the loader checks, and no bars but those of downloads."""
+    """Hide the report of missing weights, which the loader checks, and all bars but those of downloads."""
     verbosity = transformers.logging.get_verbosity()
     hook = transformers.logging.set_tqdm_hook(lambda bar, values, options: bar(*values, **options | {"disable": True}))
     transformers.logging.set_verbosity_error()

@@ -165,6 +165,8 @@ class EncoderDecoder(Pretrained):
 
 
 class Speech2Text(EncoderDecoder):
+    """Fairseq's Speech2Text, which writes in lower case and without punctuation."""
+
     def encode(self, text: str, samples: int) -> list[list[int]]:
         return [self._tokens(spoken(text, self.language))]
 

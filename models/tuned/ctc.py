@@ -13,7 +13,7 @@ from mishear.models.tuned import kernels
 
 
 def ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], blank: int) -> Tensor:
-    """Per utterance, from (batch, frames, labels). A text that cannot fit gets zero and no gradient."""
+    """Return each utterance's loss from (batch, frames, labels). A text that cannot fit gets zero and no gradient."""
     if not kernels.can_take(log_probs):
         return plain_ctc_loss(log_probs, lengths, texts, blank)
     batch, frames, classes = log_probs.shape
@@ -25,6 +25,7 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], bla
 
 
 def plain_ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], blank: int) -> Tensor:
+    """Compute `ctc_loss` with PyTorch's own operation."""
     labels = torch.tensor(list(chain(*texts)), dtype=torch.long, device=log_probs.device)
     counts = torch.tensor([len(text) for text in texts])
     return functional.ctc_loss(log_probs.transpose(0, 1), labels, lengths, counts, blank, "none", zero_infinity=True)

@@ -31,6 +31,7 @@ def grouped_filter(
 
 
 def plain_grouped_filter(inputs: Tensor, weight: Tensor, bias: Tensor | None, lengths: Tensor) -> Tensor:
+    """Compute `grouped_filter` with PyTorch's own convolution."""
     groups, taps, signal = len(weight), weight.shape[3], zero_padding(inputs, lengths).flatten(1, 2)
     flat_bias = None if bias is None else bias.flatten()
     outputs = functional.conv1d(signal, weight.flatten(0, 1), flat_bias, padding=taps // 2, groups=groups)

@@ -19,11 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def can_take(values: Tensor) -> bool:
+    """Say whether the kernels could be built, and work on this tensor's device and type."""
     return values.is_cpu and values.dtype == torch.float32 and _library() is not None
 
 
 def call(name: str, *arguments: Tensor | int | None) -> int:
-    """A kernel gets the number of threads first, and then each tensor as its address."""
+    """Run a kernel. It gets the number of threads first, and then the arguments, with each tensor as its address."""
     assert all(value.is_cpu and value.is_contiguous() for value in arguments if isinstance(value, Tensor))
     numbers = [value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in arguments]
     return getattr(_library(), name)(*map(ctypes.c_int64, [torch.get_num_threads(), *numbers]))

@@ -11,7 +11,7 @@ _FEWEST_ROWS = 16  # below this, as in decoding token by token, the call costs m
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """What `functional.linear` computes."""
+    """Compute `functional.linear`, through oneDNN where that is faster."""
     is_float32 = inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if _HAS_KERNELS and inputs.is_cpu and is_float32 and inputs.numel() >= _FEWEST_ROWS * inputs.shape[-1]:
         return _Linear.apply(inputs.flatten(0, -2), weight, bias).unflatten(0, inputs.shape[:-1])
@@ -24,12 +24,14 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
+    """A linear layer that uses `linear`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
 
 
 def tune_linear_layers(model: nn.Module) -> None:
-    """In place, so that the weights keep their names and stay tied."""
+    """Make the model's linear layers use `linear`. This is in place, so the weights keep their names and stay tied."""
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
