@@ -14,19 +14,21 @@ from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.separation import si_sdr
 
-_ENERGY_FLOOR = 1e-12
-_CLEAR_ENOUGH_DB = 20.0
+_ENERGY_FLOOR = 1e-12  # against division by zero on digital silence
+_CLEAR_ENOUGH_DB = 20.0  # the SI-SDR past which a stream gains nothing more
 
 
 class Gain(NamedTuple):
-    values: Tensor  # one per utterance, differentiable; the attack maximises it
+    """What one pass through the model says of a perturbation. Each field has one entry per utterance."""
+
+    values: Tensor  # differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
-    error_scores: Tensor | None = (
-        None  # of this pass's transcripts, which then decide the best iterate before the values do
-    )
+    error_scores: Tensor | None = None  # of this pass's transcripts; they outrank the values in choosing an iterate
 
 
 class Objective(ABC):
+    """What an attack maximises. A subclass computes that in `gain`."""
+
     name: ClassVar[str]
     is_targeted: ClassVar[bool] = False  # if so, the texts of `target_batch` are the targets
     is_flat_when_clean: ClassVar[bool] = False  # if so, the attack cannot start from zero
@@ -35,41 +37,40 @@ class Objective(ABC):
         """Raise InputError if this makes no sense for the pipeline."""
 
     def texts_to_say(self, references: Transcripts) -> Transcripts:
-        """Every text whose loss the attack may need on an utterance."""
+        """Return every text whose loss the attack may need on an utterance with these references."""
         return references
 
     def for_one_run(self) -> Self:
-        """The objective for one batch's steps. One that remembers earlier steps returns a fresh copy."""
+        """Return the objective for one batch's steps. One that remembers earlier steps returns a fresh copy."""
         return self
 
     def make_target_batch(self, pipeline: Pipeline, batch: Batch) -> Batch:
-        """The batch, with the texts or sources against which `gain` measures."""
+        """Return the batch, with the texts or sources against which `gain` measures."""
         return batch
 
     @abstractmethod
-    def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain: ...
-
-
-class Untargeted(Objective):
-    """Anything but the truth."""
-
-    name = "untargeted"
-
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
-        return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources))
+        """Return what the attack has gained on each utterance when the pipeline gets `signal`."""
 
 
 @dataclass(frozen=True)
-class TemperedLoss(Untargeted):
-    """As many word errors as possible. A high loss need not mean many, since one hopeless word can hold all of it."""
+class Untargeted(Objective):
+    """Raises the loss of the true text.
 
-    temperature: float
+    A high loss need not mean many word errors, since one hopeless word can hold all of it. A `temperature` above 1
+    favours more errors.
+    """
+
+    name = "untargeted"
+    temperature: float = 1.0
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
-        return Gain(pipeline.tempered_loss(signal, target_batch.texts, self.temperature, target_batch.sources))
+        return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources, self.temperature))
 
 
 class Targeted(Objective):
+    """Lowers the loss of the target texts, which a subclass puts into the target batch."""
+
     is_targeted = True
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
@@ -101,7 +102,7 @@ class ChosenText(Targeted):
 
 
 class SameWords(Targeted):
-    """Trinh's: on every stream, the true words of whoever the clean mixture's second output holds."""
+    """Trinh's objective: every stream says the true words of the speaker on the clean mixture's second output."""
 
     name = "same-words"
 
@@ -114,7 +115,7 @@ class SameWords(Targeted):
 
 
 class SameVoice(Objective):
-    """That speaker's clean source on every stream. It leads towards `SameWords`, and needs no recogniser pass."""
+    """Makes every stream sound like the speaker of `SameWords`. It leads there, and needs no recogniser pass."""
 
     name = "same-voice"
 
@@ -154,11 +155,9 @@ class WorseSeparation(Objective):
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
         assert isinstance(signal, Waveforms) and target_batch.sources is not None
-        gains = []
+        gains, separated = [], pipeline.separate(signal, target_batch.sources)
         clips = zip(target_batch.waveforms.clips(), signal.clips(), target_batch.sources, strict=True)
-        for (clean, attacked, before), (after, _) in zip(
-            clips, pipeline.separate(signal, target_batch.sources), strict=True
-        ):
+        for (clean, attacked, before), (after, _) in zip(clips, separated, strict=True):
             distance = (after - before[:, : len(clean)]).square().sum() / (clean.square().sum() + _ENERGY_FLOOR)
             gains.append(distance - self.weight * self.penalty(clean, attacked - clean))
         return Gain(torch.stack(gains))

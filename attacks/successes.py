@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.costs import Cost, Measure, energy_ratio
+from mishear.attacks.costs import Cost, energy_ratio
 from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
@@ -18,7 +17,7 @@ from mishear.models.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class Keep:
-    """The success with the lowest cost. By default the first one is enough."""
+    """Says which of a targeted attack's successes to keep: that of the lowest cost. By default the first is enough."""
 
     cost: Cost = energy_ratio
     enough: float = math.inf  # a success that costs no more ends the search
@@ -33,21 +32,20 @@ class Successes:
         self.target_batch = target_batch
         self.threat = threat
         self.keep = keep
+        self._measure = (keep or Keep()).cost(threat.clean)
         self.delta = threat.zero()
         self.stopped_at: list[int | None] = [None] * len(target_batch.ids)
         self._costs = torch.full_like(target_batch.lengths, torch.inf, dtype=torch.float32)
 
     @property
     def found(self) -> Tensor:
+        """Whether each utterance has had a success, of shape (batch,)."""
         return self._costs.isfinite()
 
     @property
     def open_rows(self) -> list[int]:
+        """The utterances whose search goes on."""
         return [row for row, step in enumerate(self.stopped_at) if step is None]
-
-    @property
-    def are_final(self) -> bool:
-        return not self.open_rows
 
     def verify(self, delta: Tensor, promising: list[bool] | None, step: int) -> Tensor:
         """Decode the promising utterances, and return where `delta` is the new best."""
@@ -67,11 +65,6 @@ class Successes:
         self.delta = choose_rows(succeeded, delta, self.delta)
         self._costs = torch.where(succeeded, costs, self._costs)
         return succeeded
-
-    @cached_property
-    def _measure(self) -> Measure:
-        assert self.keep is not None
-        return self.keep.cost(self.threat.clean)
 
     def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
         candidates = self.target_batch._replace(audio=audio).select(rows)

@@ -17,12 +17,13 @@ from mishear.core.files import writing
 from mishear.core.progress import Meter
 from mishear.core.resumable import Transfer, TransferError
 
-_BLOCK = 2**20
+_BLOCK = 2**20  # bytes read at once
 
 log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads and indexes, which the variable MISHEAR_CACHE can set."""
     return Path(os.environ.get("MISHEAR_CACHE") or "~/.cache/mishear").expanduser()
 
 
@@ -52,14 +53,12 @@ def _one_job_at(path: Path) -> Iterator[None]:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             log.info("Waiting for another job that is fetching %s.", path)
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
 
 def _download(url: str, path: Path, md5: str | None) -> None:
@@ -105,15 +104,13 @@ def _unpack(archive: Path, inner: str, folder: Path) -> None:
             tarfile.open(fileobj=file) as tar,
             Meter(f"Unpacking {archive.name}", archive.stat().st_size, "bytes") as meter,
         ):
-            done = 0
             for member in tar:
                 # A link that stays inside `scratch` could still point out of `folder`.
                 if member.isfile() or member.isdir():
                     tar.extract(member, scratch, filter="data")
                 else:
                     log.warning("Not unpacking %s, which is neither a plain file nor a folder.", member.name)
-                meter.advance(file.tell() - done)
-                done = file.tell()
+                meter.advance(file.tell() - meter.done)
         (scratch / inner).rename(folder)
     except (tarfile.TarError, EOFError, zlib.error, FileNotFoundError) as error:
         raise InputError(f"cannot unpack {archive} ({error}); delete it and try again") from None

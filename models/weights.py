@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mishear.core.errors import InputError
+
+
+def load_weights(path: Path, weights: Mapping[str, Tensor], model: nn.Module) -> None:
+    """Put the weights that were read from `path` into `model`, unless `check_weights` refuses them."""
+    check_weights(path, weights, model.state_dict())
+    model.load_state_dict(weights)
 
 
 def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
@@ -24,6 +30,7 @@ def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
 
 
 def checksum(weights: Mapping[str, Tensor]) -> str:
+    """Return the SHA-256 of the weights' bytes, in the order of their names."""
     digest = hashlib.sha256()
     for name in sorted(name for name, weight in weights.items() if isinstance(weight, Tensor)):
         digest.update(weights[name].cpu().flatten().contiguous().view(torch.uint8).numpy().data)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mishear.attacks.rules.base import Run, Update, UpdateRule
 
-_ADAM_BETAS = (0.9, 0.999)
+_ADAM_BETAS = (0.9, 0.999)  # PyTorch's defaults, as is the epsilon
 _ADAM_EPSILON = 1e-8
 
 
@@ -23,7 +23,7 @@ class SteepestAscent(UpdateRule):
 
 @dataclass(frozen=True)
 class AdamRule(UpdateRule):
-    """With PyTorch's defaults, as in the thesis. `step_size` is the learning rate, in the units of eps."""
+    """Adam, as in Trinh's thesis. `step_size` is the learning rate, in the units of eps."""
 
     step_size: float
 
@@ -33,6 +33,8 @@ class AdamRule(UpdateRule):
 
 
 class AdamDirection:
+    """Turns each gradient in a sequence into Adam's step at a learning rate of 1, in the shape of `like`."""
+
     def __init__(self, like: Tensor, betas: tuple[float, float] = _ADAM_BETAS) -> None:
         self.mean, self.square, self.count, self.betas = torch.zeros_like(like), torch.zeros_like(like), 0, betas
 

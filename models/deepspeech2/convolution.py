@@ -37,6 +37,7 @@ class ConvBlock(nn.Module):
 
 
 def plain_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stride: int, lengths: Tensor) -> Tensor:
+    """Convolve with a stride of 2 across the bins, and zero each utterance's output frames from its length on."""
     padding = weight.shape[2] // 2, weight.shape[3] // 2
     return zero_padding(functional.conv2d(inputs, weight, bias, (_BIN_STRIDE, frame_stride), padding), lengths)
 
@@ -93,8 +94,6 @@ def _transforms(bins: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
 
     cos, sin = by_parity(torch.arange(taps) - taps // 2).unbind(dim=1)
     of_taps = torch.stack([torch.stack([cos, sin], dim=1), torch.stack([-sin, cos], dim=1)], dim=1)
-    analysis, synthesis = (
-        by_parity(torch.arange(bins)).flatten(0, 2),
-        waves(torch.arange(out_bins)).flatten(0, 1).T / count,
-    )
+    analysis = by_parity(torch.arange(bins)).flatten(0, 2)
+    synthesis = waves(torch.arange(out_bins)).flatten(0, 1).T / count
     return tuple(matrix.to(dtype).contiguous() for matrix in (analysis[..., None], of_taps, synthesis[..., None]))
