@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench results install browser
 
@@ -35,14 +36,16 @@ browser:
 
 install: .venv/installed
 
-# pip compiles what it installs. Where PYTHONDONTWRITEBYTECODE is set, every command would otherwise do that again.
+# Where PYTHONDONTWRITEBYTECODE is set, every command would compile its imports again. This does it once, on all
+# cores and for the source too, which pip would leave out. A few packages ship files that are not meant to compile.
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --no-compile --editable .
+	-$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests?|testing|runs)/' .
 	touch $@
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --editable '.[dev,bench,beam]'
+	$(BIN)/pip install --no-compile --editable '.[dev,bench,beam]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
 	touch $@

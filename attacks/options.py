@@ -10,7 +10,7 @@ from mishear.attacks.penalties import PENALTIES
 from mishear.attacks.threats import THREATS
 from mishear.core.errors import Bounded, InputError, bounded, check_number, choose
 from mishear.core.settings import as_list
-from mishear.defenses.catalog import parse_channels
+from mishear.defenses.catalog import CHANNELS, parse_channels
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.text_rules import BASIC
 
@@ -23,26 +23,25 @@ class AttackOptions(Bounded):
     """What the attacker may change, what it wants, and how long it tries.
 
     Args:
-        threat: What may change: relative-spectrogram, relative-audio, relative-as-printed, linf, snr or unbounded.
-            If unset, the one that suits the model.
+        threat: What the attacker may change. If unset, the threat that suits the model.
         steps: The steps of the attack. If unset, its own number.
         target: A text for every stream, or one for each speaker. An empty text asks for silence.
         objective: untargeted or silence; for a chain also same-words or separation.
         penalty: l2 or stpr: how the objective separation measures the change.
         penalty_weight: The weight of that penalty.
         stop_early: End a targeted attack at its first success.
-        through: Also optimise through these channels: mp3, downsample, noise or room, each with an optional :SETTING.
+        through: Also optimise through these channels, each with an optional :SETTING.
         draws: The draws of a random defence or channel in each step.
     """
 
-    threat: str | None = None
+    threat: str | None = field(default=None, metadata={"names": THREATS})
     steps: int | None = None
     target: str | Sequence[str] | None = None
     objective: str | None = None
     penalty: str = "l2"
     penalty_weight: float = bounded(3.0, at_least=0)
     stop_early: bool = True
-    through: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+"})
+    through: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+", "names": CHANNELS})
     draws: int = bounded(ChannelPaths.draws, at_least=1, at_most=1000)
 
     def __post_init__(self) -> None:

@@ -32,7 +32,7 @@ class Universal(Attack):
     """One pattern for every utterance. It repeats after a second, and says how much of its budget each element uses.
 
     After Neekhara et al. (2019), Universal Adversarial Perturbations for Speech Recognition Systems, arXiv:1905.03828.
-    The first call on a model fits the pattern, on `steps` batches.
+    The first call on a model's weights fits the pattern, on `steps` batches.
 
     Args:
         fitting: The batches to fit on, such as a `SpeechDataModule`'s training loader.
@@ -80,7 +80,8 @@ class PatternAttack:
     def key(self, pipeline: Pipeline) -> object:
         """Return the place of this pipeline's pattern in `patterns`."""
         settings = str(self.description), self.attack.objective.texts_to_say(()), id(self.fitting)
-        return pipeline.recognizer, pipeline.separator, pipeline.defenses, settings
+        weights = float(sum(weight.detach().sum() for weight in pipeline.parameters()))  # they may train meanwhile
+        return pipeline.recognizer, pipeline.separator, pipeline.defenses, settings, repr(weights)
 
     def fitted(self, pipeline: Pipeline, device: torch.device) -> Fitted:
         """Return the pattern, and why it could not be fitted, if so."""

@@ -66,7 +66,9 @@ def as_clip(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -> Ten
 
 def as_recording(samples: Tensor | np.ndarray, sample_rate: int = SAMPLE_RATE) -> Recording:
     """Return what `as_clip` does, with the length and the checksum that a lossless file of the samples would have."""
-    if isinstance(samples, Tensor):
+    if isinstance(samples, list):
+        samples = np.array(samples)
+    elif isinstance(samples, Tensor):
         samples = (samples.float() if samples.is_floating_point() else samples).numpy(force=True)
     if cause := _why_not_audio(samples):
         raise InputError(f"audio must be a file, or floats of shape (samples,) in [-1, 1]; this {cause}")

@@ -81,8 +81,10 @@ def _path_as_text(value: Any) -> Any:
 
 
 def field_docs(kind: type) -> dict[str, str]:
-    """Return what the `Args` of a class and its bases say of each field."""
+    """Return what the `Args` of a class and its bases say of each field, with the `names` in its metadata."""
     from docstring_parser import google
 
     parameters = (own for base in reversed(kind.__mro__[:-1]) for own in google.parse(base.__doc__ or "").params)
-    return {own.arg_name: " ".join((own.description or "").split()) for own in parameters}
+    docs = {own.arg_name: " ".join((own.description or "").split()) for own in parameters}
+    with_names = (field for field in fields(kind) if "names" in field.metadata)
+    return docs | {own.name: f"{docs[own.name]} Names: {', '.join(own.metadata['names'])}." for own in with_names}

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
+from mishear.core.settings import validated
 from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import ALONE, EpochSampler, FixedBatches, LoaderConfig, Shard, ShuffledBatches
 from mishear.datamodules.catalog import Data, open_corpus
@@ -28,7 +29,7 @@ from mishear.datamodules.speech_set import SpeechSet
 from mishear.run_files.facts import LeftOut
 from mishear.run_files.folder import began_in_version
 from mishear.run_files.roster import Roster, ids_among, signatures_of
-from mishear.run_files.training_state import START
+from mishear.run_files.training_state import START, Position
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class SpeechDataModule(LightningDataModule):
     def __init__(
         self,
         data: Data,
-        loader: LoaderConfig | None = None,
+        loader: LoaderConfig | Mapping[str, Any] | None = None,
         augmentation: AugmentationConfig | None = None,
         *,
         validation: Data | None = None,
@@ -80,10 +81,10 @@ class SpeechDataModule(LightningDataModule):
         if max_seconds is not None:
             check_number("max_seconds", max_seconds, above=0)
         self._data, self._validation = data, validation
-        self.loader = loader or LoaderConfig()
+        self.loader = validated(LoaderConfig, loader or {})
         if batch_size is not None:
             self.loader = replace(self.loader, batch_size=batch_size)
-        self.augmentation = augmentation
+        self.augmentation = augmentation and validated(AugmentationConfig, augmentation)
         self.test_split = test_split
         self.limit = limit
         self.max_seconds = max_seconds
@@ -129,6 +130,18 @@ class SpeechDataModule(LightningDataModule):
             must_be_apart = self.corpus.validation and not self._began_earlier  # those releases allowed copies
             if must_be_apart and ids_among(signatures_of(training.roster), validation.roster):
                 check_apart(training.utterances, validation.utterances, "training and the validation")
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return how far training has come, so that a Trainer that resumes gets the batches that are left."""
+        done = self.trainer.fit_loop.epoch_loop.batch_progress.total.processed if self.trainer else 0  # type: ignore[attr-defined]
+        return {"position": divmod(done, int(self.trainer.num_training_batches))} if self.trainer and done else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if self.start == START and self.trainer and self.trainer.state.fn == "fit":  # a job has set its own
+            self.start = Position(*state_dict["position"])
+
+    def teardown(self, stage: str) -> None:
+        self.start = START
 
     def speech(self, split: Split, augmented: bool = False) -> SpeechSet:
         """Return a split, once it has passed its checks."""

@@ -70,7 +70,8 @@ class SpeechSet(Dataset[Batch]):
     def __len__(self) -> int:
         return len(self.utterances)
 
-    def __getitem__(self, key: BatchKey) -> Batch:
+    def __getitem__(self, key: BatchKey | int) -> Batch:
+        key = BatchKey([key], 0) if isinstance(key, int) else key  # Lightning's overfit_batches counts utterances
         if not key.indices:
             return Batch([], torch.empty(0, 0), torch.empty(0, dtype=torch.long), [])
         chosen = [self.utterances[index] for index in key.indices]

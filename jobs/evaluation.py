@@ -13,7 +13,7 @@ from mishear.jobs import scoring_run, text_rule
 from mishear.jobs.run import started
 from mishear.jobs.scoring_settings import SweepSettings
 from mishear.jobs.settings import DataSettings, PathName, with_keywords
-from mishear.jobs.systems import Models, back_on_their_devices
+from mishear.jobs.systems import Models, left_as_found
 from mishear.lightning_modules.plan import Sweep
 from mishear.models.pipeline import Pipeline, text_rule_for
 from mishear.reports.report import Report
@@ -60,7 +60,7 @@ def run_evaluation(settings: EvaluateSettings) -> Report:
 
     It returns a `Report`, which prints as tables. Without `out`, no file is written.
     """
-    with started(run_evaluation, settings) as run, back_on_their_devices(settings.models, settings.separator):
+    with started(run_evaluation, settings) as run, left_as_found(settings.models, settings.separator):
         systems = (settings := run.settings).systems(settings.models)
         pipelines = [system.pipeline for system in systems]
         sweep, corpus = settings.sweep(pipelines), open_corpus(settings.data, part_of(MixtureOptions, settings))

@@ -23,7 +23,7 @@ from mishear.jobs import scoring_run, text_rule
 from mishear.jobs.run import started
 from mishear.jobs.scoring_settings import SweepSettings
 from mishear.jobs.settings import PathName, with_keywords
-from mishear.jobs.systems import Model, back_on_their_devices
+from mishear.jobs.systems import Model, left_as_found
 from mishear.lightning_modules.plan import Sweep
 from mishear.models.pipeline import Pipeline, text_rule_for
 from mishear.reports.report import Report
@@ -74,7 +74,7 @@ def score_recording(settings: RecordingSettings) -> tuple[Report, Tensor]:
         raise InputError("sample_rate is for samples in memory; a file has its own")
     source = Path(str(settings.audio)).expanduser() if is_file else as_clip(settings.audio, settings.sample_rate)  # type: ignore[arg-type]
     name, clip = (source.stem, read_audio(source)) if isinstance(source, Path) else (_NAME_IN_MEMORY, source)
-    with started(None, settings) as run, back_on_their_devices(settings.model, settings.separator):
+    with started(None, settings) as run, left_as_found(settings.model, settings.separator):
         (system,), device = (settings := run.settings).systems([settings.model]), run.trainer.strategy.root_device
         pipeline = system.pipeline.to(device)
         sweep, audio = _sweep(settings, pipeline), Waveforms.from_clips([as_16_bit(clip).to(device)])

@@ -6,15 +6,14 @@ from typing import Literal, Self
 
 from mishear.attacks.defaults import defaults_for
 from mishear.attacks.settings import AttackSettings
-from mishear.core.errors import check_number
-from mishear.core.settings import as_list, fields_by_key
+from mishear.core.errors import bounded
+from mishear.core.settings import as_list
 from mishear.defenses.catalog import CHANNELS, parse_channels
 from mishear.defenses.transform import Transform
 from mishear.jobs.settings import RunSettings
 from mishear.jobs.systems import PipelineSettings
 from mishear.lightning_modules.plan import Sweep
 from mishear.models import Pipeline
-from mishear.models.decoding import DecoderConfig
 
 Normalizer = Literal["auto", "english", "basic"]
 
@@ -24,11 +23,11 @@ class ScoringSettings(PipelineSettings, RunSettings):
     """How audio is scored.
 
     Args:
-        survive: Score again after mp3, downsample, noise or room, each with an optional :SETTING. An empty list is all.
+        survive: Score again after these channels, each with an optional :SETTING. With none named, all.
         normalizer: The text rule. auto is english for English, if a model writes prose or a reference has digits.
     """
 
-    survive: str | Sequence[str] | None = field(default=None, metadata={"repeats": "*"})
+    survive: str | Sequence[str] | None = field(default=None, metadata={"repeats": "*", "names": CHANNELS})
     normalizer: Normalizer = "auto"
 
     def channels(self) -> list[Transform]:
@@ -47,12 +46,10 @@ class SweepSettings(ScoringSettings, AttackSettings):
     """
 
     eps: float | Sequence[float] | None = None
-    checks: int | None = None
+    checks: int | None = bounded(None, at_least=0)
 
     def __post_init__(self) -> None:
-        DecoderConfig.__post_init__(self)
-        AttackSettings.__post_init__(self)
-        check_number("checks", self.checks or 0, at_least=0)
+        super().__post_init__()
         self.channels()
 
     def sweep(self, pipelines: Sequence[Pipeline]) -> Sweep:
@@ -63,10 +60,4 @@ class SweepSettings(ScoringSettings, AttackSettings):
         """Return the settings with what `sweep` settled, so that config.yaml says what ran."""
         attack = sweep.attack
         # An unset step size stays unset, so that it follows the steps and the attack when config.yaml is used again.
-        values = {"attack": attack.name, "eps": sweep.budgets, "step_size": self.step_size or self.stored_step_size}
-        values |= {
-            name: getattr(attack, name)
-            for name in fields_by_key(AttackSettings)
-            if name not in values and hasattr(attack, name)
-        }
-        return replace(self, **values)  # type: ignore[arg-type]
+        return replace(self, attack=attack.name, threat=attack.threat, steps=attack.steps, eps=sweep.budgets)

@@ -8,6 +8,8 @@ from pathlib import Path
 from textwrap import fill, indent
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
+from mishear.attacks import Attack
+from mishear.attacks.settings import options_of
 from mishear.core.errors import InputError, check_number
 from mishear.core.quiet import quiet_libraries
 from mishear.core.settings import as_list, field_docs, fields_by_key, validated
@@ -55,8 +57,13 @@ class JobSettings:
 
     @classmethod
     def layers(cls, given: Values) -> list[Values]:
-        """Return the contents of the files that lie under the `given` values, from the bottom up."""
-        return list(map(read_config, cls.config_files(given)))
+        """Return what lies under the `given` values, from the bottom up: config files, and an attack's own fields."""
+        layers: list[Values] = list(map(read_config, cls.config_files(given)))
+        if isinstance(attack := given.get("attack"), Attack):
+            layers.append(options_of(attack, fields_by_key(cls)))
+            if attack.eps is not None and cls.command != "train":
+                layers.append({"eps": None})  # a sweep then takes clean audio and the attack's own budget
+        return layers
 
     @classmethod
     def config_files(cls, given: Values) -> list[Path]:
@@ -83,7 +90,7 @@ class JobSettings:
             elif dot or isinstance(value, Mapping) or is_dataclass(value):
                 own = {name: value} if dot else value if isinstance(value, Mapping) else asdict(value)
                 values[group] = {**values.get(group, {}), **own}
-            else:
+            elif value is not None:
                 raise InputError(f"{key} is a group of options, so it takes `name: value` pairs")
         return values
 

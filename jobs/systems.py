@@ -1,19 +1,21 @@
 """The options that describe a pipeline, and the pipelines that they describe."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import torch
+from torch import nn
 
 from mishear.core.errors import InputError
 from mishear.core.settings import as_list, part_of
-from mishear.defenses.catalog import parse_defenses
+from mishear.defenses.catalog import DEFENSES, parse_defenses
 from mishear.jobs.settings import JobSettings, PathName
 from mishear.lightning_modules.measurement import System
 from mishear.models import Pipeline, Recognizer, Separator
 from mishear.models.catalog import as_recognizer, as_separator, name_of
 from mishear.models.decoding import DecoderConfig, language_code
+from mishear.models.modes import restoring
 
 Model = Recognizer | PathName
 Models = Model | Sequence[Model] | Mapping[str, Model]
@@ -26,13 +28,13 @@ class PipelineSettings(DecoderConfig, JobSettings):
     Args:
         separator: A separator's name, Hugging Face id or file. With one, the data are mixtures.
         separator_rate: Its sample rate, if its file has that wrong.
-        defense: NAME or NAME:SETTING, applied in order: quantize, downsample, lowpass, mp3 or smooth.
+        defense: NAME or NAME:SETTING, applied in order.
         language: A code such as de, for decoding, the loss and the text rule.
     """
 
     separator: Separator | PathName | None = field(default=None, metadata={"key": "separator"})
     separator_rate: int | None = None
-    defense: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+"})
+    defense: str | Sequence[str] | None = field(default=None, metadata={"repeats": "+", "names": DEFENSES})
     language: str | None = None
 
     def systems(self, recognizers: Models, rates: Mapping[str, int | None] | None = None) -> list[System]:
@@ -71,12 +73,12 @@ def by_name(models: object) -> dict[str, object]:
 
 
 @contextmanager
-def back_on_their_devices(*models: object) -> Iterator[None]:
-    """Lightning leaves every model on the CPU, wherever its owner had it."""
-    modules = [model for given in models for model in by_name(given).values() if isinstance(model, torch.nn.Module)]
-    devices = [next(module.parameters(), torch.empty(0)).device for module in modules]
-    try:
+def left_as_found(*models: object) -> Iterator[None]:
+    """Afterwards a caller's models have their devices, modes, dropout and trainable weights again, come what may."""
+    with ExitStack() as stack:
+        for model in (own for given in models for own in by_name(given).values() if isinstance(own, nn.Module)):
+            stack.callback(model.to, next(model.parameters(), torch.empty(0)).device)  # Lightning leaves it on the CPU
+            stack.enter_context(restoring(list(model.modules()), "training"))
+            stack.enter_context(restoring([own for own in model.modules() if isinstance(own, nn.Dropout)], "p"))
+            stack.enter_context(restoring(list(model.parameters()), "requires_grad"))
         yield
-    finally:
-        for module, device in zip(modules, devices, strict=True):
-            module.to(device)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.random import fork_rng
 
 from mishear.core.errors import InputError
 from mishear.datamodules import SpeechDataModule
@@ -18,7 +19,7 @@ from mishear.jobs import training_data
 from mishear.jobs.launching.signals import stoppable
 from mishear.jobs.run import Run, started
 from mishear.jobs.settings import with_keywords
-from mishear.jobs.systems import back_on_their_devices
+from mishear.jobs.systems import left_as_found
 from mishear.jobs.training_settings import RecognizerSettings, TrainingSettings
 from mishear.lightning_modules import AdversarialTraining
 from mishear.lightning_modules.callbacks.progress import Progress
@@ -51,7 +52,7 @@ def run_training(settings: TrainingSettings) -> Any:
     file is written.
     """
     given = getattr(settings, "model", None)
-    with started(run_training, settings) as run, back_on_their_devices(given):
+    with started(run_training, settings) as run, left_as_found(given), fork_rng(_gpus_of(run)):
         torch.manual_seed(settings.seed)
         module, data, settings = run.settings.prepare()
         model = given if isinstance(given, nn.Module) else module.trained_model
@@ -64,6 +65,10 @@ def run_training(settings: TrainingSettings) -> Any:
 
 
 train = with_keywords(RecognizerSettings, run_training)
+
+
+def _gpus_of(run: Run[TrainingSettings]) -> list[torch.device]:
+    return [device] if (device := run.trainer.strategy.root_device).type == "cuda" else []
 
 
 def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataModule) -> None:

@@ -25,6 +25,7 @@ from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.run_files.config import read_config
+from mishear.run_files.names import CONFIG_FILE, MODEL_FILE
 from mishear.scoring.rule_choice import choose_rule, is_english
 
 
@@ -103,6 +104,7 @@ class RecognizerSettings(TrainingSettings):
         threat: Any threat with a budget. If unset, the one that suits the model.
         steps: The attack's steps. If unset, 3.
         step_size: A share of the budget for pgd, fgsm and apgd.
+        attack_fields: The names and values of an attack's fields that have no option, as config.yaml holds them.
         language: A code such as de, for the case and numerals of texts. If unset, the one that they are plainly in.
         adversary: An `AdversaryConfig`, or a dict of some of its fields.
         network: The size of a new DeepSpeech2, as a dict.
@@ -120,6 +122,7 @@ class RecognizerSettings(TrainingSettings):
     threat: str | None = None
     steps: int | None = None
     step_size: float | None = None
+    attack_fields: list[tuple[str, Any]] | None = field(default=None, metadata={"python_only": True})
     language: str | None = None
     adversary: AdversaryConfig = field(default_factory=AdversaryConfig)
     network: Architecture = field(default_factory=Architecture)
@@ -130,8 +133,6 @@ class RecognizerSettings(TrainingSettings):
     def layers(cls, given: Values) -> list[Values]:
         """The values for a pretrained model override those of the shipped recipes, and no others."""
         layers, files = super().layers(given), [RECIPES[cls.recipe], *cls.config_files(given)]
-        if isinstance(attack := given.get("attack"), Attack):  # its fields count as given
-            layers.append({"steps": attack.steps} | ({} if attack.eps is None else {"eps": attack.eps}))
         model = cls.merged([*layers, given]).get("recognizer")
         if isinstance(model, str | Path) and Path(model).suffix != ".ckpt":
             is_pretrained = hugging_face_source(str(model)) is not None
@@ -150,16 +151,17 @@ class RecognizerSettings(TrainingSettings):
         texts = [text for utterance in data.corpus.listed("train") for text in utterance.texts]
         found = choose_rule("auto", texts, writes_prose=False).language
         language = language_code(self.language) or (None if is_english(found) or model.writes_prose else found)
-        options = AttackSettings(attack=self.attack, threat=self.threat, steps=self.steps, step_size=self.step_size)
-        attack = options.chosen_attack(TRAINING, self.seed)
+        options = {name: getattr(self, name) for name in ("attack", "threat", "steps", "step_size", "attack_fields")}
+        attack = AttackSettings(**options).chosen_attack(TRAINING, self.seed)
         speaker = model.in_language(language) if language else model
         module = AdversarialTraining(speaker, self.eps, attack, self.adversary, self.optimizer, self.seed)
         data.text_checks = module.text_checks
         name = None if self.model is None else name_of(model)
+        if self.folder and name == str(self.folder / MODEL_FILE) and self.resume:  # this very run named it so
+            name = read_config(self.folder / CONFIG_FILE)["recognizer"]
         steps = self.steps or TRAINING.fields.get(attack.name, {}).get("steps")
         network = model.architecture if isinstance(model, DeepSpeech2) else self.network
-        settings = replace(self, model=name, attack=attack.name, threat=attack.threat, steps=steps, network=network)
-        return Prepared(module, data, replace(settings, step_size=self.step_size or options.stored_step_size))
+        return Prepared(module, data, replace(self, model=name, attack=attack.name, steps=steps, network=network))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from mishear.jobs import scoring_run, text_rule
 from mishear.jobs.run import started
 from mishear.jobs.scoring_settings import ScoringSettings
 from mishear.jobs.settings import LongRunSettings, PathName, with_keywords
-from mishear.jobs.systems import Models, back_on_their_devices, by_name
+from mishear.jobs.systems import Models, by_name, left_as_found
 from mishear.lightning_modules.plan import Plan
 from mishear.models import Pipeline, Separator
 from mishear.models.decoding import DecoderConfig, language_code
@@ -58,7 +58,7 @@ def run_transfer(settings: TransferSettings) -> Report:
 
     It returns a `Report`, which prints as tables. Without `out`, no file is written.
     """
-    with started(run_transfer, settings) as run, back_on_their_devices(settings.models, settings.separator):
+    with started(run_transfer, settings) as run, left_as_found(settings.models, settings.separator):
         source = Path(settings.run).expanduser()
         replays = _replays(source, read_results(source))
         rows = [row for replay in replays for row in replay.rows.values()]

@@ -6,20 +6,21 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pytorch_lightning import Callback
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mishear.attacks import PGD, Attack
 from mishear.attacks.catalog import ATTACKS
 from mishear.attacks.defaults import TRAINING
 from mishear.attacks.loop import AttackLoop
+from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import Unbounded
 from mishear.core.batch import Batch, Transcripts
-from mishear.core.errors import InputError, choose
+from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.settings import validated
 from mishear.core.signals import Signal, row_norms
@@ -33,14 +34,12 @@ from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
-from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 _CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
-_FINE_TUNING = {"lr": 2e-5, "weight_decay": 0.01}  # a DeepSpeech2's rate would wipe out a large model's pretraining
 
 
 class AdversarialTraining(TrainingModule):
@@ -54,8 +53,10 @@ class AdversarialTraining(TrainingModule):
         eps: The budget at the end of the ramp; 0 is ordinary training. If unset, the attack's own.
         attack: The inner attack: PGD, FGSM, APGD, Adam or Noise. If unset, 3 steps of PGD.
         adversary: The ramp, the share of clean audio, and the attack of validation.
-        optimizer: If unset, AdamW at 1e-3 for a DeepSpeech2, and at 2e-5 for any other model.
+        optimizer: If unset, AdamW at a rate that suits the model.
         seed: Fixes the attack's random starts. If unset, the seed of `seed_everything`.
+        freeze_batch_norm: Keep batch-norm statistics fixed, so that the attack and the weight update see the same
+            function. If unset, they are fixed when a model that has trained before is attacked.
     """
 
     model_path = "pipeline.recognizer"
@@ -64,19 +65,28 @@ class AdversarialTraining(TrainingModule):
         self,
         recognizer: Recognizer | str | Mapping[str, Any],
         eps: float | None = None,
-        attack: Attack | Mapping[str, Any] | None = None,
+        attack: Attack | str | Mapping[str, Any] | None = None,
         adversary: AdversaryConfig | Mapping[str, Any] | None = None,
         optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
         seed: int | None = None,
+        freeze_batch_norm: bool | None = None,
     ) -> None:
         model, seed = as_recognizer(recognizer), torch.initial_seed() if seed is None else seed
         language = model.alphabet.language if isinstance(model, CtcRecognizer) else model.language
         pipeline = Pipeline(model, text_rule=TextRule("basic", language))
         attack = _inner_attack(attack, pipeline, eps, seed)
         adversary = validated(AdversaryConfig, adversary or {})
-        optimizer = validated(OptimizerConfig, optimizer or ({} if isinstance(model, DeepSpeech2) else _FINE_TUNING))
-        settings = {"eps": attack.eps, "attack": {"name": attack.name} | asdict(attack), "adversary": asdict(adversary)}
-        super().__init__(model, optimizer, settings | {"seed": seed})
+        optimizer = validated(OptimizerConfig, optimizer or {})
+        if freeze_batch_norm is None:
+            freeze_batch_norm = bool(attack.eps) and any(norm.num_batches_tracked for norm in _batch_norms(model))
+        settings = {
+            "eps": attack.eps,
+            "adversary": asdict(adversary),
+            "seed": seed,
+            "freeze_batch_norm": freeze_batch_norm,
+        }
+        name = attack.name if ATTACKS.get(attack.name) is type(attack) else type(attack).__name__
+        super().__init__(model, optimizer, settings | {"attack": {"name": name} | asdict(attack)})
         self.pipeline, self.eps, self.adversary, self.seed = pipeline, attack.eps or 0.0, adversary, seed
         self.text_checks = [TextCheck(model)]  # for the DataModule, which names each text that cannot be spelled
         if not isinstance(loop := attack.build(pipeline), AttackLoop):
@@ -88,19 +98,22 @@ class AdversarialTraining(TrainingModule):
         self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if self.eps else {})
         self.has_checked_loss = False
         model.prepare_for_training()
-        for module in model.modules():
-            # A trained model keeps its statistics, so the attack and the weight update see the same function.
-            if isinstance(module, _BatchNorm) and self.eps and module.num_batches_tracked:
-                module.eval()
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in _batch_norms(self) if self.hparams["freeze_batch_norm"] else ():
+            norm.eval()
+        return self
 
     @property
     def recognizer(self) -> Recognizer:
         """The model that is trained."""
         return self.pipeline.recognizer
 
-    def configure_callbacks(self) -> list[Callback]:
+    def further_callbacks(self) -> list[Callback]:
         rise = self.adversary.collapse_rise
-        return super().configure_callbacks() + ([CollapseStop(rise)] if rise is not None and self.eps else [])
+        return [CollapseStop(rise)] if rise is not None and self.eps else []
 
     def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
         """Raise InputError if the model's loss disagrees with its transcripts. Only the first call checks."""
@@ -209,12 +222,18 @@ class AdversarialTraining(TrainingModule):
 
 
 def _inner_attack(
-    attack: Attack | Mapping[str, Any] | None, pipeline: Pipeline, eps: float | None, seed: int
+    attack: Attack | str | Mapping[str, Any] | None, pipeline: Pipeline, eps: float | None, seed: int
 ) -> Attack:
     if isinstance(attack, Mapping):  # as a checkpoint holds it
-        attack = choose("attack", attack["name"], ATTACKS)(**{key: attack[key] for key in attack if key != "name"})
-    attack = attack or ATTACKS[TRAINING.attack]()
+        if attack["name"] not in ATTACKS:
+            raise InputError(f"{attack['name']} is an attack of your own; give one to load_from_checkpoint, as attack")
+        attack = ATTACKS[attack["name"]](**{key: attack[key] for key in attack if key != "name"})
+    attack = AttackSettings(attack=attack).chosen_attack(TRAINING, seed)
     if not attack.can_train or attack.threat == Unbounded.name or attack.objective_for(pipeline).is_targeted:
         usable = ", ".join(name for name, kind in ATTACKS.items() if kind.can_train)
         raise InputError(f"training needs an untargeted attack with a budget: one of {usable}")
-    return replace(attack, eps=attack.eps if eps is None else eps, seed=seed).resolved([pipeline], defaults=TRAINING)
+    return replace(attack, eps=attack.eps if eps is None else eps).resolved([pipeline], defaults=TRAINING)
+
+
+def _batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, _BatchNorm)]

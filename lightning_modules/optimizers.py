@@ -22,6 +22,7 @@ def build_optimizer(
     model: nn.Module, settings: OptimizerConfig, dtype: torch.dtype = torch.float32
 ) -> torch.optim.Optimizer:
     """`dtype` is for Muon's matrix products."""
+    assert settings.lr is not None
     matrices = [weight for weight in model.parameters() if weight.dim() > 1]
     vectors = [weight for weight in model.parameters() if weight.dim() <= 1]
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]

@@ -124,7 +124,9 @@ class RobustnessEvaluation(LightningModule):
         pipeline, speech = self.pipeline, data.speech(data.test_split)
         check_unseen([self.system], speech.roster, data.corpus, [{"split": data.test_split}])
         apply_text_rule([pipeline], text_rule_for([pipeline], speech.texts))
-        attack = AttackSettings(attack=self.attack).chosen_attack(defaults_for(pipeline))
+        attack = AttackSettings(attack=self.attack).chosen_attack(
+            defaults_for(pipeline), getattr(self.attack, "seed", 0) or 0
+        )
         if any((sweep := Sweep.of(attack, [pipeline], self.budgets)).budgets):
             check_loss(self.system.recognizer, pipeline, speech, self.device)
         self.plan, self.ledger = sweep.plan(pipeline, speech, None), Ledger(None, self.system.name)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import torch
@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import nn
 
+from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.training_audio import training_audio
@@ -20,11 +21,13 @@ from mishear.lightning_modules.optimizers import build_optimizer
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.tally import Tally
 from mishear.lightning_modules.training_settings import OptimizerConfig
-from mishear.models import lightning_checkpoint, provenance
+from mishear.models import Separator, lightning_checkpoint, provenance
+from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.run_files.roster import signatures_of
 from mishear.run_files.training_state import migrate_average
 
 SCORE = "val_score"  # logged by each validation; lower is better
+_LR, _FINE_TUNING_LR = 1e-3, 2e-5  # the first would wipe out a large model's pretraining
 _COUNTS = ("attack_failures", "skipped_clips", "skipped_steps")
 _IN_PROGRESS_BAR = ("train/loss", "val_wer", "val_attacked_wer", "val_si_sdri")
 
@@ -40,12 +43,15 @@ class TrainingModule(LightningModule):
     def __init__(self, model: nn.Module, optimizer: OptimizerConfig, settings: Mapping[str, Any]) -> None:
         """`settings` are the subclass's other arguments as plain values, for `load_from_checkpoint`."""
         super().__init__()
+        default_lr = _LR if isinstance(model, DeepSpeech2 | Separator) else _FINE_TUNING_LR
+        optimizer = replace(optimizer, lr=optimizer.lr or default_lr)
         argument = self.model_path.rpartition(".")[2]
         self.save_hyperparameters(
             {argument: lightning_checkpoint.describe(model), **settings, "optimizer": asdict(optimizer)}
         )
         self.optimizer_settings = optimizer
         self.most_steps: int | None = None  # for jobs, since Lightning's own max_steps loses its place in a resume
+        self._own_callbacks: list[Callback] = []
         self.step_tally, self.epoch_tally, self.scores = Tally(), Tally(), Tally()
         for module in model.train().modules():
             if isinstance(module, nn.Dropout) and optimizer.dropout is not None:
@@ -71,9 +77,26 @@ class TrainingModule(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def configure_callbacks(self) -> list[Callback]:
-        decay = self.optimizer_settings.average if self.trainer.state.fn == "fit" else 0
+        if self.trainer.state.fn != "fit":
+            return []
+        decay = self.optimizer_settings.average
         averages = [moving_average(decay, self.trainer.strategy.root_device)] if decay else []
-        return [SkipBadSteps(), AudioThroughput(), *averages]
+        self._own_callbacks = [SkipBadSteps(), AudioThroughput(), *averages, *self.further_callbacks()]
+        return self._own_callbacks
+
+    def further_callbacks(self) -> list[Callback]:
+        """Return the callbacks that only this kind of training has."""
+        return []
+
+    def teardown(self, stage: str) -> None:
+        """The Trainer would keep this module's callbacks, and apply its old average to whatever it runs next."""
+        self.trainer.callbacks = [own for own in self.trainer.callbacks if own not in self._own_callbacks]  # type: ignore[attr-defined]
+        self._own_callbacks = []
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
+        if not isinstance(batch, Batch):
+            raise InputError("a DataLoader of your own must yield mishear.Batch; make each with mishear.Batch.of")
+        return batch
 
     def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> None:
         # A skipped step has no gradients, and clipping by value would raise.

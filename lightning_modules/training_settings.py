@@ -33,7 +33,7 @@ class OptimizerConfig(Bounded, prefix="optimizer."):
 
     Args:
         name: muon uses AdamW too, for the output layer and the vectors.
-        lr: The peak learning rate.
+        lr: The peak learning rate. If unset, 1e-3 for a DeepSpeech2 or a separator, and 2e-5 for any other model.
         warmup_share: The share of training spent reaching it.
         hold_share: The share of training spent at it.
         weight_decay: Decoupled decay, on weight matrices only.
@@ -42,7 +42,7 @@ class OptimizerConfig(Bounded, prefix="optimizer."):
     """
 
     name: Literal["adamw", "muon"] = "adamw"
-    lr: float = bounded(1e-3, above=0, at_most=1)
+    lr: float | None = bounded(None, above=0, at_most=1)
     warmup_share: float = bounded(0.1, at_least=0, below=1)
     hold_share: float = 0.0
     weight_decay: float = bounded(0.05, at_least=0)

@@ -22,7 +22,7 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
     # A weight's cast that autocast cached here would have no graph, and the training pass after would reuse it.
     uncached = torch.autocast(device.type, enabled=torch.is_autocast_enabled(device.type), cache_enabled=False)
-    with _restoring(modules, "training"), _restoring(rnns, "dropout"), _restoring(trainable, "requires_grad"), uncached:
+    with restoring(modules, "training"), restoring(rnns, "dropout"), restoring(trainable, "requires_grad"), uncached:
         model.eval()
         for rnn in rnns:
             rnn.training, rnn.dropout = True, 0.0  # cuDNN has no backward pass in eval mode
@@ -35,14 +35,14 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
 def full_precision(device: torch.device) -> Iterator[None]:
     """Compute in true float32, for fine signal work and for reported results, which saved audio must give again."""
     kernels = _FLOAT32_KERNELS.get(device.type, ())
-    with _restoring(kernels, "fp32_precision"), torch.autocast(device.type, enabled=False):
+    with restoring(kernels, "fp32_precision"), torch.autocast(device.type, enabled=False):
         for kernel in kernels:
             kernel.fp32_precision = "ieee"
         yield
 
 
 @contextmanager
-def _restoring(owners: Collection[Any], attribute: str) -> Iterator[None]:
+def restoring(owners: Collection[Any], attribute: str) -> Iterator[None]:
     """Give each of the owners its present value of the attribute again afterwards."""
     before = [getattr(owner, attribute) for owner in owners]
     try:

@@ -84,6 +84,14 @@ def test_the_help_names_every_attack_threat_defence_and_channel():
         assert [name for name in names if name not in docs[option]] == []
 
 
+def test_a_universal_pattern_is_fitted_once_for_each_set_of_weights(tiny, speech, clips):
+    attack = Universal(steps=2, fitting=[speech.select([0])])
+    first, again = attack(tiny, *clips), attack(tiny, *clips)
+    assert torch.equal(first, again) and len(attack.patterns) == 1
+    torch.nn.init.normal_(tiny.output.weight)
+    assert not torch.equal(attack(tiny, *clips), first)
+
+
 def test_a_target_needs_no_texts(trained, clips):
     audio, _, lengths = clips
     audio = audio[:1, : lengths[0]]

@@ -6,6 +6,7 @@ import re
 import runpy
 import signal
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_train_returns_the_best_epochs_weights_with_or_without_a_folder(manifest
 
 
 def test_a_run_from_python_has_the_commands_settings_and_results(mishear, manifest, tmp_path, read_rows):
-    attack = PGD(threat="snr", eps=30, steps=2, relative_step_size=0.5, restarts=2)
+    attack = PGD(threat="snr", eps=30, steps=2, relative_step_size=0.5, restarts=2, random_start=False, seed=5)
     api.evaluate(api.load("ds2-an4"), manifest, attack=attack, checks=0, save_audio=True, out=tmp_path / "python")
     mishear("evaluate", "--config", tmp_path / "python" / "config.yaml", "--out", tmp_path / "command")
     assert read_rows(tmp_path / "python") == read_rows(tmp_path / "command")
@@ -83,6 +84,30 @@ def test_a_run_from_python_has_the_commands_settings_and_results(mishear, manife
     assert sorted(row.hypotheses for row in replayed.results) == sorted(
         r["hypotheses"] for r in read_rows(tmp_path / "python")
     )
+
+
+def test_an_attack_object_overrides_a_config_and_is_held_against_a_run_that_resumes(manifest, tmp_path):
+    (config := tmp_path / "c.yaml").write_text(
+        "attack: apgd\nsteps: 3\nthreat: linf\neps: [0.001]\nchecks: 0\nlimit: 1"
+    )
+    attack, options = PGD(steps=1, threat="snr", eps=30), {"out": tmp_path / "run", "resume": True}
+    cells = api.evaluate("ds2-sample", manifest, attack=attack, config=config, **options).cells
+    assert [(cell.attack, cell.threat, cell.steps, cell.eps) for cell in cells] == [
+        ("pgd", "snr", 1, e) for e in (0, 30)
+    ]
+    for change in {"steps": 2}, {"eps": 20}, {"seed": 1}, {"random_start": False}:
+        with pytest.raises(api.InputError, match="cannot resume"):
+            api.evaluate("ds2-sample", manifest, attack=replace(attack, **change), **options)
+
+
+def test_train_changes_only_its_models_weights_and_can_be_called_again(pairs, manifest, tmp_path):
+    model, state = api.load("ds2-sample"), torch.get_rng_state()
+    with pytest.raises(api.InputError, match="cannot spell"):
+        api.train(model, [(audio, "ж") for audio, _ in pairs])
+    assert model.dropout.p == 0 and not any(module.training for module in model.modules())
+    for _ in range(2):
+        api.train(model, manifest, epochs=1, out=tmp_path / "run", resume=True, **BRIEF)
+    assert torch.equal(torch.get_rng_state(), state) and len(read_history(tmp_path / "run" / "metrics.csv")) == 1
 
 
 def test_a_recipe_and_an_attack_object_give_trainings_settings(manifest, tmp_path):

@@ -29,7 +29,7 @@ def test_muons_other_weights_get_adamw():
 
 
 def test_muon_leaves_the_output_layer_to_adamw(tiny):
-    hidden, others = build_optimizer(tiny, OptimizerConfig(name="muon")).param_groups
+    hidden, others = build_optimizer(tiny, OptimizerConfig(name="muon", lr=1e-3)).param_groups
     assert (hidden["orthogonal"], others["orthogonal"]) == (True, False)
     assert [weight is tiny.output.weight for weight in others["params"] if weight.dim() > 1] == [True]
     assert len(hidden["params"]) + len(others["params"]) == len(list(tiny.parameters()))

@@ -113,6 +113,54 @@ def test_a_users_own_network_keeps_its_dropout_and_is_given_again_to_load(traine
     assert model.network.dropout.p == 0.3
 
 
+def test_setting_one_of_the_optimisers_fields_keeps_the_rate_that_suits_the_model(tiny):
+    own = api.CtcModule(Network(), ENGLISH_LABELS)
+    for optimizer in None, {"average": 0.9}, OptimizerConfig(average=0.9):
+        rates = [
+            AdversarialTraining(model, 0.1, "fgsm", optimizer=optimizer).optimizer_settings.lr for model in (own, tiny)
+        ]
+        assert rates == [2e-5, 1e-3]
+
+
+def test_after_fitting_the_trainer_tests_the_average_and_keeps_none_of_the_modules_callbacks(trainer, tiny, manifest):
+    run, data = trainer(callbacks=[best := ModelCheckpoint()]), SpeechDataModule(manifest, {"batch_size": 1})
+    before = list(run.callbacks)
+    run.fit(module := AdversarialTraining(tiny, eps=0, optimizer={"average": 0.9}), data)
+    run.validate(module, data, ckpt_path="best", verbose=False)
+    assert torch.equal(weights(tiny), weights(api.load(best.best_model_path))) and run.callbacks == before
+
+
+def test_batch_norm_stays_fixed_in_a_module_that_is_loaded_or_set_to_train(trainer, manifest):
+    run = trainer(callbacks=[best := ModelCheckpoint()], overfit_batches=1)
+    run.fit(AdversarialTraining("ds2-sample", eps=0.1, **BRIEF), SpeechDataModule(manifest))
+    model = AdversarialTraining.load_from_checkpoint(best.best_model_path).eval().train().recognizer
+    assert model.dropout.training and not model.output_norm.training
+
+
+@pytest.mark.parametrize("steps", [2, 4, 5])
+def test_a_trainer_that_resumes_gets_the_batches_that_were_left(trainer, tiny, tmp_path, steps):
+    def ids_in_order(checkpoint=None):
+        seen, saving = [], ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+
+        class Record(Callback):
+            def on_train_batch_start(self, trainer, module, batch, index):
+                seen.extend(batch.ids)
+
+        run = trainer(max_epochs=2, callbacks=[Record(), saving], num_sanity_val_steps=0, limit_val_batches=1)
+        run.fit(
+            AdversarialTraining(tiny, eps=0), SpeechDataModule("sample", batch_size=1, limit=4), ckpt_path=checkpoint
+        )
+        return seen
+
+    whole = ids_in_order()
+    assert whole[:4] != whole[4:] and ids_in_order(tmp_path / f"step={steps}.ckpt") == whole[steps:]
+
+
+def test_a_loader_of_plain_pairs_is_told_what_to_yield(trainer, tiny):
+    with pytest.raises(api.InputError, match=r"Batch\.of"):
+        trainer().fit(AdversarialTraining(tiny, eps=0), torch.utils.data.DataLoader([(torch.zeros(800), "a")]))
+
+
 def test_a_text_that_cannot_be_spelled_is_named_before_the_first_step(trainer, tiny, utterances):
     data = SpeechDataModule([(utterances[0].path, "go"), (utterances[1].path, "ж"), (utterances[2].path, "go")])
     with pytest.raises(api.InputError, match="cannot spell 'ж'"):
