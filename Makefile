@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench results install browser
+.PHONY: demo test pytest lint bench results install browser
 
 demo: install
 	$(BIN)/mishear demo
 
+# Installing and linting each use one core, so something else runs beside them.
+test:
+	$(MAKE) --jobs 2 .venv/dev-installed browser
+	$(MAKE) --jobs 2 lint pytest
+
 # The models are small, so a process on each core is faster than threads.
-test: lint browser
+pytest: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/dev-installed
