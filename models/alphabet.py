@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from typing import Self
 
 import regex
 import torch
@@ -31,6 +32,7 @@ class CtcAlphabet:
         self.blank = labels.index(blank)
         self.language = language
         self.space = labels.index(" ") if " " in labels and blank != " " else None
+        self.word_openers: list[int] = []  # the labels that begin a word without a space before them
         self._ids: dict[str, int] = {}  # by the letter as it stands in a text without case and punctuation
         self._unwritten: dict[int, None] = {}  # the marks that count as blanks, for `str.translate`
         self._scored_as = list(range(len(labels)))
@@ -41,6 +43,10 @@ class CtcAlphabet:
         split = [regex.escape(key) for key in self._ids if regex.fullmatch(r".\p{M}+|\p{M}.", key)]
         self._letter = regex.compile("|".join([*sorted(split, key=len, reverse=True), "."]))
         self._encoded: dict[str, list[int]] = {}
+
+    def in_language(self, language: str) -> Self:
+        """Return the same labels, for texts in this language."""
+        return type(self)(self.labels, self.labels[self.blank], language)
 
     def _register(self, index: int, label: str | None) -> int:
         """Return the label that stands for this one in a text without case and punctuation."""
@@ -61,12 +67,12 @@ class CtcAlphabet:
         if text not in self._encoded:
             if len(self._encoded) >= 2**12:  # an attack asks for the same few texts at every step
                 self._encoded.clear()
-            self._encoded[text] = self._encode(text, self._letters(text))
+            self._encoded[text] = self._labels_of(text)
         return self._encoded[text]
 
     def spell(self, text: str) -> str:
         """Return the text as the model would write it."""
-        return "".join(self.labels[label] for label in self.encode(text))
+        return "".join(self.labels[label] for label in self.encode(text)).strip()
 
     def check_target(self, text: str) -> None:
         """Refuse a text that the model cannot write as it stands. Its numerals in words would be another text."""
@@ -96,6 +102,9 @@ class CtcAlphabet:
         """Return each utterance's text, from the likeliest label of each frame of (batch, frames, labels)."""
         written = map(self.collapsed, best_paths(log_probs, lengths))
         return [" ".join("".join(self.labels[label] for label in labels).split()) for labels in written]
+
+    def _labels_of(self, text: str) -> list[int]:
+        return self._encode(text, self._letters(text))
 
     def _letters(self, text: str) -> str:
         letters = self._lowered(without_markup(text))

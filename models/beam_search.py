@@ -23,7 +23,7 @@ class BeamSearch:
 
     def __init__(self, alphabet: CtcAlphabet, width: int, lm: str | None, lm_weight: float, word_bonus: float) -> None:
         if alphabet.space is None:
-            raise InputError("beam search needs a model that writes spaces")
+            raise InputError("beam search needs a model that spells in letters and spaces")
         try:
             from torchaudio.models.decoder import ctc_decoder
         except (ImportError, RuntimeError):

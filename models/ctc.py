@@ -30,8 +30,7 @@ class CtcRecognizer(Recognizer):
         """Return the number of frames that the model writes for a clip of this many samples."""
 
     def in_language(self, language: str) -> Self:
-        alphabet = CtcAlphabet(self.alphabet.labels, self.alphabet.labels[self.alphabet.blank], language)
-        return super().in_language(language)._sharing_weights(alphabet=alphabet)
+        return super().in_language(language)._sharing_weights(alphabet=self.alphabet.in_language(language))
 
     def with_decoder(self, decoder: BeamSearch | None) -> Self:
         """Return a recogniser that shares the weights and decodes in this way, or greedily."""

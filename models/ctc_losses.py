@@ -61,9 +61,9 @@ def spelling_losses(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, s
 
 
 def expected_words(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) -> Tensor:
-    """Return the mean number of words over all paths. A word starts at a letter after a space."""
+    """Return the mean number of words over all paths. A word starts at a letter after a space, or at a first piece."""
     if alphabet.space is None:
-        return log_probs.new_zeros(len(log_probs))
+        return zero_padding(_starts(log_probs[..., alphabet.word_openers]).sum(dim=2), lengths).sum(dim=1)
     blanks, spaces = log_probs[..., alphabet.blank].double(), log_probs[..., alphabet.space].double()
     # Sums over where the last space was, with only blanks since. The clip's start counts as one.
     all_blank = functional.pad(blanks.cumsum(dim=1), (1, 0))
@@ -72,11 +72,16 @@ def expected_words(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) ->
 
 
 def expected_letters(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor) -> Tensor:
-    """Return the mean number of letters over all paths. A letter starts in a frame whose label the last one lacked."""
-    chances = log_probs.exp()
-    starts = chances * (1 - functional.pad(chances, (0, 0, 1, -1)))
+    """Return the mean number of letters, or of pieces of words, over all paths."""
+    starts = _starts(log_probs)
     no_letters = [alphabet.blank] if alphabet.space is None else [alphabet.blank, alphabet.space]
     return zero_padding(starts.sum(dim=2) - starts[..., no_letters].sum(dim=2), lengths).sum(dim=1)
+
+
+def _starts(log_probs: Tensor) -> Tensor:
+    """The chance that each label starts in each frame, which is that the frame has it and the one before did not."""
+    chances = log_probs.exp()
+    return chances * (1 - functional.pad(chances, (0, 0, 1, -1)))
 
 
 def frames_needed(labels: Sequence[int]) -> int:

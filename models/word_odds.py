@@ -44,7 +44,7 @@ def update_windows(
     for path, text, own in zip(best_paths(log_probs, lengths), texts, windows, strict=True):
         spaced_out = [label for letter in alphabet.encode(text) for label in (letter, alphabet.blank)]
         said, heard = _words(alphabet, spaced_out), _words(alphabet, path)
-        for block in LCSseq.opcodes([word.labels for word in said], [word.labels for word in heard]):
+        for block in LCSseq.opcodes(*(_texts(alphabet, words) for words in (said, heard))):
             if block.tag == "equal":
                 for offset in range(block.src_end - block.src_start):
                     own[block.src_start + offset] = _window(heard, block.dest_start + offset, len(path))
@@ -77,14 +77,20 @@ def _words(alphabet: CtcAlphabet, path: list[int]) -> list[_Word]:
             words[-1] = words[-1]._replace(last=frame)
         elif label != alphabet.blank:
             letter = alphabet.labels[label] or ""
-            stands_alone = alphabet.space is None or (not letter.isascii() and bool(_STANDS_ALONE.match(letter)))
-            if is_open and not stands_alone:
+            is_unspaced = alphabet.space is None and not alphabet.word_openers
+            stands_alone = is_unspaced or (not letter.isascii() and bool(_STANDS_ALONE.match(letter)))
+            if is_open and not stands_alone and not letter.startswith(" "):
                 words[-1] = words[-1]._replace(labels=(*words[-1].labels, label), last=frame)
             else:
                 words.append(_Word((label,), frame, frame, follows_space and not stands_alone))
             follows_space, is_open = False, not stands_alone
         previous = label
     return words
+
+
+def _texts(alphabet: CtcAlphabet, words: list[_Word]) -> list[str]:
+    """A word that the model cuts into other pieces is still the same word."""
+    return ["".join(alphabet.labels[label] or "" for label in word.labels).strip() for word in words]
 
 
 def _window(heard: list[_Word], place: int, frames: int) -> Window:

@@ -1,5 +1,6 @@
 """Torch twins of the `transformers` feature extractors, which work in numpy and so cut the gradient."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,13 @@ from torch.nn import functional
 
 from mishear.core.audio import resample
 from mishear.core.errors import InputError
+from mishear.core.seeding import generator_for
 from mishear.core.signals import SAMPLE_RATE
 from mishear.models.modes import full_precision
 
 _SHORTEST = SAMPLE_RATE // 10  # shorter clips get zeros appended: a model's first layers need a few frames
 _VARIANCE_FLOOR = 1e-7
+_LARGEST_DIFFERENCE = 0.01  # features have a spread near 1, and rounding moves them by a tenth of this
 
 
 class FrontEnd:
@@ -29,6 +32,19 @@ class FrontEnd:
     def __call__(self, clip: Tensor) -> Tensor:
         with full_precision(clip.device):
             return self._twin(self.extractor, self.samples(clip))
+
+    def check(self) -> None:
+        """Raise InputError unless this gives the extractor's own features, on a second of swelling noise."""
+        clip = (
+            0.1 * torch.randn(SAMPLE_RATE, generator=generator_for("front end")) * torch.linspace(0.1, 1, SAMPLE_RATE)
+        )
+        exact = copy.copy(self.extractor)
+        exact.dither = 0.0
+        outputs = exact(self.samples(clip).numpy(), sampling_rate=exact.sampling_rate, return_tensors="pt")
+        ours, theirs = self(clip), outputs[exact.model_input_names[0]][0]
+        theirs = theirs if theirs[len(ours) :].any() else theirs[: len(ours)]  # it may end in a frame of padding
+        if ours.shape != theirs.shape or not (ours - theirs).abs().max() <= _LARGEST_DIFFERENCE:
+            raise InputError(f"its {type(exact).__name__} gives other features than the differentiable twin here")
 
     def samples(self, clip: Tensor) -> Tensor:
         """What the extractor itself would be given."""
@@ -64,6 +80,16 @@ def _wav2vec2_bert(extractor: Any, samples: Tensor) -> Tensor:
     return banks[: len(banks) - len(banks) % extractor.stride].reshape(-1, extractor.stride * banks.shape[1])
 
 
+def _parakeet(extractor: Any, samples: Tensor) -> Tensor:
+    samples = samples - (extractor.preemphasis or 0) * functional.pad(samples, (1, -1))
+    window = torch.hann_window(extractor.win_length, periodic=False, device=samples.device)
+    sizes = extractor.n_fft, extractor.hop_length, extractor.win_length
+    spectrum = torch.stft(samples, *sizes, window, pad_mode="constant", return_complex=True)[:, :-1]
+    levels = (extractor.mel_filters.to(samples) @ (spectrum.real.square() + spectrum.imag.square()) + 2**-24).log().T
+    # The floor keeps the gradient of a band of digital silence finite.
+    return (levels - levels.mean(dim=0)) / (levels.var(dim=0).clamp_min(1e-20).sqrt() + 1e-5)
+
+
 def _kaldi_filter_banks(extractor: Any, samples: Tensor) -> Tensor:
     from torchaudio.compliance import kaldi
 
@@ -80,4 +106,5 @@ _TWINS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "SeamlessM4TFeatureExtractor": _wav2vec2_bert,
     "WhisperFeatureExtractor": _whisper,
     "Speech2TextFeatureExtractor": _speech2text,
+    "ParakeetFeatureExtractor": _parakeet,
 }

@@ -10,7 +10,8 @@ from safetensors import SafetensorError
 
 from mishear.core.errors import InputError, as_input_error, check_format_version
 from mishear.models.hub import hub_file
-from mishear.models.huggingface.ctc_models import HuggingFaceCtc
+from mishear.models.huggingface.ctc_models import HuggingFaceCtc, alphabet_of
+from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.pretrained import FORMAT_VERSION
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import Speech2Text
@@ -38,6 +39,12 @@ def load_pretrained(name: str) -> Recognizer:
             adapter, loader = HuggingFaceCtc, transformers.AutoModelForCTC  # type: ignore[assignment]
         else:
             raise InputError(f"it is a {config.model_type} model; give a CTC, Whisper or Speech2Text recogniser")
+        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        # Weights can take minutes to arrive, so whatever else cannot work is refused first.
+        FrontEnd(extractor).check()
+        if adapter is HuggingFaceCtc:
+            alphabet_of(tokenizer, config)
         model, report = loader.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
@@ -47,8 +54,6 @@ def load_pretrained(name: str) -> Recognizer:
             if key.endswith(_MASK_VECTOR):  # drawn anew at each load, it would make a resume see another model
                 torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         recognizer = adapter(model, extractor, tokenizer)
         recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
         return recognizer
