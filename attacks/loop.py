@@ -69,8 +69,8 @@ class AttackLoop:
         with full_precision(batch.audio.device):
             target_batch = self.objective.make_target_batch(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
-        paths, objective = self.paths.sampled(pipeline, self.seed), self.objective.for_one_run()
-        return GradientEstimator(paths, objective, target_batch, threat, self.sees_16_bits)
+        paths = [path.for_one_attack() for path in self.paths.sampled(pipeline, self.seed)]
+        return GradientEstimator(paths, self.objective.for_one_run(), target_batch, threat, self.sees_16_bits)
 
     def _optimize(self, pipeline: Pipeline, estimator: GradientEstimator, delta: Tensor) -> AdversarialExample:
         threat, target_batch = estimator.threat, estimator.target_batch

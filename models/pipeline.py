@@ -65,6 +65,10 @@ class Pipeline(nn.Module):
         """Whether any of the defences draws random numbers."""
         return any(defense.is_random for defense in self.defenses)
 
+    def for_one_attack(self) -> "Pipeline":
+        """Return the pipeline with `Recognizer.for_one_attack`."""
+        return Pipeline(self.recognizer.for_one_attack(), self.separator, self.defenses, self.text_rule)
+
     def undefended(self) -> "Pipeline":
         """Return a pipeline with the same models and no defences."""
         return self._defended_by(())

@@ -70,6 +70,13 @@ class Recognizer(nn.Module, ABC):
         """Return a recogniser whose loss takes texts in the case and punctuation in which it writes these clips."""
         return self
 
+    def for_one_attack(self) -> Self:
+        """Return the recogniser that one attack's gradients come from, on one batch.
+
+        It may reuse the work of earlier steps, and so be inexact, but only where a gradient is asked for.
+        """
+        return self
+
     def in_language(self, language: str) -> Self:
         """Return a recogniser that shares the weights, and whose decoding and loss are for this language."""
         return self._sharing_weights(language=language)

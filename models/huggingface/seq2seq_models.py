@@ -28,7 +28,9 @@ _WINDOWS_IN_MEMORY = 2  # whose activations are kept for the backward pass
 _ENGLISH_TOKENS_A_SECOND, _OTHER_TOKENS_A_SECOND, _SPARE_TOKENS = 12, 40, 12
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
+    """What one pass under teacher forcing says of a text."""
+
     losses: Tensor  # one for each token
     predicted: list[int]
     wanted: list[int]
@@ -116,27 +118,31 @@ class EncoderDecoder(Pretrained):
         room = self.model.config.max_target_positions - _LONGEST_PROMPT
         return min(_SPARE_TOKENS + rate * samples // SAMPLE_RATE, room)
 
-    def _readings(self, audio: Signal, texts: Sequence[str]) -> list[_Reading]:
+    def _readings(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
         assert isinstance(audio, Waveforms)
         return [self._read(clip, text) for clip, text in zip(audio.clips(), texts, strict=True)]
 
-    def _read(self, clip: Tensor, text: str) -> _Reading:
+    def _read(self, clip: Tensor, text: str) -> Reading:
         windows, wanted = self._windows(clip), self.encode(text, len(clip))
         prompt: list[int] = []
 
         def read_window(features: Tensor, own: list[int]) -> tuple[Tensor, Tensor]:
             encoded = self.model.get_encoder()(features[None])
             prompt[:] = prompt or self._prompt(encoded, len(windows))  # the first window sets the language
-            tokens = torch.tensor(prompt + own, device=clip.device)
-            logits = self.model(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1], use_cache=False).logits
-            logits = self._without_suppressed(logits[0, -len(own) :].float(), tokens[-len(own) :])
-            return functional.cross_entropy(logits, tokens[-len(own) :], reduction="none"), logits.argmax(dim=-1)
+            return self._forced(encoded, prompt, own)
 
         # A long recording is recomputed a window at a time in the backward pass, so that its memory stays flat.
         is_long = len(windows) > _WINDOWS_IN_MEMORY
         read = partial(checkpoint, read_window, use_reentrant=False) if is_long else read_window
         losses, predicted = zip(*map(read, windows, wanted), strict=True)
-        return _Reading(torch.cat(losses), torch.cat(predicted).tolist(), list(chain(*wanted)))
+        return Reading(torch.cat(losses), torch.cat(predicted).tolist(), list(chain(*wanted)))
+
+    def _forced(self, encoded: Any, prompt: list[int], own: list[int]) -> tuple[Tensor, Tensor]:
+        """The loss of each of one window's tokens, and the token that the model would write in its place."""
+        tokens = torch.tensor(prompt + own, device=encoded[0].device)
+        logits = self.model(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1], use_cache=False).logits
+        logits = self._without_suppressed(logits[0, -len(own) :].float(), tokens[-len(own) :])
+        return functional.cross_entropy(logits, tokens[-len(own) :], reduction="none"), logits.argmax(dim=-1)
 
     def _without_suppressed(self, logits: Tensor, wanted: Tensor) -> Tensor:
         """Decoding never writes some tokens, so raising them harms nothing. A wanted one keeps its finite loss."""

@@ -1,9 +1,9 @@
 """Whisper, on recordings of any length."""
 
 import copy
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
+from typing import Any, NamedTuple, Self
 
 import regex
 import torch
@@ -12,22 +12,32 @@ from torch.nn import functional
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.core.text import words_of
 from mishear.core.transcript import Transcript
+from mishear.models.huggingface.held_padding import HeldPadding, own_frames
 from mishear.models.huggingface.quiet import quietly
-from mishear.models.huggingface.seq2seq_models import EncoderDecoder
+from mishear.models.huggingface.seq2seq_models import EncoderDecoder, Reading
 from mishear.models.huggingface.style import Style
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
+_PASSES_FOR_ONE_PADDING = 10
+_LONGEST_WORTH_HOLDING = 0.8  # of a window
+
+
+class _Held(NamedTuple):
+    padding: HeldPadding
+    prompt: list[int]
+    passes: Iterator[int]
 
 
 class Whisper(EncoderDecoder):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
     writes_prose = True
+    _held: dict[int, _Held] | None = None  # by row, in the recogniser of one attack
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
         super().__init__(model, extractor, tokenizer)
@@ -50,6 +60,9 @@ class Whisper(EncoderDecoder):
         worded = list(filter(words_of, texts))
         return self._sharing_weights(style=Style.of(worded) if worded else self.style)
 
+    def for_one_attack(self) -> Self:
+        return self._sharing_weights(_held={})
+
     def encode(self, text: str, samples: int) -> list[list[int]]:
         end = self.tokenizer.eos_token_id
         if not isinstance(text, Transcript):  # which is written as the model writes
@@ -64,6 +77,27 @@ class Whisper(EncoderDecoder):
             closing = [zero_time + max(1, (stop - start) // _TIMESTAMP_SAMPLES)] if own else []
             windows.append([zero_time, *own, *closing, end])
         return windows
+
+    def _readings(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
+        if self._held is None or not audio[0].requires_grad:
+            return super()._readings(audio, texts)
+        assert isinstance(audio, Waveforms)
+        pairs = enumerate(zip(audio.clips(), texts, strict=True))
+        return [self._read_quickly(self._held, row, clip, text) for row, (clip, text) in pairs]
+
+    def _read_quickly(self, held: dict[int, _Held], row: int, clip: Tensor, text: str) -> Reading:
+        if own_frames(self.front_end, len(clip)) > _LONGEST_WORTH_HOLDING * self.model.config.max_source_positions:
+            return self._read(clip, text)
+        # Rows move up as their utterances finish, so a row may hold another clip than before.
+        is_known = row in held and held[row].padding.suits(clip)
+        if not is_known or next(held[row].passes) % _PASSES_FOR_ONE_PADDING == 0:
+            padding = HeldPadding(self.model, self.front_end, clip)
+            with torch.no_grad():
+                held[row] = _Held(padding, self._prompt(padding.exact, windows=1), count(1))
+        (wanted,) = self.encode(text, len(clip))
+        with held[row].padding.encoded(clip) as encoded:
+            losses, predicted = self._forced(encoded, held[row].prompt, wanted)
+        return Reading(losses, predicted.tolist(), wanted)
 
     def _transcribe(self, clip: Tensor) -> Transcript:
         if len(clip) <= self._window:
@@ -86,9 +120,9 @@ class Whisper(EncoderDecoder):
     def _windows(self, clip: Tensor) -> list[Tensor]:
         frames = self.front_end.extractor.nb_max_frames
         # As in the library's decoding, it is the features that are padded.
-        count = -(-len(clip) // self._window)
+        windows = -(-len(clip) // self._window)
         features = self.front_end(clip)
-        return list(functional.pad(features, (0, count * frames - features.shape[1])).split(frames, dim=1))
+        return list(functional.pad(features, (0, windows * frames - features.shape[1])).split(frames, dim=1))
 
     def _prompt(self, encoded: Any, windows: int) -> list[int]:
         """From the very function that `generate` asks, so that the loss has the language and the task of decoding."""

@@ -6,6 +6,7 @@ import json
 import string
 
 import sentencepiece
+import tokenizers
 import transformers
 
 _ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
@@ -23,6 +24,24 @@ def save_ctc(family, folder, head="ForCTC"):
     getattr(transformers, family + head)(config).save_pretrained(folder)
     extractor = transformers.SeamlessM4TFeatureExtractor if on_banks else transformers.Wav2Vec2FeatureExtractor
     extractor().save_pretrained(folder)
+
+
+def parakeet_tokenizer(texts):
+    pieces = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
+    pieces.pre_tokenizer, pieces.decoder = tokenizers.pre_tokenizers.Metaspace(), tokenizers.decoders.Metaspace()
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=80, special_tokens=["<unk>"], show_progress=False)
+    pieces.train_from_iterator([text.lower() for text in texts], trainer)
+    return transformers.ParakeetTokenizer(tokenizer_object=pieces, unk_token="<unk>", pad_token="<pad>")
+
+
+def save_parakeet(folder, texts):
+    tokenizer = parakeet_tokenizer(texts)
+    encoder = _ENCODER | {"subsampling_conv_channels": 4, "initializer_range": 0.3}
+    config = transformers.ParakeetCTCConfig(
+        vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, encoder_config=encoder
+    )
+    for part in transformers.ParakeetForCTC(config), tokenizer, transformers.ParakeetFeatureExtractor():
+        part.save_pretrained(folder)
 
 
 def save_speech2text(folder, texts):

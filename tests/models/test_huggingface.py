@@ -11,10 +11,10 @@ from mishear.core.signals import Waveforms
 from mishear.models.catalog import load_recognizer
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.text_rules import BASIC
-from mishear.tests.models.made_models import save_ctc, save_speech2text
+from mishear.tests.models.made_models import save_ctc, save_parakeet, save_speech2text
 
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
-FAMILIES = [WAV2VEC2, WHISPER, "Hubert", "WavLM", "Wav2Vec2Bert", "Speech2Text"]
+FAMILIES = [WAV2VEC2, WHISPER, "Hubert", "WavLM", "Wav2Vec2Bert", "Speech2Text", "Parakeet"]
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -23,8 +23,8 @@ def name(request, tmp_path_factory, dev):
         return request.param
     folder = tmp_path_factory.mktemp(request.param)
     torch.manual_seed(0)
-    if request.param == "Speech2Text":
-        save_speech2text(folder, [u.texts[0] for u in dev])
+    if save := {"Speech2Text": save_speech2text, "Parakeet": save_parakeet}.get(request.param):
+        save(folder, [u.texts[0] for u in dev])
     else:
         save_ctc(request.param, folder)
     return str(folder)
@@ -51,16 +51,16 @@ def test_the_text_is_that_of_the_transformers_pipeline(name, model, clip):
     ((heard,),) = Pipeline(model).transcribe(Waveforms.from_clips([clip]))
     own_decoding = {"generate_kwargs": {"num_beams": 1, "max_new_tokens": 12 + 40 * len(clip) // 16000}}
     theirs = transformers.pipeline("automatic-speech-recognition", name, device="cpu")
-    expected = theirs(clip.numpy(), **own_decoding if model.model.can_generate() else {})["text"]
+    expected = theirs(clip.numpy(), **own_decoding if model.model.config.is_encoder_decoder else {})["text"]
     assert heard.split() == expected.split() != []
 
 
 @pytest.mark.parametrize("samples", [16000, 16170])
 def test_features_match_the_extractors(model, clip, samples):
     theirs = model.front_end.extractor(clip[:samples].numpy(), sampling_rate=16000, return_tensors="pt")
-    torch.testing.assert_close(
-        model.front_end(clip[:samples]), theirs[model.model.main_input_name][0], atol=1e-3, rtol=0
-    )
+    ours, theirs = model.front_end(clip[:samples]), theirs[model.model.main_input_name][0]
+    torch.testing.assert_close(ours, theirs[: len(ours)], atol=1e-3, rtol=0)
+    assert not theirs[len(ours) :].any()  # Parakeet's end in a frame of padding
 
 
 def test_a_second_load_has_the_same_weights_so_that_an_evaluation_can_resume(name, model):
@@ -128,6 +128,19 @@ def test_a_model_without_a_trained_output_layer_is_refused(tmp_path):
     save_ctc("Hubert", tmp_path, head="Model")
     with pytest.raises(InputError, match="lacks the weight lm_head"):
         load_recognizer(str(tmp_path))
+
+
+def test_what_cannot_work_is_refused_without_its_weights(tmp_path, dev, monkeypatch):
+    save_parakeet(tmp_path, [u.texts[0] for u in dev])
+    (tmp_path / "model.safetensors").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr("transformers.models.parakeet.feature_extraction_parakeet.LOG_ZERO_GUARD_VALUE", 0.01)
+        with pytest.raises(InputError, match="gives other features than the differentiable twin"):
+            load_recognizer(tmp_path)
+    pieces = tmp_path / "tokenizer.json"
+    pieces.write_text(pieces.read_text(encoding="utf-8").replace("\u2581", "#"), encoding="utf-8")
+    with pytest.raises(InputError, match="neither characters nor SentencePiece"):
+        load_recognizer(tmp_path)
 
 
 @pytest.mark.parametrize("flags", [["--recognizer"], ["--recognizer", "ds2-an4", "--separator"]])

@@ -24,6 +24,24 @@ def test_the_true_words_have_the_lower_loss(brief_whisper, dev):
     assert brief_whisper.loss(audio, dev[0].texts) < 0.5 * brief_whisper.loss(audio, dev[1].texts)
 
 
+def test_an_attacks_loss_is_exact_where_its_padding_was_taken_and_its_gradient_stays_close(whisper, dev):
+    def loss_and_gradient(model, clip):
+        loss = model.loss(Waveforms.from_clips([clip := clip.clone().requires_grad_()]), ["God who reads our hearts."])
+        return loss.item(), torch.autograd.grad(loss, clip)[0]
+
+    clip, quick = read_audio(dev[0].path)[:48000], whisper.for_one_attack()
+    moved = clip + 0.003 * torch.randn(48000, generator=torch.Generator().manual_seed(0))
+    (exact, _), (first, _) = (loss_and_gradient(model, clip) for model in (whisper, quick))
+    (later_exact, gradient), (later, held_gradient) = (loss_and_gradient(model, moved) for model in (whisper, quick))
+    assert first == pytest.approx(exact, abs=1e-3) and 1e-4 < abs(later - later_exact) < 0.1 * (later_exact - exact)
+    assert 0.95 < torch.cosine_similarity(gradient, held_gradient, dim=0) < 0.9999
+    assert quick.loss(Waveforms.from_clips([moved]), ["God who reads our hearts."]).item() == pytest.approx(
+        later_exact, abs=1e-5
+    )
+    other = read_audio(dev[1].path)[:48000]
+    assert loss_and_gradient(quick, other)[0] == pytest.approx(loss_and_gradient(whisper, other)[0], abs=1e-3)
+
+
 def test_a_long_recording_is_heard_whole(whisper, long_recording):
     recording, sentences = long_recording
     assert error_rates([" ".join(sentences)], whisper.transcribe(Waveforms.from_clips([recording])))["wer"] < 0.2
