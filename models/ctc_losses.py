@@ -7,12 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from mishear.core.signals import zero_padding
-from mishear.models.alphabet import CtcAlphabet
+from mishear.models.alphabet import CtcAlphabet, best_paths
+from mishear.models.long_recordings import cuts_of
 from mishear.models.tuned.ctc import ctc_loss
 
 _IMPOSSIBLE = -1e4  # minus infinity would make PyTorch's gradient NaN
+_LARGEST_TABLE = 2**23  # frames times labels, with which CTC's time and memory grow; about 100 s of speech
 
 
 class Spelling(NamedTuple):
@@ -31,11 +34,31 @@ def text_losses(
     A text that cannot fit into its frames gets infinity and no gradient.
     """
     encoded, pooled = [alphabet.encode(text) for text in texts], alphabet.pooled(log_probs)
-    if edge_spaces:
-        losses = spelling_losses(alphabet, pooled, lengths, list(map(Spelling, encoded)))
-    else:
-        losses = ctc_loss(pooled, lengths, encoded, alphabet.blank)
+    is_long = pooled.shape[1] * max(map(len, encoded), default=0) > _LARGEST_TABLE
+    losses = (_losses_in_pieces if is_long else _losses)(alphabet, pooled, lengths, encoded, edge_spaces)
     return losses.masked_fill(lengths.new_tensor(list(map(frames_needed, encoded))) > lengths, torch.inf)
+
+
+def _losses(
+    alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, encoded: Sequence[list[int]], edge_spaces: bool
+) -> Tensor:
+    if edge_spaces:
+        return spelling_losses(alphabet, log_probs, lengths, list(map(Spelling, encoded)))
+    return ctc_loss(log_probs, lengths, encoded, alphabet.blank)
+
+
+def _losses_in_pieces(
+    alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, encoded: Sequence[list[int]], edge_spaces: bool
+) -> Tensor:
+    """Counts only the paths that pass through each cut, which are nearly all where the model writes the text."""
+    losses = []
+    for own, path, labels in zip(log_probs, best_paths(log_probs, lengths), encoded, strict=True):
+        spans = list(pairwise(cuts_of(labels, path, alphabet.blank)))
+        frames = [own[start.frame : stop.frame] for start, stop in spans]
+        texts = [labels[start.label : stop.label] for start, stop in spans]
+        counts = lengths.new_tensor(list(map(len, frames)))
+        losses.append(_losses(alphabet, pad_sequence(frames, batch_first=True), counts, texts, edge_spaces).sum())
+    return torch.stack(losses)
 
 
 def spelling_losses(alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, spellings: Sequence[Spelling]) -> Tensor:

@@ -13,6 +13,7 @@ from mishear.core.signals import Signal, Waveforms
 from mishear.models.alphabet import CtcAlphabet, best_paths
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.long_recordings import LONGEST_WHOLE, frames_in_windows
 from mishear.models.subwords import WORD_MARK, SubwordAlphabet
 
 
@@ -27,8 +28,11 @@ class HuggingFaceCtc(Pretrained, CtcRecognizer):
         assert isinstance(audio, Waveforms)
         logits: list[Tensor] = []
         # Only clips of equal length, such as one mixture's streams, share a pass.
-        for _, clips in groupby(audio.clips(), key=len):
-            logits += self.model(torch.stack([self.front_end(clip) for clip in clips])).logits
+        for samples, clips in groupby(audio.clips(), key=len):
+            if samples <= LONGEST_WHOLE:
+                logits += self._logits(*clips)
+            else:
+                logits += [frames_in_windows(lambda part: self._logits(part)[0], self.frame_count, x) for x in clips]
         lengths = audio.lengths.new_tensor([len(frames) for frames in logits])
         return pad_sequence(logits, batch_first=True).float().log_softmax(dim=-1), lengths
 
@@ -42,6 +46,9 @@ class HuggingFaceCtc(Pretrained, CtcRecognizer):
             getattr(self.model, "_get_subsampling_output_length", None) or self.model._get_feat_extract_output_lengths
         )
         return int(count(torch.tensor(len(self.front_end(torch.zeros(samples))))))
+
+    def _logits(self, *clips: Tensor) -> Tensor:
+        return self.model(torch.stack([self.front_end(clip) for clip in clips])).logits
 
 
 def alphabet_of(tokenizer: Any, config: Any) -> CtcAlphabet:
