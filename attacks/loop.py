@@ -13,6 +13,7 @@ from mishear.attacks.objectives import Gain, Objective
 from mishear.attacks.rules.base import Iterate, Run, UpdateRule
 from mishear.attacks.successes import Keep, Successes
 from mishear.attacks.threats import Threat
+from mishear.attacks.watching import Candidate, Watcher
 from mishear.core.batch import Batch
 from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
@@ -94,6 +95,10 @@ class AttackLoop:
             always_finite &= finite
             ever_moved |= finite & (peaks > 0)
             succeeded = successes.verify(delta, gain.promising, len(gains))
+            if watcher := Watcher.current.get():
+                kept = choose_rows(successes.found, successes.delta, best.delta)
+                targets = target_batch.texts[0] if self.objective.is_targeted else None
+                watcher.see(best, Candidate(self.eps, threat, kept, targets))
             if not successes.open_rows:
                 break
             delta = threat.project(update(Iterate(delta, gain.values, gradient, succeeded, gain.promising)))

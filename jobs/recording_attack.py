@@ -1,6 +1,8 @@
 """`attack`: an evaluation of one recording."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -12,6 +14,7 @@ from torch import Tensor
 from mishear.attacks import Minimal
 from mishear.attacks.defaults import defaults_for
 from mishear.attacks.objectives import Untargeted
+from mishear.attacks.watching import Watcher
 from mishear.core.audio import as_16_bit, as_clip, encode_wav, read_audio
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
@@ -27,10 +30,13 @@ from mishear.jobs.systems import Model, left_as_found
 from mishear.lightning_modules.plan import Sweep
 from mishear.models.pipeline import Pipeline, text_rule_for
 from mishear.reports.report import Report
+from mishear.run_files.names import STOPPED_AUDIO_FILE
 from mishear.run_files.rows import Result
 from mishear.scoring.error_rates import word_count
 
 _NAME_IN_MEMORY = "audio"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,8 @@ def score_recording(settings: RecordingSettings) -> tuple[Report, Tensor]:
         plan = sweep.plan(pipeline, speech, settings.checks)
         plan = replace(plan, saved_ids=[name], channels=settings.channels(), has_true_sources=False)
         settings = replace(settings, model=system.recognizer, separator=system.separator, audio=shown)
-        report, saved = scoring_run.score(run, settings, [(system, plan)], data)
+        with _watched(Watcher(pipeline, speech.utterances[0].texts, sweep.budgets), run.folder):
+            report, saved = scoring_run.score(run, settings, [(system, plan)], data)
         return report, saved.read(str(report.results[-1].audio))
 
 
@@ -111,6 +118,19 @@ def run_attack(settings: RecordingSettings) -> Outcome:
 
 
 attack = with_keywords(RecordingSettings, run_attack)
+
+
+@contextmanager
+def _watched(watcher: Watcher, folder: Path | None) -> Iterator[None]:
+    """An attack that is stopped leaves its best audio, but no row, since it did not take its steps."""
+    try:
+        with watcher.watching():
+            yield
+    except (KeyboardInterrupt, SystemExit):
+        if folder and (best := watcher.best()):
+            write_file(folder / STOPPED_AUDIO_FILE, encode_wav(best.audio))
+            log.warning("The best audio so far is %s: %s.", folder / STOPPED_AUDIO_FILE, best.description)
+        raise
 
 
 def _sweep(settings: RecordingSettings, pipeline: Pipeline) -> Sweep:

@@ -49,6 +49,9 @@ def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]
         masking = f"{row.above_mask:.0%} of its power above the masking threshold"
         yield "Change", f"SNR {row.snr_db:.1f} dB, peak {row.peak_db:.1f} dB, {masking}"
     yield "Audio", str(folder / str(row.audio))
+    if row.targets is not None and word_errors(row.targets, row.hypotheses, row.rule):
+        budget = f", a {'lower' if row.eps_is_snr else 'larger'} --eps" * math.isfinite(row.eps)
+        yield "To hit it", f"try more --steps than {row.steps}{budget}, a shorter target or a longer recording"
 
 
 def _heard(row: Result, texts: Sequence[str]) -> str:

@@ -1,12 +1,16 @@
 """`mishear attack`."""
 
+import os
 import re
+import signal
+from itertools import count
 
 import pytest
 import soundfile
 import torch
 
 import mishear as api
+from mishear.attacks.watching import Watcher
 from mishear.core.audio import encode_wav, read_audio, resample
 
 
@@ -81,3 +85,42 @@ def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
     assert "no words to get wrong" in refused("attack", tmp_path / "silence.wav", *options, "--text", "")
     assert "needs evaluate" in refused("attack", recording, *options, "--attack", "universal")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_running_attack_says_what_is_heard_and_that_changes_nothing(mishear, recording, tmp_path, monkeypatch):
+    def attacked(folder):
+        flags = "--recognizer ds2-an4 --threat snr --eps 25 --steps 8 --defense smooth --survive noise".split()
+        said = mishear("attack", recording, *flags, "--attack", "pgd", "--out", tmp_path / folder).err
+        return said, [file.read_bytes() for file in sorted((tmp_path / folder).rglob("*.wav"))]
+
+    monkeypatch.setattr("mishear.attacks.watching._SECONDS_BETWEEN_LOOKS", 1e9)
+    _, unwatched = attacked("unwatched")
+    monkeypatch.setattr("mishear.attacks.watching._SECONDS_BETWEEN_LOOKS", 0)
+    said, watched = attacked("watched")
+    assert watched == unwatched != []
+    assert 24.9 <= float(re.search(r'^So far: "[A-Z ]*" at an SNR of ([\d.]+) dB', said, re.MULTILINE)[1]) < 40
+
+
+@pytest.mark.parametrize("number, ending", [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_a_stopped_attack_keeps_its_best_audio(utterances, tmp_path, monkeypatch, number, ending):
+    steps, see, earlier = count(), Watcher.see, signal.signal(number, signal.default_int_handler)
+
+    def seen_until_stopped(watcher, run, candidate):
+        see(watcher, run, candidate)
+        if (best := watcher.best()) and best.description.startswith('"GO"') and next(steps) == 3:
+            os.kill(os.getpid(), number)
+
+    monkeypatch.setattr(Watcher, "see", seen_until_stopped)
+    try:
+        with pytest.raises(ending):
+            api.attack("ds2-an4", utterances[2].path, target="go", out=tmp_path / "run")
+    finally:
+        signal.signal(number, earlier)
+    kept = api.Waveforms.from_clips([read_audio(tmp_path / "run" / "stopped.wav")])
+    assert api.load("ds2-an4").transcribe(kept) == ["GO"]
+
+
+def test_a_miss_says_what_to_try(mishear, recording, tmp_path):
+    flags = "--recognizer ds2-an4 --target go --threat snr --eps 70 --attack pgd --steps 2 --survive noise".split()
+    printed = mishear("attack", recording, *flags, "--out", tmp_path / "run").out
+    assert "(target missed)" in printed and "try more --steps than 2, a lower --eps," in printed
