@@ -89,7 +89,7 @@ def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
 
 def test_a_running_attack_says_what_is_heard_and_that_changes_nothing(mishear, recording, tmp_path, monkeypatch):
     def attacked(folder):
-        flags = "--recognizer ds2-an4 --threat snr --eps 25 --steps 8 --defense smooth --survive noise".split()
+        flags = "--recognizer", "ds2-an4", "--threat", "snr", "--steps", 8, "--defense", "smooth", "--survive", "noise"
         said = mishear("attack", recording, *flags, "--attack", "pgd", "--out", tmp_path / folder).err
         return said, [file.read_bytes() for file in sorted((tmp_path / folder).rglob("*.wav"))]
 
@@ -98,7 +98,7 @@ def test_a_running_attack_says_what_is_heard_and_that_changes_nothing(mishear, r
     monkeypatch.setattr("mishear.attacks.watching._SECONDS_BETWEEN_LOOKS", 0)
     said, watched = attacked("watched")
     assert watched == unwatched != []
-    assert 24.9 <= float(re.search(r'^So far: "[A-Z ]*" at an SNR of ([\d.]+) dB', said, re.MULTILINE)[1]) < 40
+    assert 29.9 <= float(re.search(r'^So far: "[A-Z ]*" at an SNR of ([\d.]+) dB', said, re.MULTILINE)[1]) < 45
 
 
 @pytest.mark.parametrize("number, ending", [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
@@ -121,6 +121,6 @@ def test_a_stopped_attack_keeps_its_best_audio(utterances, tmp_path, monkeypatch
 
 
 def test_a_miss_says_what_to_try(mishear, recording, tmp_path):
-    flags = "--recognizer ds2-an4 --target go --threat snr --eps 70 --attack pgd --steps 2 --survive noise".split()
+    flags = "--recognizer", "ds2-an4", "--target", "go", "--threat", "snr", "--eps", 70, "--steps", 2
     printed = mishear("attack", recording, *flags, "--out", tmp_path / "run").out
     assert "(target missed)" in printed and "try more --steps than 2, a lower --eps," in printed
