@@ -15,11 +15,18 @@ from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.pretrained import FORMAT_VERSION
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import Speech2Text
+from mishear.models.huggingface.transducers import Transducer
 from mishear.models.huggingface.whisper import Whisper
 from mishear.models.recognizer import Recognizer
 from mishear.models.tuned.matmul import tune_linear_layers
 
-_ENCODER_DECODERS: dict[str, Any] = {"whisper": Whisper, "speech_to_text": Speech2Text}
+# By model type, with the class that loads each. Any CTC model has one adapter besides.
+_ADAPTERS: dict[str, tuple[Any, str]] = {
+    "whisper": (Whisper, "AutoModelForSpeechSeq2Seq"),
+    "speech_to_text": (Speech2Text, "AutoModelForSpeechSeq2Seq"),
+    "parakeet_rnnt": (Transducer, "AutoModel"),
+    "parakeet_tdt": (Transducer, "AutoModel"),
+}
 _MASK_VECTOR = "masked_spec_embed"
 # Used in training only, or computed on load.
 _MAY_BE_MISSING = (_MASK_VECTOR, "embed_positions.weights")
@@ -27,25 +34,25 @@ _UNUSABLE = (InputError, OSError, ValueError, TypeError, RuntimeError, Safetenso
 
 
 def load_pretrained(name: str) -> Recognizer:
-    """Load the CTC, Whisper or Speech2Text model of a Hub id or a folder, in float32."""
+    """Load the recogniser of a Hub id or a folder, in float32."""
     if not Path(name).is_dir():
         hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
     with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
-        if config.model_type in _ENCODER_DECODERS:
-            adapter, loader = _ENCODER_DECODERS[config.model_type], transformers.AutoModelForSpeechSeq2Seq
+        if config.model_type in _ADAPTERS:
+            adapter, loader = _ADAPTERS[config.model_type]
         elif type(config) in transformers.MODEL_FOR_CTC_MAPPING:
-            adapter, loader = HuggingFaceCtc, transformers.AutoModelForCTC  # type: ignore[assignment]
+            adapter, loader = HuggingFaceCtc, "AutoModelForCTC"
         else:
-            raise InputError(f"it is a {config.model_type} model; give a CTC, Whisper or Speech2Text recogniser")
+            raise InputError(f"it is a {config.model_type} model; give a CTC model, Parakeet, Whisper or Speech2Text")
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         # Weights can take minutes to arrive, so whatever else cannot work is refused first.
         FrontEnd(extractor).check()
         if adapter is HuggingFaceCtc:
             alphabet_of(tokenizer, config)
-        model, report = loader.from_pretrained(
+        model, report = getattr(transformers, loader).from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_MAY_BE_MISSING)):

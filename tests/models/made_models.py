@@ -44,6 +44,25 @@ def save_parakeet(folder, texts):
         part.save_pretrained(folder)
 
 
+def save_transducer(kind, folder, texts):
+    tokenizer = parakeet_tokenizer(texts)
+    config = getattr(transformers, f"Parakeet{kind}Config")(
+        vocab_size=len(tokenizer) + 1,
+        blank_token_id=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        decoder_hidden_size=16,
+        initializer_range=0.3,
+        encoder_config=_ENCODER | {"subsampling_conv_channels": 4, "initializer_range": 0.3},
+    )
+    model = getattr(transformers, f"ParakeetFor{kind}")(config)
+    model.joint.head.bias.data[config.blank_token_id] = 3  # or it would hardly ever write a blank
+    model.joint.head.bias.data[config.vocab_size :][:1] = -9  # TDT's skip of 0, at which the library can loop
+    model.generation_config.decoder_start_token_id = config.blank_token_id
+    model.generation_config.suppress_tokens = list(range(config.vocab_size, model.joint.head.out_features)) or None
+    for part in model, tokenizer, transformers.ParakeetFeatureExtractor():
+        part.save_pretrained(folder)
+
+
 def save_speech2text(folder, texts):
     model = io.BytesIO()
     lines = iter(text.lower() for text in texts)
