@@ -60,7 +60,7 @@ class GradientEstimator:
         """Return the mean gain, and its gradient in the shape of `delta`."""
         # One pipeline at a time, so that memory does not grow with the draws.
         gains, gradients = zip(*(self._differentiate(path, delta, rows) for path in self.pipelines), strict=True)
-        return _mean(gains), gradients[0] if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
+        return _mean(gains), gradients[0].contiguous() if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
 
     def _differentiate(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
         with torch.enable_grad():

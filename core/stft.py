@@ -1,6 +1,8 @@
 """A short-time Fourier transform that treats each clip of a ragged batch as if it were alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -66,19 +68,30 @@ class Stft:
 
     def synthesize(self, spectrum: Tensor, like: Waveforms) -> Tensor:
         """Return the least-squares inverse of `analyze`, with the shape and the padding of `like`."""
-        with torch.autocast(spectrum.device.type, enabled=False):
-            frames = torch.fft.irfft(spectrum.mT, self.size).mT
-            valid = length_mask(self.frame_counts(like.lengths), frames.shape[2])[:, None]
-            window = self._window(frames)[:, None] * valid
-            envelope = self._overlap_add(window.square()).clamp_min(_ENVELOPE_FLOOR)
-            samples = resample(self._overlap_add(frames * window) / envelope, self.sample_rate, SAMPLE_RATE)
-            width = like.samples.shape[1]
-            return functional.pad(samples, (0, width - samples.shape[1])) * length_mask(like.lengths, width)
+        return self.inverse(like, spectrum.shape[2])(spectrum)
+
+    def inverse(self, like: Waveforms, frames: int) -> Callable[[Tensor], Tensor]:
+        """Return `synthesize` for spectra of this many frames, with its windows and masks made once."""
+        window = self._window(like.samples) * length_mask(self.frame_counts(like.lengths), frames)[..., None]
+        envelope, width = self._overlap_add(window.square()).clamp_min(_ENVELOPE_FLOOR), like.samples.shape[1]
+        is_real = length_mask(like.lengths, width).float()
+
+        def synthesize(spectrum: Tensor) -> Tensor:
+            with torch.autocast(spectrum.device.type, enabled=False):
+                summed = self._overlap_add(torch.fft.irfft(spectrum.mT, self.size) * window)
+                samples = resample(summed / envelope, self.sample_rate, SAMPLE_RATE)
+                return functional.pad(samples, (0, width - samples.shape[1])) * is_real
+
+        return synthesize
 
     def _overlap_add(self, frames: Tensor) -> Tensor:
-        length = self.size + self.hop * (frames.shape[2] - 1)
-        summed = functional.fold(frames, (1, length), (1, self.size), stride=(1, self.hop))
-        return summed[:, 0, 0, self.size // 2 :]
+        """For (batch, frames, size). Adding the frames' parts of one hop is several times as fast as `fold`."""
+        parts = frames.split(self.hop, dim=2)
+        shifted = [
+            functional.pad(part, (0, self.hop - part.shape[2], shift, len(parts) - 1 - shift))
+            for shift, part in enumerate(parts)
+        ]
+        return reduce(torch.add, shifted).flatten(1)[:, self.size // 2 :]
 
     def _analysed_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths * self.sample_rate + SAMPLE_RATE - 1) // SAMPLE_RATE

@@ -26,7 +26,9 @@ class RelativeAudio(Box):
         self.stft = (pipeline.recognizer.stft if pipeline.separator is None else None) or Stft()
         spectrum = self.stft.analyze(clean).contiguous()  # as the gradient will be: mixed layouts slow every step
         self.magnitudes = spectrum.abs()
-        self.phase = torch.where(self.magnitudes > 0, spectrum.sgn(), 1)
+        phase = torch.where(self.magnitudes > 0, spectrum.sgn(), 1).mT
+        self._cosines, self._sines = phase.real.contiguous(), phase.imag.contiguous()
+        self._synthesize = self.stft.inverse(clean, spectrum.shape[2])
         self._set_box(self.magnitudes, self._unit(), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
 
     def _unit(self) -> Tensor:
@@ -37,7 +39,8 @@ class RelativeAudio(Box):
 
     def to_audio(self, delta: Tensor) -> Waveforms:
         # Only the change is resynthesised, so a zero delta gives back the clean samples exactly.
-        samples = self.clean.samples + self.stft.synthesize(delta * self.phase, self.clean)
+        change = delta.mT.contiguous()  # frame by frame, as the transform takes it
+        samples = self.clean.samples + self._synthesize(torch.complex(change * self._cosines, change * self._sines).mT)
         return Waveforms(samples.clamp(-1.0, 1.0), self.clean.lengths)
 
 
