@@ -93,10 +93,8 @@ class TrainingModule(LightningModule):
         self.trainer.callbacks = [own for own in self.trainer.callbacks if own not in self._own_callbacks]  # type: ignore[attr-defined]
         self._own_callbacks = []
 
-    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
-        if not isinstance(batch, Batch):
-            raise InputError("a DataLoader of your own must yield mishear.Batch; make each with mishear.Batch.of")
-        return batch
+    def on_validation_batch_start(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        _check_batch(batch)
 
     def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> None:
         # A skipped step has no gradients, and clipping by value would raise.
@@ -113,6 +111,7 @@ class TrainingModule(LightningModule):
         self.epoch_tally = Tally()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        _check_batch(batch)
         self.step_tally = Tally()
 
     def on_after_backward(self) -> None:
@@ -158,3 +157,8 @@ class TrainingModule(LightningModule):
         self.epoch_tally = Tally(checkpoint.get("mishear_epoch_tally"))
         migrate_average(checkpoint, self)
         lightning_checkpoint.note_training_audio(self.trained_model, checkpoint)
+
+
+def _check_batch(batch: object) -> None:
+    if not isinstance(batch, Batch):
+        raise InputError("a DataLoader of your own must yield mishear.Batch; make each with mishear.Batch.of")

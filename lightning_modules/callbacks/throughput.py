@@ -21,9 +21,9 @@ class AudioThroughput(Callback):
     on_train_start = on_validation_end = on_train_epoch_start
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Batch, batch_idx: int) -> None:
-        self._batch_seconds = float(batch.lengths.sum()) / SAMPLE_RATE
+        self._batch = batch  # read later, once the module has checked it
 
     def on_after_backward(self, trainer: Trainer, pl_module: Any) -> None:
         started, self._last_step_end = self._last_step_end, time.monotonic()
         seconds = (self._last_step_end - started) / trainer.world_size
-        pl_module.step_tally.add("audio_per_second", self._batch_seconds, seconds)
+        pl_module.step_tally.add("audio_per_second", float(self._batch.lengths.sum()) / SAMPLE_RATE, seconds)

@@ -168,6 +168,7 @@ def test_a_text_that_cannot_be_spelled_is_named_before_the_first_step(trainer, t
     assert run.global_step == 0
 
 
+@pytest.mark.filterwarnings("error:You have overridden")
 def test_a_separator_trains_and_its_checkpoint_is_a_separator(trainer):
     data = MixtureDataModule("sample", mixing=MixingConfig(steps_per_epoch=1, batch_size=1, seconds=0.5), limit=3)
     run = trainer(callbacks=[best := ModelCheckpoint(monitor="val_score")], limit_val_batches=1, num_sanity_val_steps=0)
