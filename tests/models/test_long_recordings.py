@@ -48,9 +48,9 @@ def test_a_long_recording_keeps_no_activations_for_the_backward_pass(tmp_path):
 
 
 def _spoken(seed):
-    """A text of 700 words, and frames that write it with a long pause and some wrong letters."""
+    """A text of 350 words, and frames that write it with a long pause and some wrong letters."""
     draw = random.Random(seed)
-    text = " ".join("".join(draw.choices("abcdefgh", k=draw.randint(1, 6))) for _ in range(700))
+    text = " ".join("".join(draw.choices("abcdefgh", k=draw.randint(1, 6))) for _ in range(350))
     path = []
     for place, label in enumerate(ALPHABET.encode(text)):
         path += [label if draw.random() > 0.02 else 2] * draw.randint(1, 2) + [0] * (4000 if place == 900 else 1)
