@@ -61,6 +61,7 @@ class _Direction:
         frames = _STFT.frame_counts(self.clean.lengths) if self.on_samples else threat.lengths
         rms = row_norms(magnitudes) / (frames * magnitudes.shape[1]).sqrt()
         self.weights = (magnitudes / per_utterance(rms + _TINY, magnitudes) + _QUIET_BIN) ** _SPEECH_SHAPE
+        self.synthesize = _STFT.inverse(self.clean, magnitudes.shape[2]) if self.on_samples else None
         self.mean = self.square = magnitudes.new_zeros(())
 
     def __call__(self, gradient: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ class _Direction:
         self.mean = _MOMENTUM * self.mean + bins
         self.square = _MEMORY * self.square + bins.abs().square()
         direction = self.weights * self.mean * torch.rsqrt(self.square + _TINY)
-        return _STFT.synthesize(direction, self.clean) if self.on_samples else direction
+        return self.synthesize(direction) if self.synthesize else direction
 
     def _bins(self, values: Tensor) -> Tensor:
         return _STFT.analyze(Waveforms(values, self.clean.lengths)) if self.on_samples else values
