@@ -56,7 +56,7 @@ class Transducer(Pretrained):
 
     def check_text(self, text: str, samples: int) -> None:
         _check_length(samples)
-        self._words(text if self.writes_prose else spoken(text, self.language))
+        self._reference_words(text)
 
     def check_target(self, text: str) -> None:
         self._words(text)
@@ -109,9 +109,12 @@ class Transducer(Pretrained):
             raise InputError(f"the model cannot spell {', '.join(map(repr, lacking))} in {text!r}; write it in letters")
         return [[token for token in word if token != unknown and token not in self._marks] for word in words]
 
+    def _reference_words(self, text: str) -> list[list[int]]:
+        return self._words(text if self.writes_prose else spoken(text, self.language))
+
     def _as_written(self, text: str, heard: list[int]) -> list[int]:
         """The text's tokens, in which each word that is heard has the model's own case, pieces and punctuation."""
-        said = self._words(text if self.writes_prose else spoken(text, self.language))
+        said = self._reference_words(text)
         starts = [place for place, token in enumerate(heard) if not place or token in self._word_openers]
         own = [heard[start:stop] for start, stop in pairwise([*starts, len(heard)])]
         for block in LCSseq.opcodes(*([BASIC(self._text_of(word)) for word in words] for words in (said, own))):
