@@ -16,6 +16,10 @@ from mishear.models.tuned import kernels, lstm
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
+_MOST_FRAMES = 65_535  # that cuDNN takes in one call, which is 22 minutes
+# Only for a batch that is a multiple of this does PyTorch let cuDNN run all frames in one persistent kernel.
+_PERSISTENT_BATCH = 8
+
 log = logging.getLogger(__name__)
 
 
@@ -68,8 +72,19 @@ def _reverse(inputs: Tensor, lengths: Tensor) -> Tensor:
 def _run(rnn: nn.Module, inputs: Tensor) -> Tensor:
     if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not _cpu_runs_rnn_in(torch.get_autocast_dtype("cpu")):
         with torch.autocast("cpu", enabled=False):
-            return rnn(inputs.float())[0]
-    return rnn(inputs)[0]
+            return _in_parts(rnn, inputs.float())
+    batch = inputs.shape[1]
+    if inputs.is_cuda and torch.is_autocast_enabled("cuda"):  # the persistent kernel is for half precision
+        inputs = functional.pad(inputs, (0, 0, 0, -batch % _PERSISTENT_BATCH))
+    return _in_parts(rnn, inputs)[:, :batch]
+
+
+def _in_parts(rnn: nn.Module, inputs: Tensor) -> Tensor:
+    parts, state = [], None
+    for part in inputs.split(_MOST_FRAMES):
+        outputs, state = rnn(part, state)
+        parts.append(outputs)
+    return torch.cat(parts)
 
 
 @functools.cache

@@ -44,6 +44,19 @@ def test_dense_directions_equal_a_packed_bidirectional_rnn(cell):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (fast, plain)))
 
 
+@pytest.mark.parametrize("cell", CELLS)
+def test_a_clip_too_long_for_cudnn_goes_in_parts_that_pass_on_their_state(cell, monkeypatch):
+    torch.manual_seed(0)
+    layer, lengths, seen = RecurrentLayer(cell, 5, 7, True, False).double(), torch.tensor([4, 9, 1]), []
+    x = torch.randn(9, 3, 5, dtype=torch.float64, requires_grad=True)
+    whole = layer(x, lengths)
+    monkeypatch.setattr("mishear.models.deepspeech2.recurrent._MOST_FRAMES", 4)
+    layer.backward_rnn.register_forward_pre_hook(lambda _, arguments: seen.append(len(arguments[0])))
+    in_parts = layer(x, lengths)
+    assert seen == [4, 4, 1]
+    torch.testing.assert_close(*((y, *torch.autograd.grad(y.square().sum(), x)) for y in (in_parts, whole)))
+
+
 def test_a_clip_gives_the_same_output_alone_and_beside_a_longer_one(trained, speech):
     with torch.no_grad():
         alone, (length,) = trained.recognizer(Waveforms.from_clips(speech.waveforms.clips()[:1]))
