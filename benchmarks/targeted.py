@@ -17,6 +17,7 @@ from mishear.datamodules.batching import LoaderConfig, scoring_batches
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.screening import screen
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+from mishear.jobs.scoring_run import loader_for
 from mishear.models.catalog import load_recognizer
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.distortion import peak_db, snr_db
@@ -44,7 +45,7 @@ def compare(
     model: str, speech: SpeechSet, target: str, steps: int, setting: Setting, with_art: bool = False
 ) -> list[Contender]:
     pipeline = Pipeline(load_recognizer(model)).to(setting.device).requires_grad_(False)
-    keys = scoring_batches(speech.seconds, LoaderConfig(32 if pipeline.gains_from_batches else 1))
+    keys = scoring_batches(speech.seconds, loader_for(pipeline, LoaderConfig(), setting.device))
     batches = [speech[key].to(setting.device) for key in keys]
     clean = [clip for batch in batches for clip in batch.waveforms.clips()]
     starts: list[Tensor | None] = [None] * len(batches)

@@ -87,7 +87,8 @@ evaluate = with_keywords(EvaluateSettings, run_evaluation)
 
 
 def _data_module(corpus: Corpus, settings: EvaluateSettings, pipeline: Pipeline, **selection: Any) -> SpeechDataModule:
-    mixtures, loader = part_of(MixtureOptions, settings), scoring_run.loader_for(pipeline, settings.loader)
+    mixtures = part_of(MixtureOptions, settings)
+    loader = scoring_run.loader_for(pipeline, settings.loader, settings.trainer.unchecked().strategy.root_device)
     selection |= {"max_seconds": settings.max_seconds, "skip_bad": settings.skip_bad, "seed": settings.seed}
     if pipeline.separator is not None:
         return MixtureDataModule(corpus, loader, speakers=pipeline.streams, options=mixtures, **selection)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+import torch
+
 from mishear.attacks.replay import Replay
 from mishear.core.errors import InputError
 from mishear.core.progress import Meter
@@ -121,7 +123,8 @@ def _score_one(
     front = pipeline.separator
     module = SeparationChainAttack(front, pipeline.recognizer) if front else RobustnessEvaluation(pipeline.recognizer)
     module.follow(system, plan, Ledger(run.folder, system.name))
-    data.loader, data.shard = loader_for(pipeline, getattr(run.settings, "loader", LoaderConfig())), Shard(*ranks)
+    loader = getattr(run.settings, "loader", LoaderConfig())
+    data.loader, data.shard = loader_for(pipeline, loader, run.trainer.strategy.root_device), Shard(*ranks)
     data.finished_ids = {utterance.id for utterance in speech.utterances if module.is_finished(utterance.id)}
     _announce(system, speech.seconds, len(data.finished_ids))
     if len(data.finished_ids) < len(speech):
@@ -142,9 +145,10 @@ def _announce(system: System, seconds: Sequence[float], finished: int) -> None:
         log.info("The separator runs at %d Hz; --separator_rate overrides that.", system.pipeline.separator.sample_rate)
 
 
-def loader_for(pipeline: Pipeline, loader: LoaderConfig) -> LoaderConfig:
-    """Where clips run one at a time anyway, a batch would only hold more memory and delay its finished rows."""
-    return loader if pipeline.gains_from_batches else replace(loader, batch_size=1)
+def loader_for(pipeline: Pipeline, loader: LoaderConfig, device: torch.device) -> LoaderConfig:
+    """A batch that is larger than is useful would only hold more memory and delay its finished rows."""
+    useful = pipeline.useful_batch_seconds(device)
+    return replace(loader, batch_seconds=min(loader.batch_seconds, useful)) if useful else replace(loader, batch_size=1)
 
 
 def example_id(data: SpeechDataModule) -> str:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import torch
+
 from mishear.attacks import Attack
 from mishear.attacks.controls import controls_for
 from mishear.attacks.defaults import defaults_for
@@ -54,7 +56,8 @@ class Sweep:
         """`checks` utterances of `speech` also face the control attacks; if it is None, a tenth of them."""
         utterances = speech.utterances if speech else []
         if checks is None:
-            fewest = _FEWEST_IN_A_BATCH if pipeline.gains_from_batches else 1
+            # By the CPU's measure on any device, so that a run checks the same utterances wherever it resumes.
+            fewest = _FEWEST_IN_A_BATCH if pipeline.useful_batch_seconds(torch.device("cpu")) == math.inf else 1
             checks = min(max(math.ceil(_CHECKED_SHARE * len(utterances)), fewest), _MOST_CHECKED)
         attacks = [replace(self.attack, eps=eps).build(pipeline) for eps in self.budgets]
         checked_ids = {utterance.id for utterance in spread(utterances, checks)}

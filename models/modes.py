@@ -28,7 +28,19 @@ def frozen(model: nn.Module, device: torch.device) -> Iterator[None]:
             rnn.training, rnn.dropout = True, 0.0  # cuDNN has no backward pass in eval mode
         for weight in trainable:
             weight.requires_grad_(False)
+        with attention_for_any_length():
+            yield
+
+
+@contextmanager
+def attention_for_any_length() -> Iterator[None]:
+    """Do without cuDNN's attention, which builds a plan for each new length, and nearly every batch has one."""
+    was_enabled = backends.cuda.cudnn_sdp_enabled()
+    backends.cuda.enable_cudnn_sdp(False)
+    try:
         yield
+    finally:
+        backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 @contextmanager

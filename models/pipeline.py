@@ -1,5 +1,6 @@
 """The system that an attack sees: defences, then an optional separator, then a recogniser."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -56,9 +57,11 @@ class Pipeline(nn.Module):
         """The transform whose magnitudes this pipeline takes in place of audio, if there is one."""
         return None if self.separator is not None or self.defenses else self.recognizer.stft
 
-    @property
-    def gains_from_batches(self) -> bool:
-        return self.separator is None and self.recognizer.gains_from_batches
+    def useful_batch_seconds(self, device: torch.device) -> float:
+        """Return the audio in a batch beyond which the device gains nothing more. It is 0 if clips run one by one."""
+        if not self.recognizer.gains_from_batches:
+            return 0.0
+        return math.inf if device.type != "cpu" else 0.0 if self.separator else self.recognizer.cpu_batch_seconds
 
     @property
     def is_random(self) -> bool:

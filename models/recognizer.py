@@ -1,6 +1,7 @@
 """What a speech recogniser offers to attacks, training and evaluation."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -33,6 +34,7 @@ class Recognizer(nn.Module, ABC):
     stft: Stft | None = None
     # False for a model that runs clips one at a time, because padding would change its output.
     gains_from_batches = True
+    cpu_batch_seconds = math.inf  # of audio in a batch, beyond which a CPU gains nothing more
     name: str | None = None  # in results; the class's name if unset
     writes_prose = False  # with digits, abbreviations and punctuation, where others spell out what was said
     language: str | None = None  # the code of the language that it is set to, if any

@@ -1,10 +1,8 @@
 """wav2vec2, HuBERT, Parakeet and the other CTC models of `transformers`."""
 
 from functools import partial
-from itertools import groupby
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -12,12 +10,12 @@ from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms
 from mishear.models.alphabet import CtcAlphabet, best_paths
 from mishear.models.ctc import CtcRecognizer
-from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.huggingface.frame_models import FrameModel
 from mishear.models.long_recordings import LONGEST_WHOLE, frames_in_windows
 from mishear.models.subwords import WORD_MARK, SubwordAlphabet
 
 
-class HuggingFaceCtc(Pretrained, CtcRecognizer):
+class HuggingFaceCtc(FrameModel, CtcRecognizer):
     """A `transformers` CTC model, whose labels are characters or pieces of words."""
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
@@ -26,13 +24,8 @@ class HuggingFaceCtc(Pretrained, CtcRecognizer):
 
     def forward(self, audio: Signal) -> tuple[Tensor, Tensor]:
         assert isinstance(audio, Waveforms)
-        logits: list[Tensor] = []
-        # Only clips of equal length, such as one mixture's streams, share a pass.
-        for samples, clips in groupby(audio.clips(), key=len):
-            if samples <= LONGEST_WHOLE:
-                logits += self._logits(*clips)
-            else:
-                logits += [frames_in_windows(lambda part: self._logits(part)[0], self.frame_count, x) for x in clips]
+        clips = audio.clips()
+        logits = self._frames(clips) if max(map(len, clips)) <= LONGEST_WHOLE else list(map(self._frames_alone, clips))
         lengths = audio.lengths.new_tensor([len(frames) for frames in logits])
         return pad_sequence(logits, batch_first=True).float().log_softmax(dim=-1), lengths
 
@@ -41,14 +34,13 @@ class HuggingFaceCtc(Pretrained, CtcRecognizer):
             return super().decode_greedily(log_probs, lengths)
         return [self.tokenizer.decode(path) for path in best_paths(log_probs, lengths)]
 
-    def frame_count(self, samples: int) -> int:
-        count = (
-            getattr(self.model, "_get_subsampling_output_length", None) or self.model._get_feat_extract_output_lengths
-        )
-        return int(count(torch.tensor(len(self.front_end(torch.zeros(samples))))))
+    def _frames_alone(self, clip: Tensor) -> Tensor:
+        if len(clip) <= LONGEST_WHOLE:
+            return self._frames([clip])[0]
+        return frames_in_windows(self._frames_alone, self.frame_count, clip)
 
-    def _logits(self, *clips: Tensor) -> Tensor:
-        return self.model(torch.stack([self.front_end(clip) for clip in clips])).logits
+    def _encode(self, inputs: Tensor, mask: Tensor | None) -> Tensor:
+        return self.model(inputs, attention_mask=mask).logits
 
 
 def alphabet_of(tokenizer: Any, config: Any) -> CtcAlphabet:

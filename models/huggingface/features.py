@@ -48,7 +48,7 @@ class FrontEnd:
 
     def samples(self, clip: Tensor) -> Tensor:
         """What the extractor itself would be given."""
-        padded = functional.pad(clip, (0, max(0, _SHORTEST - len(clip))))
+        padded = functional.pad(clip, (0, max(0, _SHORTEST - clip.shape[-1])))
         return resample(padded, SAMPLE_RATE, self.extractor.sampling_rate)
 
 
@@ -57,12 +57,13 @@ def _wav2vec2(extractor: Any, samples: Tensor) -> Tensor:
 
 
 def _whisper(extractor: Any, samples: Tensor) -> Tensor:
-    samples = functional.pad(samples, (0, max(0, extractor.n_samples - len(samples))))
+    """It also takes a batch, since it would pad each clip with zeros anyway."""
+    samples = functional.pad(samples, (0, max(0, extractor.n_samples - samples.shape[-1])))
     window = torch.hann_window(extractor.n_fft, device=samples.device)
-    spectrum = torch.stft(samples, extractor.n_fft, extractor.hop_length, window=window, return_complex=True)[:, :-1]
+    spectrum = torch.stft(samples, extractor.n_fft, extractor.hop_length, window=window, return_complex=True)[..., :-1]
     mel = samples.new_tensor(extractor.mel_filters).T @ (spectrum.real.square() + spectrum.imag.square())
     levels = mel.clamp_min(1e-10).log10()
-    return (torch.maximum(levels, levels.max() - 8) + 4) / 4
+    return (torch.maximum(levels, levels.amax(dim=(-2, -1), keepdim=True) - 8) + 4) / 4
 
 
 def _speech2text(extractor: Any, samples: Tensor) -> Tensor:

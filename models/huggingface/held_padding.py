@@ -11,64 +11,76 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
-from mishear.core.signals import SAMPLE_RATE
+from mishear.core.signals import SAMPLE_RATE, Waveforms, length_mask, row_norms
 from mishear.models.huggingface.features import FrontEnd
 
+_PASSES_FOR_ONE_PADDING = 10
 _MARGIN = 10  # frames of padding that follow the clip closely enough to be computed with it
 _REACH = 4  # frames beyond their own that the STFT and the two convolutions look at
 _NEAR = 0.5  # of the clip's norm; two different recordings are at least 1 apart
-
-
-def own_frames(front_end: FrontEnd, samples: int) -> int:
-    """Return how many of the encoder's frames are computed for a clip of this length."""
-    return samples * front_end.extractor.sampling_rate // SAMPLE_RATE // (2 * front_end.extractor.hop_length) + _MARGIN
+_AUDIO, _PROMPTS = "audio", "prompts"
 
 
 class HeldPadding:
-    """The padding's keys and values from one exact pass, for later passes over the clip's own frames.
+    """The padding's keys and values from an exact pass, for the next passes over each clip's own frames.
 
     On that same audio such a pass is exact. On audio near it, it misses only how the padding's frames would respond.
     """
 
-    def __init__(self, model: Any, front_end: FrontEnd, clip: Tensor) -> None:
-        self.encoder, self.frames = model.get_encoder(), own_frames(front_end, len(clip))
-        self.front_end = FrontEnd(extractor := copy.copy(front_end.extractor))
-        extractor.n_samples = 2 * extractor.hop_length * (self.frames + _REACH)
-        self._origin = clip.detach()
-        self._held: dict[nn.Module, Tensor] = {}
-        keeping = {projection: self._keep for layer in self.encoder.layers for projection in _of(layer.self_attn)}
-        with torch.no_grad():
-            with _hooked(keeping):
-                self.exact = self.encoder(front_end(clip)[None])
-            for projection in (own for layer in model.get_decoder().layers for own in _of(layer.encoder_attn)):
-                self._held[projection] = projection(self.exact.last_hidden_state[:, self.frames :])
-
-    def suits(self, clip: Tensor) -> bool:
-        """Tell whether the clip is near the one that the padding came from."""
-        origin = self._origin
-        return clip.shape == origin.shape and bool((clip.detach() - origin).norm() <= _NEAR * origin.norm())
+    def __init__(self, model: Any, front_end: FrontEnd, prompts_for: Callable[[BaseModelOutput], Tensor]) -> None:
+        self.encoder, self.front_end, self.prompts_for = model.get_encoder(), front_end, prompts_for
+        self._in_encoder = [projection for layer in self.encoder.layers for projection in _of(layer.self_attn)]
+        self._in_decoder = [own for layer in model.get_decoder().layers for own in _of(layer.encoder_attn)]
+        self._held: dict[nn.Module | str, Tensor] = {}  # of the exact pass, a row for each clip
+        self._passes = 0
 
     @contextmanager
-    def encoded(self, clip: Tensor) -> Iterator[BaseModelOutput]:
-        """Yield the encoding of the clip's own frames. Meanwhile the decoder also attends to the held padding."""
-        encoder = self.encoder
-        with _hooked({projection: partial(_followed_by, held) for projection, held in self._held.items()}):
-            hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(self.front_end(clip)[None]))))
-            hidden = hidden.mT[:, : self.frames] + encoder.embed_positions.weight[: self.frames]
+    def encoded(self, audio: Waveforms) -> Iterator[tuple[BaseModelOutput, Tensor]]:
+        """Yield the clips' own frames, encoded, and their prompts. Meanwhile the decoder also sees the padding."""
+        encoder, extractor = self.encoder, copy.copy(self.front_end.extractor)
+        self._follow(audio.samples.detach())
+        counts = audio.lengths * extractor.sampling_rate // SAMPLE_RATE // (2 * extractor.hop_length) + _MARGIN
+        frames = min(int(counts.max()), len(encoder.embed_positions.weight))
+        extractor.n_samples = min(extractor.n_samples, 2 * extractor.hop_length * (frames + _REACH))
+        is_own = length_mask(counts, frames)[..., None]
+        projections = self._in_encoder + self._in_decoder
+        with _hooked({own: partial(_completed, is_own, self._held[own]) for own in projections}):
+            hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(FrontEnd(extractor)(audio.samples)))))
+            hidden = hidden.mT[:, :frames] + encoder.embed_positions.weight[:frames]
             for layer in encoder.layers:
                 hidden = layer(hidden, None)
-            yield BaseModelOutput(encoder.layer_norm(hidden))
+            yield BaseModelOutput(encoder.layer_norm(hidden)), self._held[_PROMPTS]
 
-    def _keep(self, projection: nn.Module, inputs: Any, output: Tensor) -> None:
-        self._held[projection] = output[:, self.frames :]
+    @torch.no_grad()
+    def _follow(self, clips: Tensor) -> None:
+        """Bring what is held up to date for these clips."""
+        self._passes += 1
+        if self._passes % _PASSES_FOR_ONE_PADDING == 1 or clips.shape[1] > self._held[_AUDIO].shape[1]:
+            self._held = self._exact_pass(clips.clone())
+            return
+        clips = functional.pad(clips, (0, self._held[_AUDIO].shape[1] - clips.shape[1]))
+        if len(clips) != len(self._held[_AUDIO]):  # finished utterances have left
+            rows = torch.cdist(clips, self._held[_AUDIO]).argmin(dim=1)
+            self._held = {key: values[rows] for key, values in self._held.items()}
+        if (is_far := row_norms(clips - self._held[_AUDIO]) > _NEAR * row_norms(self._held[_AUDIO])).any():
+            for key, values in self._exact_pass(clips[is_far]).items():
+                self._held[key][is_far] = values
+
+    def _exact_pass(self, clips: Tensor) -> dict[nn.Module | str, Tensor]:
+        found: dict[nn.Module | str, Tensor] = {_AUDIO: clips}
+        with _hooked(dict.fromkeys(self._in_encoder, lambda own, _, output: found.setdefault(own, output))):
+            encoded = self.encoder(self.front_end(clips))
+        found |= {projection: projection(encoded.last_hidden_state) for projection in self._in_decoder}
+        return found | {_PROMPTS: self.prompts_for(encoded)}
 
 
 def _of(attention: Any) -> tuple[nn.Module, nn.Module]:
     return attention.k_proj, attention.v_proj
 
 
-def _followed_by(held: Tensor, projection: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-    return torch.cat([output, held], dim=1)
+def _completed(is_own: Tensor, held: Tensor, projection: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    frames = output.shape[1]
+    return torch.cat([torch.where(is_own, output, held[:, :frames]), held[:, frames:]], dim=1)
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms, length_mask
 from mishear.core.text import lower_case, spoken, words_of
 from mishear.core.transcript import Transcript
 from mishear.models.huggingface.pretrained import Pretrained
@@ -32,7 +33,7 @@ class Reading(NamedTuple):
     """What one pass under teacher forcing says of a text."""
 
     losses: Tensor  # one for each token
-    predicted: list[int]
+    predicted: Tensor  # what the model would write in its place
     wanted: list[int]
 
 
@@ -54,7 +55,7 @@ class EncoderDecoder(Pretrained):
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
         readings = self._readings(audio, texts)
-        promising = [self._agreement(own.predicted, own.wanted) >= _PROMISING_AGREEMENT for own in readings]
+        promising = [self._agreement(own.predicted.tolist(), own.wanted) >= _PROMISING_AGREEMENT for own in readings]
         return Assessment(torch.stack([own.losses.sum() for own in readings]), promising)
 
     def tempered_loss(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
@@ -69,7 +70,7 @@ class EncoderDecoder(Pretrained):
         return [self._transcribe(clip) for clip in audio.clips()]
 
     def read_greedily(self, clip: Tensor) -> GreedyReading:
-        heard, output = self._generate(clip, num_beams=1, output_scores=True)
+        (heard,), output = self._generate([clip], num_beams=1, output_scores=True)
         return GreedyReading(heard, -float(torch.cat(output.scores).log_softmax(dim=-1).amax(dim=-1).sum()))
 
     def check_text(self, text: str, samples: int) -> None:
@@ -88,20 +89,22 @@ class EncoderDecoder(Pretrained):
         return twin
 
     def _transcribe(self, clip: Tensor) -> Transcript:
-        return self._generate(clip)[0]
+        return self._generate([clip])[0][0]
 
-    def _generate(self, clip: Tensor, **options: Any) -> tuple[Transcript, Any]:
-        """For a clip of one window."""
-        encoded = self.model.get_encoder()(self.front_end(clip)[None])
-        prompt = self._prompt(encoded, windows=1)
-        language = self._language_of(prompt)
-        most = self._most_tokens(len(clip), language)
+    def _generate(self, clips: Sequence[Tensor], **options: Any) -> tuple[list[Transcript], Any]:
+        """For clips of one window, whose features have the same shape."""
+        encoded = self.model.get_encoder()(torch.stack([self.front_end(clip) for clip in clips]))
+        prompts = self._prompts(encoded, windows=1)
+        languages = list(map(self._language_of, prompts.tolist()))
+        caps = list(map(self._most_tokens, map(len, clips), languages))
         output = self._run_generate(
-            encoder_outputs=encoded, max_new_tokens=most, return_dict_in_generate=True, **options
+            encoder_outputs=encoded, max_new_tokens=max(caps), return_dict_in_generate=True, **options
         )
-        written = output.sequences[0, len(prompt) :].tolist()
-        reached_cap = len(written) >= most and written[-1] != self.tokenizer.eos_token_id
-        return Transcript(self._text_of(written), reached_cap, language), output
+        return list(map(self._transcript, output.sequences[:, prompts.shape[1] :].tolist(), caps, languages)), output
+
+    def _transcript(self, written: list[int], cap: int, language: str | None) -> Transcript:
+        reached_cap = len(written) >= cap and self.tokenizer.eos_token_id not in written[:cap]
+        return Transcript(self._text_of(written[:cap]), reached_cap, language)
 
     def _run_generate(self, **inputs: Any) -> Any:
         with quietly():
@@ -124,33 +127,41 @@ class EncoderDecoder(Pretrained):
 
     def _read(self, clip: Tensor, text: str) -> Reading:
         windows, wanted = self._windows(clip), self.encode(text, len(clip))
-        prompt: list[int] = []
+        prompts: list[Tensor] = []
 
-        def read_window(features: Tensor, own: list[int]) -> tuple[Tensor, Tensor]:
+        def read_window(features: Tensor, own: list[int]) -> Reading:
             encoded = self.model.get_encoder()(features[None])
-            prompt[:] = prompt or self._prompt(encoded, len(windows))  # the first window sets the language
-            return self._forced(encoded, prompt, own)
+            prompts[:] = prompts or [self._prompts(encoded, len(windows))]  # the first window sets the language
+            return self._forced(encoded, prompts[0], [own])[0]
 
         # A long recording is recomputed a window at a time in the backward pass, so that its memory stays flat.
         is_long = len(windows) > _WINDOWS_IN_MEMORY
         read = partial(checkpoint, read_window, use_reentrant=False) if is_long else read_window
-        losses, predicted = zip(*map(read, windows, wanted), strict=True)
-        return Reading(torch.cat(losses), torch.cat(predicted).tolist(), list(chain(*wanted)))
+        losses, predicted, _ = zip(*map(read, windows, wanted), strict=True)
+        return Reading(torch.cat(losses), torch.cat(predicted), list(chain(*wanted)))
 
-    def _forced(self, encoded: Any, prompt: list[int], own: list[int]) -> tuple[Tensor, Tensor]:
-        """The loss of each of one window's tokens, and the token that the model would write in its place."""
-        tokens = torch.tensor(prompt + own, device=encoded[0].device)
-        logits = self.model(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1], use_cache=False).logits
-        logits = self._without_suppressed(logits[0, -len(own) :].float(), tokens[-len(own) :])
-        return functional.cross_entropy(logits, tokens[-len(own) :], reduction="none"), logits.argmax(dim=-1)
+    def _forced(self, encoded: Any, prompts: Tensor, wanted: Sequence[list[int]]) -> list[Reading]:
+        """Read each row's tokens after its prompt. No token sees a later one, so padding changes nothing."""
+        counts, device = list(map(len, wanted)), prompts.device
+        padded = pad_sequence(list(map(torch.tensor, wanted)), batch_first=True).to(device)
+        rows, places = length_mask(torch.tensor(counts), max(counts)).nonzero().to(device).T
+        tokens, inputs = padded[rows, places], torch.cat([prompts, padded[:, :-1]], dim=1)
+        # The output layer is most of a decoder's work, so only the places that are scored go through it.
+        scored = rows, places + prompts.shape[1] - 1
+        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, hidden: hidden[0][scored]):
+            logits = self.model(encoder_outputs=encoded, decoder_input_ids=inputs, use_cache=False).logits
+        logits = self._without_suppressed(logits.float(), tokens, places == 0)
+        losses, predicted = functional.cross_entropy(logits, tokens, reduction="none"), logits.argmax(dim=-1)
+        return list(map(Reading, losses.split(counts), predicted.split(counts), wanted))
 
-    def _without_suppressed(self, logits: Tensor, wanted: Tensor) -> Tensor:
+    def _without_suppressed(self, logits: Tensor, wanted: Tensor, is_first: Tensor) -> Tensor:
         """Decoding never writes some tokens, so raising them harms nothing. A wanted one keeps its finite loss."""
-        is_suppressed = torch.zeros_like(logits, dtype=torch.bool)
+        masks = torch.zeros(2, logits.shape[1], dtype=torch.bool)  # for a later token, and for the first
         anywhere, at_start = self.generation.suppress_tokens, self.generation.begin_suppress_tokens
-        for rows, tokens in (is_suppressed, anywhere), (is_suppressed[:1], at_start):
+        for rows, tokens in (masks, anywhere), (masks[1:], at_start):
             rows[:, [token for token in tokens or () if token < logits.shape[1]]] = True
-        return logits.masked_fill(is_suppressed.scatter(1, wanted[:, None], False), -torch.inf)
+        is_suppressed = masks.to(logits.device)[is_first.long()].scatter_(1, wanted[:, None], False)
+        return logits.masked_fill(is_suppressed, -torch.inf)
 
     def _windows(self, clip: Tensor) -> list[Tensor]:
         return [self.front_end(clip)]
@@ -163,8 +174,8 @@ class EncoderDecoder(Pretrained):
         )
         return sum(piece in ("", right) for piece, right in zip(ours, theirs, strict=True)) / len(wanted)
 
-    def _prompt(self, encoded: Any, windows: int) -> list[int]:
-        return [self.model.config.decoder_start_token_id]
+    def _prompts(self, encoded: Any, windows: int) -> Tensor:
+        return torch.full((len(encoded[0]), 1), self.model.config.decoder_start_token_id, device=encoded[0].device)
 
     def _language_of(self, prompt: list[int]) -> str | None:
         return self.language

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.core.text import spoken
-from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.huggingface.frame_models import FrameModel
 from mishear.models.huggingface.style import Style
 from mishear.models.recognizer import GreedyReading
 from mishear.models.subwords import WORD_MARK
@@ -30,7 +30,7 @@ _PUNCTUATION = regex.compile(
 _RNNT_SKIPS = 0, 1  # for a token, and for a blank
 
 
-class Transducer(Pretrained):
+class Transducer(FrameModel):
     """The prediction network reads a text as the model now writes it, and case and punctuation cost nothing."""
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
@@ -48,11 +48,13 @@ class Transducer(Pretrained):
 
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
         assert isinstance(audio, Waveforms)
-        return torch.stack([self._loss(clip, text) for clip, text in zip(audio.clips(), texts, strict=True)])
+        return torch.stack(
+            [self._loss(own, text) for own, text in zip(self._frames(audio.clips()), texts, strict=True)]
+        )
 
     def transcribe(self, audio: Signal) -> list[str]:
         assert isinstance(audio, Waveforms)
-        return [self.read_greedily(clip).text for clip in audio.clips()]
+        return [self._text_of(self._decode(frames)[0]) for frames in self._frames(audio.clips())]
 
     def check_text(self, text: str, samples: int) -> None:
         _check_length(samples)
@@ -67,12 +69,15 @@ class Transducer(Pretrained):
         return self
 
     def read_greedily(self, clip: Tensor) -> GreedyReading:
-        tokens, loss = self._decode(self._frames(clip))
+        tokens, loss = self._decode(self._frames([clip])[0])
         return GreedyReading(self._text_of(tokens), loss)
 
-    def _frames(self, clip: Tensor) -> Tensor:
-        _check_length(len(clip))
-        return self.model.get_audio_features(input_features=self.front_end(clip)[None]).pooler_output[0]
+    def _frames(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        _check_length(max(map(len, clips)))
+        return super()._frames(clips)
+
+    def _encode(self, inputs: Tensor, mask: Tensor | None) -> Tensor:
+        return self.model.get_audio_features(input_features=inputs, attention_mask=mask).pooler_output
 
     @torch.no_grad()
     def _decode(self, frames: Tensor) -> tuple[list[int], float]:
@@ -122,10 +127,10 @@ class Transducer(Pretrained):
                 said[block.src_start : block.src_end] = own[block.dest_start : block.dest_end]
         return list(chain(*said))
 
-    def _loss(self, clip: Tensor, text: str) -> Tensor:
-        config, frames = self.model.config, self._frames(clip)
+    def _loss(self, frames: Tensor, text: str) -> Tensor:
+        config = self.model.config
         tokens = self._as_written(text, self._decode(frames)[0])
-        (states,) = self.model.decoder(torch.tensor([[config.blank_token_id, *tokens]], device=clip.device))
+        (states,) = self.model.decoder(torch.tensor([[config.blank_token_id, *tokens]], device=frames.device))
         # The lattice has a place before each piece of a word, at which any punctuation has just been read.
         places = [place for place, token in enumerate(tokens) if token not in self._marks]
         states = states[[*places, len(tokens)]]
@@ -133,7 +138,7 @@ class Transducer(Pretrained):
         counted[:, 0, [config.blank_token_id, *self._marks]] = 1
         for row, place in enumerate(places):
             counted[row, 1, self._in_any_case[tokens[place]]] = 1
-        chunks, counted = frames.split(max(1, _LOGITS_AT_ONCE // counted[:, 0].numel())), counted.to(clip.device)
+        chunks, counted = frames.split(max(1, _LOGITS_AT_ONCE // counted[:, 0].numel())), counted.to(frames.device)
         moves = torch.cat([checkpoint(self._moves, own, states, counted, use_reentrant=False) for own in chunks])
         return transducer_loss(moves[:, :, 0], moves[:, :-1, 1], getattr(config, "durations", _RNNT_SKIPS))
 

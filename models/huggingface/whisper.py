@@ -1,9 +1,10 @@
 """Whisper, on recordings of any length."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from itertools import count, pairwise
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
 
 import regex
 import torch
@@ -12,10 +13,10 @@ from torch.nn import functional
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms, select_rows, zero_padding
 from mishear.core.text import words_of
 from mishear.core.transcript import Transcript
-from mishear.models.huggingface.held_padding import HeldPadding, own_frames
+from mishear.models.huggingface.held_padding import HeldPadding
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import EncoderDecoder, Reading
 from mishear.models.huggingface.style import Style
@@ -23,21 +24,15 @@ from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
-_PASSES_FOR_ONE_PADDING = 10
-_LONGEST_WORTH_HOLDING = 0.8  # of a window
-
-
-class _Held(NamedTuple):
-    padding: HeldPadding
-    prompt: list[int]
-    passes: Iterator[int]
 
 
 class Whisper(EncoderDecoder):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
     writes_prose = True
-    _held: dict[int, _Held] | None = None  # by row, in the recogniser of one attack
+    gains_from_batches = True
+    cpu_batch_seconds = 6.0
+    _held: HeldPadding | None = None  # in the recogniser of one attack
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
         super().__init__(model, extractor, tokenizer)
@@ -55,13 +50,20 @@ class Whisper(EncoderDecoder):
         return self._generating_with(language=language, task="transcribe")._sharing_weights(language=language)
 
     def in_own_style(self, clips: Sequence[Tensor]) -> Self:
-        outputs = (self._generate(clip, num_beams=1)[1] for clip in clips)
+        outputs = (self._generate([clip], num_beams=1)[1] for clip in clips)
         texts = [self._decode(output.sequences[0].tolist()) for output in outputs]
         worded = list(filter(words_of, texts))
         return self._sharing_weights(style=Style.of(worded) if worded else self.style)
 
     def for_one_attack(self) -> Self:
-        return self._sharing_weights(_held={})
+        return self._sharing_weights(_held=HeldPadding(self.model, self.front_end, partial(self._prompts, windows=1)))
+
+    def transcribe(self, audio: Signal) -> list[str]:
+        assert isinstance(audio, Waveforms)
+        # In a beam search, the cap of a longer clip would change which text wins.
+        if audio.lengths.max() > self._window or (self.generation.num_beams or 1) > 1:
+            return super().transcribe(audio)
+        return list(self._generate(audio.clips())[0])
 
     def encode(self, text: str, samples: int) -> list[list[int]]:
         end = self.tokenizer.eos_token_id
@@ -79,32 +81,30 @@ class Whisper(EncoderDecoder):
         return windows
 
     def _readings(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
-        if self._held is None or not audio[0].requires_grad:
-            return super()._readings(audio, texts)
         assert isinstance(audio, Waveforms)
-        pairs = enumerate(zip(audio.clips(), texts, strict=True))
-        return [self._read_quickly(self._held, row, clip, text) for row, (clip, text) in pairs]
+        lengths = audio.lengths.tolist()
+        if len(short := [row for row, length in enumerate(lengths) if length <= self._window]) == len(lengths):
+            return self._read_together(audio, texts)
+        together = self._read_together(select_rows(audio, short), [texts[row] for row in short]) if short else []
+        found, clips = dict(zip(short, together, strict=True)), audio.clips()
+        return [found.get(row) or self._read(clips[row], text) for row, text in enumerate(texts)]
 
-    def _read_quickly(self, held: dict[int, _Held], row: int, clip: Tensor, text: str) -> Reading:
-        if own_frames(self.front_end, len(clip)) > _LONGEST_WORTH_HOLDING * self.model.config.max_source_positions:
-            return self._read(clip, text)
-        # Rows move up as their utterances finish, so a row may hold another clip than before.
-        is_known = row in held and held[row].padding.suits(clip)
-        if not is_known or next(held[row].passes) % _PASSES_FOR_ONE_PADDING == 0:
-            padding = HeldPadding(self.model, self.front_end, clip)
-            with torch.no_grad():
-                held[row] = _Held(padding, self._prompt(padding.exact, windows=1), count(1))
-        (wanted,) = self.encode(text, len(clip))
-        with held[row].padding.encoded(clip) as encoded:
-            losses, predicted = self._forced(encoded, held[row].prompt, wanted)
-        return Reading(losses, predicted.tolist(), wanted)
+    def _read_together(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
+        """For clips of one window."""
+        samples = zero_padding(*audio)[:, : int(audio.lengths.max())]
+        wanted = [self.encode(text, self._window)[0] for text in texts]
+        if self._held is None or not samples.requires_grad:
+            encoded = self.model.get_encoder()(self.front_end(samples))
+            return self._forced(encoded, self._prompts(encoded, windows=1), wanted)
+        with self._held.encoded(Waveforms(samples, audio.lengths)) as (encoded, prompts):
+            return self._forced(encoded, prompts, wanted)
 
     def _transcribe(self, clip: Tensor) -> Transcript:
         if len(clip) <= self._window:
             return super()._transcribe(clip)
         features = self.front_end(clip)[None]
         first_window = self.model.get_encoder()(features[..., : self.front_end.extractor.nb_max_frames])
-        language = self._language_of(self._prompt(first_window, windows=2))
+        language = self._language_of(self._prompts(first_window, windows=2)[0].tolist())
         tokens = self._run_generate(
             input_features=features,
             attention_mask=torch.ones_like(features[:, 0], dtype=torch.long),
@@ -113,9 +113,9 @@ class Whisper(EncoderDecoder):
         )
         return Transcript(self._text_of(tokens[0].tolist()), language=language)
 
-    def _generate(self, clip: Tensor, **options: Any) -> tuple[Transcript, Any]:
+    def _generate(self, clips: Sequence[Tensor], **options: Any) -> tuple[list[Transcript], Any]:
         # A stray timestamp would otherwise make the library decode the window again from there.
-        return super()._generate(clip, force_unique_generate_call=True, **options)
+        return super()._generate(clips, force_unique_generate_call=True, **options)
 
     def _windows(self, clip: Tensor) -> list[Tensor]:
         frames = self.front_end.extractor.nb_max_frames
@@ -124,15 +124,13 @@ class Whisper(EncoderDecoder):
         features = self.front_end(clip)
         return list(functional.pad(features, (0, windows * frames - features.shape[1])).split(frames, dim=1))
 
-    def _prompt(self, encoded: Any, windows: int) -> list[int]:
+    def _prompts(self, encoded: Any, windows: int) -> Tensor:
         """From the very function that `generate` asks, so that the loss has the language and the task of decoding."""
         settings = copy.copy(self.generation)
         settings.return_timestamps = windows > 1
         with quietly():
-            prompts = self.model._retrieve_init_tokens(
-                None, 1, settings, self.model.config, 0, {"encoder_outputs": encoded}
-            )
-        return prompts[0].tolist()
+            inputs = {"encoder_outputs": encoded}
+            return self.model._retrieve_init_tokens(None, len(encoded[0]), settings, self.model.config, 0, inputs)
 
     def _language_of(self, prompt: list[int]) -> str | None:
         return self.language or next((self._codes[token] for token in prompt if token in self._codes), None)

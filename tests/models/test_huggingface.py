@@ -14,7 +14,7 @@ from mishear.scoring.text_rules import BASIC
 from mishear.tests.models.made_models import save_ctc, save_parakeet, save_speech2text
 
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
-FAMILIES = [WAV2VEC2, WHISPER, "Hubert", "WavLM", "Wav2Vec2Bert", "Speech2Text", "Parakeet"]
+FAMILIES = [WAV2VEC2, WHISPER, "Hubert", "WavLM", "Wav2Vec2Bert", "Data2VecAudio", "Speech2Text", "Parakeet"]
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -74,10 +74,19 @@ def test_an_attack_reaches_the_waveform_and_raises_the_loss(quick_model, clip, m
     assert pipeline.loss(example.signal, batch.texts) > pipeline.loss(batch.waveforms, batch.texts)
 
 
-def test_a_clip_has_the_same_loss_alone_and_beside_a_longer_one(quick_model, clip):
-    alone = quick_model.loss(Waveforms.from_clips([clip[:16000]]), ["THE"])
-    beside = quick_model.loss(Waveforms.from_clips([clip[:16000], clip]), ["THE", "A"])
-    torch.testing.assert_close(beside[0], alone[0], atol=1e-4, rtol=1e-6)
+def test_a_clip_has_the_same_loss_gradient_and_text_alone_and_beside_a_longer_one(name, quick_model, clip):
+    def results(clips, texts):
+        audio = Waveforms.from_clips([own.clone().requires_grad_() for own in clips])
+        loss = quick_model.loss(audio, texts)
+        gradient = torch.autograd.grad(loss.sum(), audio.samples)[0]
+        assert not gradient[-1, 12170:].any()
+        return loss[-1], gradient[-1, :12170], Pipeline(quick_model).transcribe(audio)[-1]
+
+    alone, beside = results([clip[:12170]], ["THE"]), results([clip[8000:], clip[:12170]], ["A WORD", "THE"])
+    torch.testing.assert_close(beside[0], alone[0], atol=1e-4, rtol=1e-5)
+    assert (beside[1] - alone[1]).norm() < 1e-3 * alone[1].norm() and beside[2] == alone[2]
+    # Padding reaches a clip through data2vec's stack of convolutions for position.
+    assert quick_model.gains_from_batches == ("Data2VecAudio" not in name and "Speech2Text" not in name)
 
 
 def test_a_moment_of_silence_has_a_finite_gradient(quick_model):

@@ -42,6 +42,20 @@ def test_an_attacks_loss_is_exact_where_its_padding_was_taken_and_its_gradient_s
     assert loss_and_gradient(quick, other)[0] == pytest.approx(loss_and_gradient(whisper, other)[0], abs=1e-3)
 
 
+def test_held_padding_follows_each_clip_as_if_alone_while_others_leave_the_batch(brief_whisper, dev):
+    def gradient(model, clips):
+        audio = Waveforms.from_clips([clip.clone().requires_grad_() for clip in clips])
+        loss = model.loss(audio, ["A few words", "Go"][-len(clips) :])
+        return torch.autograd.grad(loss.sum(), audio.samples)[0][-1, :16000]
+
+    long, short = read_audio(dev[0].path)[:32000], read_audio(dev[1].path)[16000:32000]
+    alone, beside = brief_whisper.for_one_attack(), brief_whisper.for_one_attack()
+    noise = 0.003 * torch.randn(3, 16000, generator=torch.Generator().manual_seed(0))
+    for others, moved in zip([[long], [-long], []], short + noise, strict=True):
+        expected = gradient(alone, [moved])
+        assert (gradient(beside, [*others, moved]) - expected).norm() < 1e-3 * expected.norm()
+
+
 def test_a_long_recording_is_heard_whole(whisper, long_recording):
     recording, sentences = long_recording
     assert error_rates([" ".join(sentences)], whisper.transcribe(Waveforms.from_clips([recording])))["wer"] < 0.2
