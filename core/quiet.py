@@ -18,6 +18,7 @@ _IRRELEVANT_WARNINGS = (
     r"The ``compute`` method of metric ErrorRates was called before",  # in a process without a validation clip
     r"Detected call of `lr_scheduler.step\(\)` before",  # float16 skipped the first step
     r"The `srun` command is available",
+    r"Support for mismatched key_padding_mask",  # WavLM on a padded batch
     r"GPU available but not used",
 )
 _CHATTY_LIBRARIES = ("pytorch_lightning", "lightning_fabric")

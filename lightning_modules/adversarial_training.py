@@ -34,6 +34,7 @@ from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
+from mishear.models.modes import attention_for_any_length
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.scoring.metric import ErrorRates
@@ -133,6 +134,12 @@ class AdversarialTraining(TrainingModule):
         """Return the budget of an optimiser step. Steps count from 1."""
         return self.inner_attack.threat.scaled(self.eps, self.adversary.eps_factor(step / self.total_steps))
 
+    @attention_for_any_length()
+    def backward(self, *args: Any, **kwargs: Any) -> None:
+        """A pass that is computed again must use the same kernels."""
+        super().backward(*args, **kwargs)
+
+    @attention_for_any_length()
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         step_seed = derive_seed(self.seed, self.current_epoch, batch_index)
         eps = self.eps_at(self.global_step + 1)
@@ -179,6 +186,7 @@ class AdversarialTraining(TrainingModule):
         losses = (loss or self.pipeline.loss)(signal, texts * (len(signal.lengths) // len(texts))).view(-1, len(texts))
         return losses / losses.new_tensor([max(1, sum(map(len, own))) for own in texts])
 
+    @attention_for_any_length()
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         for readings in in_parts(self._readings, batch) if batch.ids else ():
             for kind, (said, heard, losses) in readings.items():

@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from mishear.core.progress import tracked
 from mishear.core.signals import SAMPLE_RATE
 
 LONGEST_WHOLE = 40 * SAMPLE_RATE  # every LibriSpeech utterance is shorter
@@ -31,8 +32,16 @@ def frames_in_windows(frames_of: Callable[[Tensor], Tensor], frame_count: Callab
     hop = _CONTEXTS_IN_A_HOP * _CONTEXT
     lead = frame_count(2 * _CONTEXT) - frame_count(_CONTEXT)
     starts, parts = range(0, len(clip) - _CONTEXT, hop), []
-    for start in starts:
+    # One pass can take minutes. The second meter opens when the backward pass reaches its first window.
+    forward, backward = (tracked(starts, title, len(starts), "windows", True) for title in ("listening", "gradient"))
+
+    def count_window(gradient: Tensor) -> None:
+        next(backward, None)
+
+    for start in forward:
         frames = checkpoint(frames_of, clip[max(0, start - _CONTEXT) : start + hop + _CONTEXT], use_reentrant=False)
+        if frames.requires_grad:
+            frames.register_hook(count_window)
         frames = frames[lead:] if start else frames
         parts.append(frames if start == starts[-1] else frames[: _CONTEXTS_IN_A_HOP * lead])
     return torch.cat(parts)

@@ -14,7 +14,7 @@ _PEAK_POWER = 10**9.6  # the clip's loudest bin counts as 96 dB
 _POWER_FLOOR = 1e-20
 _NEAREST_MASKER = 0.5  # in Bark; of two tones that are closer, only the louder masks
 _LOWEST_HZ = 20  # the formula for the threshold in quiet diverges below the range of hearing
-_FRAMES_AT_ONCE = 16  # bounds the memory of a (frames, tones, bins) tensor
+_FRAMES_AT_ONCE, _FRAMES_AT_ONCE_ON_A_GPU = 16, 512  # bounds the memory of a (frames, tones, bins) tensor
 
 
 class Masking:
@@ -26,7 +26,7 @@ class Masking:
     def __init__(self, clip: Tensor) -> None:
         power = _power(without_offset(clip.detach()))
         self._scale = _PEAK_POWER / power.max().clamp_min(_POWER_FLOOR)
-        self.threshold = _threshold((self._scale * power).cpu()).to(clip.device)
+        self.threshold = _threshold(self._scale * power)
 
     def excess(self, change: Tensor) -> Tensor:
         """Return Qin et al.'s loss: the mean over frames and bins of the change's power above the threshold."""
@@ -45,7 +45,7 @@ def _power(clip: Tensor) -> Tensor:
 
 
 def _threshold(power: Tensor) -> Tensor:
-    hertz = torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE)
+    hertz = torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE, device=power.device)
     # Zwicker's formula for the Bark scale.
     bark = 13 * torch.atan(0.00076 * hertz) + 3.5 * torch.atan((hertz / 7500) ** 2)
     quiet = _threshold_in_quiet(hertz)
@@ -53,7 +53,8 @@ def _threshold(power: Tensor) -> Tensor:
     below, here, above = power[:, :-2], power[:, 1:-1], power[:, 2:]
     tones = functional.pad((below + here + above) * ((here > below) & (here > above)), (1, 1))
     tones = _loudest_nearby(tones * (tones > quiet), bark.tolist())
-    return quiet + torch.cat([_spread(some, bark) for some in tones.split(_FRAMES_AT_ONCE)])
+    at_once = _FRAMES_AT_ONCE if tones.is_cpu else _FRAMES_AT_ONCE_ON_A_GPU
+    return quiet + torch.cat([_spread(some, bark) for some in tones.split(at_once)])
 
 
 def _threshold_in_quiet(hertz: Tensor) -> Tensor:
