@@ -7,9 +7,23 @@ from pathlib import Path
 
 import torch
 
-from mishear.benchmarks import chain, epoch, hardening, index, overhead, pgd_step, scaling, strength, targeted
+from mishear.benchmarks import (
+    chain,
+    damage,
+    epoch,
+    first_hit,
+    hardening,
+    index,
+    overhead,
+    pgd_step,
+    pretrained_step,
+    scaling,
+    strength,
+    targeted,
+)
 from mishear.benchmarks.machine import describe_machine, speech_folder
 from mishear.benchmarks.race import Setting
+from mishear.benchmarks.stock import PARAKEET, WAV2VEC2, WHISPER
 from mishear.cli.main import configure_messages
 from mishear.core.errors import InputError
 from mishear.core.quiet import silence_irrelevant_advice
@@ -17,6 +31,12 @@ from mishear.core.quiet import silence_irrelevant_advice
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,
     "full-size": pgd_step.full_size,
+    "whisper": pretrained_step.whisper,
+    "wav2vec2": partial(pretrained_step.sweep, WAV2VEC2),
+    "parakeet": partial(pretrained_step.sweep, PARAKEET),
+    "rivals-wav2vec2": partial(damage.shortest_clips, WAV2VEC2),
+    "rivals-whisper": partial(damage.shortest_clips, WHISPER),
+    "first-hit": first_hit.readme_command,
     "epoch": epoch.default_recipe,
     "tensors": overhead.attack_on_tensors,
     "start-up": overhead.start_up,
@@ -40,7 +60,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     precision = "16-mixed" if device.type == "cuda" else "32-true"
     parser.add_argument("--precision", choices=("32-true", "bf16-mixed", "16-mixed"), default=precision)
-    parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="Where hardening keeps its models.")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="Keeps hardened models and rivals' audio.")
     options = parser.parse_args()
     try:
         data = speech_folder()

@@ -5,9 +5,11 @@ from functools import partial
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from mishear.benchmarks.race import Contender, Setting, timed
+from mishear.benchmarks.stock import Stock
 from mishear.core.signals import Spectrograms
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.tuned.matmul import linear
@@ -32,6 +34,13 @@ def step_flops(model: DeepSpeech2, frames: int) -> int:
     return 2 * frames * (forward(2) - forward(1))
 
 
+def stock_step_flops(stock: Stock, clip: torch.Tensor, label: str) -> int:
+    """The same for a stock model on one clip. The counter misses a CPU's fused attention, so that runs unfused."""
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        stock.loss(clip.clone().requires_grad_(), label).backward()
+    return counter.get_total_flops()
+
+
 def limit(flops: int, setting: Setting) -> Contender:
     size = _CPU_SIZE if setting.device.type == "cpu" else _GPU_SIZE
     matrix, repeats = torch.randn(size, size, device=setting.device), 10
@@ -42,5 +51,5 @@ def limit(flops: int, setting: Setting) -> Contender:
                 product()
 
     ways = [partial(multiply, partial(way, matrix, matrix)) for way in (functional.linear, linear)]
-    best = min(ways, key=lambda way: min(timed(way, setting.device)[0] for _ in range(2)))
+    best = min(ways, key=lambda way: min(timed(way, setting.device, setting.clock)[0] for _ in range(2)))
     return Contender("The limit", best, lambda _: f"{flops / 1e9:.0f} GFLOP", scale=flops / (2 * size**3 * repeats))

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import resource
 import statistics
 import sys
 import time
@@ -10,13 +11,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from mishear.reports.tables.table import Table, as_markdown
 
 _SHORT_SECONDS = 10  # a first call also builds kernels for its shapes, which would decide a race this short
+
+
+class Clock(NamedTuple):
+    name: str
+    read: Callable[[], float]
+
+
+WALL = Clock("wall time", time.perf_counter)
+CPU = Clock("CPU time", lambda: time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,11 @@ class Setting:
     device: torch.device
     precision: str
     rounds: int
+
+    @property
+    def clock(self) -> Clock:
+        """On one CPU thread, work that never waits takes its CPU time, which other jobs disturb far less."""
+        return CPU if self.device.type == "cpu" and torch.get_num_threads() == 1 else WALL
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision == "16-mixed" else torch.bfloat16
@@ -50,26 +65,26 @@ class Contender:
         return statistics.median(self.seconds)
 
 
-def race(contenders: Sequence[Contender], rounds: int, device: torch.device) -> None:
+def race(contenders: Sequence[Contender], rounds: int, device: torch.device, clock: Clock = WALL) -> None:
     """Memory is what the first round needs above what was already held, such as the weights."""
     for number in range(rounds):
         for contender in contenders:
             print(f"round {number + 1} of {rounds}: {contender.name}", file=sys.stderr, flush=True)
             held = _reset_peak(device) if number == 0 else None
-            seconds, outcome = timed(contender.work, device)
+            seconds, outcome = timed(contender.work, device, clock)
             contender.seconds.append(seconds * contender.scale)
             if held is not None:
                 contender.peak_mb = peak_mb(device) - held
                 contender.reached = contender.judge(outcome)
 
 
-def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], device: torch.device, clock: Clock = WALL) -> tuple[float, Any]:
     synchronize = torch.get_device_module(device).synchronize
     synchronize()
-    started = time.perf_counter()
+    started = clock.read()
     outcome = work()
     synchronize()
-    return time.perf_counter() - started, outcome
+    return clock.read() - started, outcome
 
 
 def fastest(sizes: Sequence[int], work: Callable[[int], Any], device: torch.device) -> int:
