@@ -1,7 +1,7 @@
 """The DataModule of Libri2Mix, and of mixtures made from any other corpus."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -11,7 +11,7 @@ from mishear.core.errors import InputError
 from mishear.datamodules.batching import LoaderConfig
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpora.in_memory import is_pair
-from mishear.datamodules.corpus import Corpus, Split, Utterance
+from mishear.datamodules.corpus import Corpus, Reader, Split, Utterance, no_transcript
 from mishear.datamodules.mixing.fresh_mixtures import EpochSteps, FreshMixtures, MixingConfig
 from mishear.datamodules.mixing.options import MixtureOptions
 from mishear.datamodules.mixing.pairing import mix_speakers
@@ -32,6 +32,7 @@ class MixtureDataModule(SpeechDataModule):
         options: Transcripts and noise for the fixed mixtures.
         mixing: How training mixtures are made.
         batch_size: The most mixtures in a batch on each device. It overrides those of `loader` and `mixing`.
+        needs_texts: Whether an utterance without a transcript is a fault. A separator trains without them.
         selection: The other keywords of `SpeechDataModule`, such as `validation`, `limit` and `seed`.
     """
 
@@ -44,10 +45,12 @@ class MixtureDataModule(SpeechDataModule):
         options: MixtureOptions | None = None,
         mixing: MixingConfig | None = None,
         batch_size: int | None = None,
+        needs_texts: bool = True,
         **selection: Any,
     ) -> None:
         super().__init__(data, loader, batch_size=batch_size, **selection)
         self.speakers = speakers
+        self.needs_texts = needs_texts
         self.options = options or MixtureOptions()
         self.mixing = mixing or MixingConfig()
         if batch_size is not None:
@@ -67,6 +70,15 @@ class MixtureDataModule(SpeechDataModule):
         return self._loaded(self.fresh_mixtures, EpochSteps(self.mixing.steps_per_epoch, self.shard, self.start))
 
     def _open(self, data: Data) -> Corpus:
+        corpus = self._pooled(data)
+        if self.needs_texts:
+            return corpus
+        readers = corpus.train, corpus.test, corpus.validation
+        excused = {read: partial(_with_texts_excused, read) for read in readers if read}  # one set stays one set
+        train, test, validation = (read and excused[read] for read in readers)
+        return replace(corpus, train=train, test=test, validation=validation)
+
+    def _pooled(self, data: Data) -> Corpus:
         if isinstance(data, Corpus):
             return self._as_run_began(data)
         several = data if isinstance(data, list | tuple) and data and not any(map(is_pair, data)) else [data]
@@ -84,3 +96,8 @@ class MixtureDataModule(SpeechDataModule):
                     f"{self.speakers} outputs; give a separator and data that agree"
                 )
         return self._short_enough(utterances)
+
+
+def _with_texts_excused(read: Reader) -> list[Utterance]:
+    excused = no_transcript("").reason
+    return [own._replace(fault=None) if own.fault and own.fault.reason == excused else own for own in read()]

@@ -20,10 +20,12 @@ from mishear.lightning_modules.callbacks.run_keeper import SAVE_MINUTES
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models import Separator
 from mishear.models.catalog import as_recognizer, as_separator, hugging_face_source, name_of
+from mishear.models.convtasnet.dual_path import DualPathSeparator, DualPathSize
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.model_file import describe
 from mishear.run_files.config import read_config
 from mishear.run_files.names import CONFIG_FILE, MODEL_FILE
 from mishear.scoring.rule_choice import choose_rule, is_english
@@ -176,6 +178,26 @@ class WorkersConfig:
 
 
 @dataclass(frozen=True)
+class SeparatorNetwork(SpectralSize, prefix="network."):
+    """The separator to build when training starts from scratch.
+
+    Args:
+        family: spectral-tasnet, or dual-path, whose sizes the recipe of that name sets.
+    """
+
+    family: Literal["spectral-tasnet", "dual-path"] = "spectral-tasnet"
+
+    def build(self) -> Separator:
+        """Return a new separator of this family and size."""
+        sizes = self.speakers, self.channels, self.hidden_channels, self.blocks
+        if self.family == "spectral-tasnet":
+            return SpectralTasNet(SpectralSize(*sizes, self.refiner_channels))
+        if self.refiner_channels != SpectralSize.refiner_channels:
+            raise InputError("a dual-path separator has no refiner; leave out network.refiner_channels")
+        return DualPathSeparator(DualPathSize(*sizes))
+
+
+@dataclass(frozen=True)
 class SeparatorSettings(TrainingSettings):
     """The arguments of `train` for a separator.
 
@@ -189,13 +211,13 @@ class SeparatorSettings(TrainingSettings):
     model: Separator | PathName | None = field(default=None, metadata={"key": "separator"})
     data: Data = field(default=None, metadata={"key": "data", "several": True, "required": True})  # type: ignore[assignment]
     _: KW_ONLY
-    network: SpectralSize = field(default_factory=SpectralSize)
+    network: SeparatorNetwork = field(default_factory=SeparatorNetwork)
     mixing: MixingConfig = field(default_factory=MixingConfig)
     loader: WorkersConfig = field(default_factory=WorkersConfig)
 
     def prepare(self) -> Prepared:
-        model = SpectralTasNet(self.network) if self.model is None else as_separator(self.model)
-        if not isinstance(model, SpectralTasNet):
+        model = self.network.build() if self.model is None else as_separator(self.model)
+        if not isinstance(model, SpectralTasNet | DualPathSeparator):
             raise InputError(
                 f"{model.name} is an Asteroid model; training starts from convtasnet-small or from scratch"
             )
@@ -203,8 +225,9 @@ class SeparatorSettings(TrainingSettings):
             raise InputError("a separator has no dropout; leave out optimizer.dropout")
         selection: dict[str, Any] = {"limit": self.limit, "skip_bad": self.skip_bad, "seed": self.seed}
         selection |= {"speakers": model.streams, "mixing": self.mixing, "validation": self.validation}
-        data = MixtureDataModule(self.data, LoaderConfig(**asdict(self.loader)), **selection)
-        settings = replace(self, model=None if self.model is None else model.name, network=model.architecture)
+        data = MixtureDataModule(self.data, LoaderConfig(**asdict(self.loader)), needs_texts=False, **selection)
+        network: dict[str, Any] = {"family": describe(model)["family"], **asdict(model.architecture)}
+        settings = replace(self, model=None if self.model is None else model.name, network=SeparatorNetwork(**network))
         return Prepared(SeparatorTraining(model, self.optimizer), data, settings)
 
 

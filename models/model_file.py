@@ -15,19 +15,25 @@ from mishear.core.files import write_file
 from mishear.core.signatures import Signatures
 from mishear.core.stft import Stft
 from mishear.models import provenance
+from mishear.models.convtasnet.dual_path import DualPathSeparator, DualPathSize
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
-Storable = DeepSpeech2 | SpectralTasNet
-FAMILIES: dict[type, str] = {DeepSpeech2: "deepspeech2", SpectralTasNet: "spectral-tasnet"}
+Storable = DeepSpeech2 | SpectralTasNet | DualPathSeparator
+FAMILIES: dict[type, str] = {
+    DeepSpeech2: "deepspeech2",
+    SpectralTasNet: "spectral-tasnet",
+    DualPathSeparator: "dual-path",
+}
 _BUILDERS: dict[str, Callable[[Mapping[str, Any]], Storable]] = {
     "deepspeech2": lambda description: DeepSpeech2(
         Architecture(**description["architecture"]), Stft(**description["features"])
     ),
     "spectral-tasnet": lambda description: SpectralTasNet(SpectralSize(**description["architecture"])),
+    "dual-path": lambda description: DualPathSeparator(DualPathSize(**description["architecture"])),
 }
 
 

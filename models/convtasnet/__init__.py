@@ -1,1 +1,1 @@
-"""ConvTasNet as Asteroid builds it, and the small variant that trains on a CPU."""
+"""ConvTasNet as Asteroid builds it, and the two small separators that mishear trains."""

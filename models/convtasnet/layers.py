@@ -13,7 +13,9 @@ _QUIET_START = 0.2  # of PyTorch's initial weights
 
 def normalized(hidden: Tensor) -> Tensor:
     """Standardise each frame over its channels, with nothing to learn."""
-    return functional.layer_norm(hidden, hidden.shape[-1:])
+    # The kernel sums in float32 anyway. CUDA's autocast would also copy its input and its output to that.
+    with torch.autocast(hidden.device.type, enabled=False):
+        return functional.layer_norm(hidden, hidden.shape[-1:])
 
 
 def quiet_linear(inputs: int, outputs: int) -> Linear:

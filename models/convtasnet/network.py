@@ -113,10 +113,16 @@ class _Prelu(nn.PReLU):
 
 
 class _GlobalNorm(nn.GroupNorm):
-    """gLN, as one fused operation."""
+    """gLN. On a CPU it is one fused operation, which on a GPU would give each clip a single block of threads."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(1, channels, _NORM_EPSILON)
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        if input.is_cpu:
+            return super().forward(input[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        return self.unfused(input)
+
+    def unfused(self, input: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(input.float(), dim=(1, 2), correction=0, keepdim=True)
+        return torch.addcmul(self.bias, input - mean, self.weight * (variance + self.eps).rsqrt())
