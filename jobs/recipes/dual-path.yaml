@@ -6,7 +6,7 @@ network:
   hidden_channels: 128
   blocks: 6
 mixing:
-  batch_size: 32
+  batch_size: 48
 optimizer:
   lr: 0.004
   warmup_share: 0.03

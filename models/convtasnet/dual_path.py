@@ -102,7 +102,7 @@ class _Pass(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         image = normalized(hidden).permute(0, 3, 1, 2)  # channels stay last in memory, where both axes need no copy
-        gated = self.content(image) * functional.silu(self.gates(image))
+        gated = _gated(self.content(image), self.gates(image))
         hidden = hidden + self.gated_output(gated.permute(0, 2, 3, 1))
         return hidden + self.attention_output(self._attend(normalized(hidden)))
 
@@ -114,6 +114,10 @@ class _Pass(nn.Module):
         )
         attended = functional.scaled_dot_product_attention(queries, keys, values)
         return attended.transpose(1, 2).reshape(*inputs.shape[:3], -1)
+
+
+def _gated(content: Tensor, gates: Tensor) -> Tensor:
+    return content * functional.silu(gates)
 
 
 def _features(spectrum: Tensor) -> Tensor:
