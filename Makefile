@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest lint bench results install browser
+.PHONY: demo test pytest lint bench gpu-check results install browser
 
 demo: install
 	$(BIN)/mishear demo
@@ -18,6 +18,9 @@ pytest: .venv/dev-installed
 
 bench: .venv/dev-installed
 	$(BIN)/python -m mishear.benchmarks $(ARGS)
+
+gpu-check: install
+	$(BIN)/mishear gpu-check $(ARGS)
 
 results: install
 	$(BIN)/python -m mishear.experiments $(ARGS)

@@ -21,7 +21,9 @@ COMMANDS = {
     "transcribe": "print what a recogniser hears in audio files",
     "separate": "split a recording into one file for each speaker",
     "report": "compare runs on one page, and export its tables and figures",
+    "gpu-check": "run every training, attack and command on this machine's GPU, and compare it with the CPU",
 }
+_OWN_MODULES = ("demo", "gpu_check")
 # oneDNN keeps up to 1024 kernels of about 0.7 MB, one for each shape, and every clip length is a new shape.
 # A step through a separator and wav2vec2 needs 115.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "32"}
@@ -46,10 +48,11 @@ def _run(command: str, argv: Sequence[str]) -> None:
     silence_irrelevant_advice()
     for variable, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
-    commands = importlib.import_module("mishear.cli.demo" if command == "demo" else "mishear.cli.commands")
+    name = command.replace("-", "_")
+    commands = importlib.import_module(f"mishear.cli.{name if name in _OWN_MODULES else 'commands'}")
     configure_messages()
     with quiet_libraries():
-        getattr(commands, command)(argv)
+        getattr(commands, name)(argv)
 
 
 def _overview() -> argparse.ArgumentParser:
