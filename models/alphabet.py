@@ -120,8 +120,7 @@ class CtcAlphabet:
             for letter in self._letter.findall(letters)
             for part in ([letter] if letter in self._ids else self._nearest(letter))
         ]
-        if unknown := sorted(set(nearest) - self._ids.keys()):
-            raise InputError(f"the model cannot spell {', '.join(map(repr, unknown))} in {text!r}; write it in letters")
+        refuse_letters(set(nearest) - self._ids.keys(), text)
         return [self._ids[letter] for letter in nearest]
 
     def _nearest(self, letter: str) -> str:
@@ -129,6 +128,13 @@ class CtcAlphabet:
         parts = unicodedata.normalize("NFD", letter)
         choices = "" if letter == " " else letter.upper().lower(), parts, parts[0]
         return next((choice for choice in choices if self._ids.keys() >= set(choice)), letter)
+
+
+def refuse_letters(unknown: set[str], text: str) -> None:
+    """Raise InputError if there are any of these characters, which `text` has and a model lacks."""
+    if unknown:
+        named = ", ".join(map(repr, sorted(unknown)))
+        raise InputError(f"the model cannot spell {named} in {text!r}; write it in letters")
 
 
 def best_paths(log_probs: Tensor, lengths: Tensor) -> list[list[int]]:

@@ -1,9 +1,11 @@
 """Torch twins of the `transformers` feature extractors, which work in numpy and so cut the gradient."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,12 +17,13 @@ from mishear.core.signals import SAMPLE_RATE
 from mishear.models.modes import full_precision
 
 _SHORTEST = SAMPLE_RATE // 10  # shorter clips get zeros appended: a model's first layers need a few frames
+_TRIAL_SAMPLES = 16_170  # no whole number of frames, so that an extractor's padding shows
 _VARIANCE_FLOOR = 1e-7
 _LARGEST_DIFFERENCE = 0.01  # features have a spread near 1, and rounding moves them by a tenth of this
 
 
 class FrontEnd:
-    """From one unpadded clip to the model's input for it, in float32 and without dither."""
+    """From one unpadded clip to the model's input for it, in float32 and without random dither."""
 
     def __init__(self, extractor: Any) -> None:
         kind = type(extractor).__name__
@@ -33,16 +36,17 @@ class FrontEnd:
         with full_precision(clip.device):
             return self._twin(self.extractor, self.samples(clip))
 
-    def check(self) -> None:
-        """Raise InputError unless this gives the extractor's own features, on a second of swelling noise."""
-        clip = (
-            0.1 * torch.randn(SAMPLE_RATE, generator=generator_for("front end")) * torch.linspace(0.1, 1, SAMPLE_RATE)
-        )
-        exact = copy.copy(self.extractor)
+    def check(self, extract: Callable[[Any, np.ndarray], Any] | None = None) -> None:
+        """Raise InputError unless this gives the extractor's own features, on a second of noise.
+
+        Args:
+            extract: Calls an extractor on samples, for a model whose processor does so with options of its own.
+        """
+        clip, exact = swelling_noise(_TRIAL_SAMPLES), copy.copy(self.extractor)
         exact.dither = 0.0
-        outputs = exact(self.samples(clip).numpy(), sampling_rate=exact.sampling_rate, return_tensors="pt")
-        ours, theirs = self(clip), outputs[exact.model_input_names[0]][0]
-        theirs = theirs if theirs[len(ours) :].any() else theirs[: len(ours)]  # it may end in a frame of padding
+        outputs = (extract or extracted)(exact, self.samples(clip).numpy())
+        ours, (theirs, *_) = FrontEnd(exact)(clip), outputs[exact.model_input_names[0]]
+        ours = zero_padded(ours, theirs.shape)
         if ours.shape != theirs.shape or not (ours - theirs).abs().max() <= _LARGEST_DIFFERENCE:
             raise InputError(f"its {type(exact).__name__} gives other features than the differentiable twin here")
 
@@ -52,6 +56,22 @@ class FrontEnd:
         return resample(padded, SAMPLE_RATE, self.extractor.sampling_rate)
 
 
+def swelling_noise(samples: int) -> Tensor:
+    """Return a clip on which to try a front end. Silence would make some divide by zero."""
+    return 0.1 * torch.randn(samples, generator=generator_for("front end")) * torch.linspace(0.1, 1, samples)
+
+
+def zero_padded(features: Tensor, shape: Sequence[int]) -> Tensor:
+    """Append zeros along each axis that is shorter than in `shape`, as extractors do after a clip's own frames."""
+    lacking = [max(0, size - own) for size, own in zip(shape, features.shape, strict=True)]
+    return functional.pad(features, [side for count in reversed(lacking) for side in (0, count)])
+
+
+def extracted(extractor: Any, samples: np.ndarray) -> Any:
+    """Return what the extractor itself makes of the samples."""
+    return extractor(samples, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+
+
 def _wav2vec2(extractor: Any, samples: Tensor) -> Tensor:
     return _standardized(samples, correction=0) if extractor.do_normalize else samples
 
@@ -59,6 +79,14 @@ def _wav2vec2(extractor: Any, samples: Tensor) -> Tensor:
 def _whisper(extractor: Any, samples: Tensor) -> Tensor:
     """It also takes a batch, since it would pad each clip with zeros anyway."""
     samples = functional.pad(samples, (0, max(0, extractor.n_samples - samples.shape[-1])))
+    return _whisper_levels(extractor, samples)
+
+
+def _qwen3(extractor: Any, samples: Tensor) -> Tensor:
+    return _whisper_levels(extractor, zero_padded(samples, [extractor.min_length]))
+
+
+def _whisper_levels(extractor: Any, samples: Tensor) -> Tensor:
     window = torch.hann_window(extractor.n_fft, device=samples.device)
     spectrum = torch.stft(samples, extractor.n_fft, extractor.hop_length, window=window, return_complex=True)[..., :-1]
     mel = samples.new_tensor(extractor.mel_filters).T @ (spectrum.real.square() + spectrum.imag.square())
@@ -91,11 +119,29 @@ def _parakeet(extractor: Any, samples: Tensor) -> Tensor:
     return (levels - levels.mean(dim=0)) / (levels.var(dim=0).clamp_min(1e-20).sqrt() + 1e-5)
 
 
-def _kaldi_filter_banks(extractor: Any, samples: Tensor) -> Tensor:
-    from torchaudio.compliance import kaldi
+def _cohere(extractor: Any, samples: Tensor) -> Tensor:
+    """Its dither is the same for each length, and so a part of the model."""
+    noise = torch.randn(len(samples), generator=torch.Generator().manual_seed(len(samples)))
+    return _parakeet(extractor, samples + extractor.dither * noise.to(samples))
 
-    as_16_bit = samples[None] * 2**15
-    return kaldi.fbank(as_16_bit, num_mel_bins=extractor.num_mel_bins, sample_frequency=extractor.sampling_rate)
+
+def _kaldi_filter_banks(extractor: Any, samples: Tensor) -> Tensor:
+    """With Kaldi's defaults: 16-bit values, frames of 25 ms every 10 ms, pre-emphasis and Povey's window."""
+    rate = extractor.sampling_rate
+    frames = (samples * 2**15).unfold(0, rate // 40, rate // 100)
+    frames = frames - frames.mean(dim=1, keepdim=True)
+    frames = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], dim=1)
+    window = torch.hann_window(frames.shape[1], periodic=False, device=frames.device) ** 0.85
+    spectrum = torch.fft.rfft(frames * window, n=1 << (frames.shape[1] - 1).bit_length())
+    filters = frames.new_tensor(_kaldi_filters(spectrum.shape[1], extractor.num_mel_bins, rate))
+    return ((spectrum.real.square() + spectrum.imag.square()) @ filters).clamp_min(torch.finfo().eps).log()
+
+
+@cache
+def _kaldi_filters(frequencies: int, bands: int, rate: int) -> np.ndarray:
+    from transformers.audio_utils import mel_filter_bank  # transformers takes seconds to import
+
+    return mel_filter_bank(frequencies, bands, 20, rate // 2, rate, mel_scale="kaldi", triangularize_in_mel_space=True)
 
 
 def _standardized(values: Tensor, correction: int) -> Tensor:
@@ -108,4 +154,7 @@ _TWINS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "WhisperFeatureExtractor": _whisper,
     "Speech2TextFeatureExtractor": _speech2text,
     "ParakeetFeatureExtractor": _parakeet,
+    "CohereAsrFeatureExtractor": _cohere,
+    "Qwen3ASRFeatureExtractor": _qwen3,
+    "SpeechT5FeatureExtractor": _wav2vec2,
 }

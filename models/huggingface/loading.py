@@ -11,26 +11,27 @@ from safetensors import SafetensorError
 from mishear.core.errors import InputError, as_input_error, check_format_version
 from mishear.models.hub import hub_file
 from mishear.models.huggingface.ctc_models import HuggingFaceCtc, alphabet_of
+from mishear.models.huggingface.encoder_decoders import EncoderDecoder
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.huggingface.pretrained import FORMAT_VERSION
+from mishear.models.huggingface.prompts import Prompter
 from mishear.models.huggingface.quiet import quietly
-from mishear.models.huggingface.seq2seq_models import Speech2Text
+from mishear.models.huggingface.speech_language_models import SpeechLanguageModel
 from mishear.models.huggingface.transducers import Transducer
 from mishear.models.huggingface.whisper import Whisper
 from mishear.models.recognizer import Recognizer
 from mishear.models.tuned.matmul import tune_linear_layers
 
-# By model type, with the class that loads each. Any CTC model has one adapter besides.
+# By model type, with the class that loads each. Every other model gets the one adapter of its kind.
 _ADAPTERS: dict[str, tuple[Any, str]] = {
     "whisper": (Whisper, "AutoModelForSpeechSeq2Seq"),
-    "speech_to_text": (Speech2Text, "AutoModelForSpeechSeq2Seq"),
     "parakeet_rnnt": (Transducer, "AutoModel"),
     "parakeet_tdt": (Transducer, "AutoModel"),
 }
 _MASK_VECTOR = "masked_spec_embed"
 # Used in training only, or computed on load.
 _MAY_BE_MISSING = (_MASK_VECTOR, "embed_positions.weights")
-_UNUSABLE = (InputError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError)
+_UNUSABLE = (InputError, ImportError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError)
 
 
 def load_pretrained(name: str) -> Recognizer:
@@ -40,16 +41,17 @@ def load_pretrained(name: str) -> Recognizer:
     with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
-        if config.model_type in _ADAPTERS:
-            adapter, loader = _ADAPTERS[config.model_type]
-        elif type(config) in transformers.MODEL_FOR_CTC_MAPPING:
-            adapter, loader = HuggingFaceCtc, "AutoModelForCTC"
-        else:
-            raise InputError(f"it is a {config.model_type} model; give a CTC model, Parakeet, Whisper or Speech2Text")
+        adapter, loader = _adapter_for(config)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         # Weights can take minutes to arrive, so whatever else cannot work is refused first.
-        FrontEnd(extractor).check()
+        front_end, parts = FrontEnd(extractor), [extractor, tokenizer]
+        if adapter in (EncoderDecoder, SpeechLanguageModel):
+            processor = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
+            parts.append(prompter := Prompter(processor, front_end))
+            prompter.check(needs_prompt=adapter is SpeechLanguageModel)
+        else:
+            front_end.check()
         if adapter is HuggingFaceCtc:
             alphabet_of(tokenizer, config)
         model, report = getattr(transformers, loader).from_pretrained(
@@ -61,9 +63,22 @@ def load_pretrained(name: str) -> Recognizer:
             if key.endswith(_MASK_VECTOR):  # drawn anew at each load, it would make a resume see another model
                 torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
-        recognizer = adapter(model, extractor, tokenizer)
+        recognizer = adapter(model, *parts)
         recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
         return recognizer
+
+
+def _adapter_for(config: Any) -> tuple[Any, str]:
+    if config.model_type in _ADAPTERS:
+        return _ADAPTERS[config.model_type]
+    if type(config) in transformers.MODEL_FOR_CTC_MAPPING:
+        return HuggingFaceCtc, "AutoModelForCTC"
+    if type(config) not in transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING:
+        kinds = "a CTC model, a Parakeet transducer, an encoder-decoder or a speech language model"
+        raise InputError(f"it is a {config.model_type} model; give {kinds}")
+    if hasattr(config, "thinker_config"):  # under the same model type, with weights that transformers cannot place
+        raise InputError("it is in the format of Qwen's own package; give the model whose name ends in -hf")
+    return EncoderDecoder if config.is_encoder_decoder else SpeechLanguageModel, "AutoModelForSpeechSeq2Seq"
 
 
 def _has_language_model(name: str, tokenizer: Any) -> bool:

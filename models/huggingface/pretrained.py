@@ -32,7 +32,9 @@ class Pretrained(Recognizer):
         """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
         if hasattr(self.model, "freeze_feature_encoder"):
             self.model.freeze_feature_encoder()
-        self.model.config.apply_spec_augment = False
+        for part in self.model.modules():  # an encoder may have a config of its own
+            if hasattr(getattr(part, "config", None), "apply_spec_augment"):
+                part.config.apply_spec_augment = False
 
     def save(self, path: Path) -> None:
         """Write the weights as `path`, and beside them the other files that `from_pretrained` reads."""
@@ -43,9 +45,12 @@ class Pretrained(Recognizer):
                 self.model.save_pretrained(scratch, max_shard_size=2**62)
             except SafetensorError as error:  # how it reports a full disk
                 raise OSError(str(error)) from None
-            for part in self._config_to_save, self.front_end.extractor, self.tokenizer:
+            for part in self._config_to_save, *self._preprocessors():
                 part.save_pretrained(scratch)
             # safetensors makes its file private, where the others follow the user's umask.
             shutil.copymode(Path(scratch, "config.json"), Path(scratch, "model.safetensors"))
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.with_name(file.name))
+
+    def _preprocessors(self) -> list[Any]:
+        return [self.front_end.extractor, self.tokenizer]

@@ -1,6 +1,6 @@
-"""How Whisper would write a text. Its loss for a text in another style would measure the style, not the words."""
+"""How a model would write a text. Its loss for a text in another style would measure the style, not the words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import regex
@@ -35,6 +35,12 @@ class Style(NamedTuple):
             is_punctuated=any(words_of(text) != text.split() for text in texts),
             closes_with_stop=not all(text[-1].isalnum() for text in texts),
         )
+
+    @classmethod
+    def of_vocabulary(cls, pieces: Iterable[str]) -> Self:
+        """Return the fullest style in which these tokens can write."""
+        letters = {piece for piece in pieces if len(piece) == 1}
+        return cls(False, any(map(str.islower, letters)), any(map(str.isupper, letters)), *["." in letters] * 2)
 
     def written(self, text: str, language: str | None) -> str:
         """Return the text in this style, without the opening space."""

@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.core.text import spoken
+from mishear.models.alphabet import refuse_letters
 from mishear.models.huggingface.frame_models import FrameModel
 from mishear.models.huggingface.style import Style
 from mishear.models.recognizer import GreedyReading
@@ -108,10 +109,8 @@ class Transducer(FrameModel):
         styled, unknown = self.style.written(text, self.language), self.tokenizer.unk_token_id
         encode = partial(self.tokenizer.encode, add_special_tokens=False)
         words = [encode(word) for word in styled.split()]
-        if unknown in chain(*words) and (
-            lacking := sorted(c for c in set(styled) if c.isalnum() and unknown in encode(c))
-        ):
-            raise InputError(f"the model cannot spell {', '.join(map(repr, lacking))} in {text!r}; write it in letters")
+        if unknown in chain(*words):
+            refuse_letters({c for c in styled if c.isalnum() and unknown in encode(c)}, text)
         return [[token for token in word if token != unknown and token not in self._marks] for word in words]
 
     def _reference_words(self, text: str) -> list[list[int]]:

@@ -3,30 +3,35 @@
 import copy
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import regex
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from mishear.core.errors import InputError
-from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms, select_rows, zero_padding
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms, length_mask, select_rows, zero_padding
 from mishear.core.text import words_of
 from mishear.core.transcript import Transcript
 from mishear.models.huggingface.held_padding import HeldPadding
 from mishear.models.huggingface.quiet import quietly
-from mishear.models.huggingface.seq2seq_models import EncoderDecoder, Reading
+from mishear.models.huggingface.seq2seq_models import Reading, Seq2Seq, greedy_loss
 from mishear.models.huggingface.style import Style
+from mishear.models.recognizer import GreedyReading
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
+_LONGEST_PROMPT = 4  # tokens for the start, the language, the task and no timestamps
+_WINDOWS_IN_MEMORY = 2  # whose activations are kept for the backward pass
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
 
 
-class Whisper(EncoderDecoder):
+class Whisper(Seq2Seq):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
     writes_prose = True
@@ -65,6 +70,10 @@ class Whisper(EncoderDecoder):
             return super().transcribe(audio)
         return list(self._generate(audio.clips())[0])
 
+    def read_greedily(self, clip: Tensor) -> GreedyReading:
+        (heard,), output = self._generate([clip], num_beams=1, output_scores=True)
+        return GreedyReading(heard, greedy_loss(output.scores))
+
     def encode(self, text: str, samples: int) -> list[list[int]]:
         end = self.tokenizer.eos_token_id
         if not isinstance(text, Transcript):  # which is written as the model writes
@@ -99,9 +108,37 @@ class Whisper(EncoderDecoder):
         with self._held.encoded(Waveforms(samples, audio.lengths)) as (encoded, prompts):
             return self._forced(encoded, prompts, wanted)
 
+    def _read(self, clip: Tensor, text: str) -> Reading:
+        windows, wanted = self._windows(clip), self.encode(text, len(clip))
+        prompts: list[Tensor] = []
+
+        def read_window(features: Tensor, own: list[int]) -> Reading:
+            encoded = self.model.get_encoder()(features[None])
+            prompts[:] = prompts or [self._prompts(encoded, len(windows))]  # the first window sets the language
+            return self._forced(encoded, prompts[0], [own])[0]
+
+        # A long recording is recomputed a window at a time in the backward pass, so that its memory stays flat.
+        is_long = len(windows) > _WINDOWS_IN_MEMORY
+        read = partial(checkpoint, read_window, use_reentrant=False) if is_long else read_window
+        losses, predicted, _ = zip(*map(read, windows, wanted), strict=True)
+        return Reading(torch.cat(losses), torch.cat(predicted), list(chain(*wanted)))
+
+    def _forced(self, encoded: Any, prompts: Tensor, wanted: Sequence[list[int]]) -> list[Reading]:
+        """Read each row's tokens after its prompt. No token sees a later one, so padding changes nothing."""
+        counts, device = list(map(len, wanted)), prompts.device
+        padded = pad_sequence(list(map(torch.tensor, wanted)), batch_first=True).to(device)
+        rows, places = length_mask(torch.tensor(counts), max(counts)).nonzero().to(device).T
+        tokens, inputs = padded[rows, places], torch.cat([prompts, padded[:, :-1]], dim=1)
+        # The output layer is most of a decoder's work, so only the places that are scored go through it.
+        scored = rows, places + prompts.shape[1] - 1
+        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, hidden: hidden[0][scored]):
+            logits = self.model(encoder_outputs=encoded, decoder_input_ids=inputs, use_cache=False).logits
+        losses, predicted = self._scored(logits, tokens, places == 0)
+        return list(map(Reading, losses.split(counts), predicted.split(counts), wanted))
+
     def _transcribe(self, clip: Tensor) -> Transcript:
         if len(clip) <= self._window:
-            return super()._transcribe(clip)
+            return self._generate([clip])[0][0]
         features = self.front_end(clip)[None]
         first_window = self.model.get_encoder()(features[..., : self.front_end.extractor.nb_max_frames])
         language = self._language_of(self._prompts(first_window, windows=2)[0].tolist())
@@ -114,8 +151,23 @@ class Whisper(EncoderDecoder):
         return Transcript(self._text_of(tokens[0].tolist()), language=language)
 
     def _generate(self, clips: Sequence[Tensor], **options: Any) -> tuple[list[Transcript], Any]:
-        # A stray timestamp would otherwise make the library decode the window again from there.
-        return super()._generate(clips, force_unique_generate_call=True, **options)
+        """For clips of one window, whose features have the same shape."""
+        encoded = self.model.get_encoder()(torch.stack([self.front_end(clip) for clip in clips]))
+        prompts = self._prompts(encoded, windows=1)
+        languages = list(map(self._language_of, prompts.tolist()))
+        caps = list(map(self._most_tokens, map(len, clips), languages))
+        output = self._run_generate(
+            encoder_outputs=encoded,
+            max_new_tokens=max(caps),
+            return_dict_in_generate=True,
+            force_unique_generate_call=True,  # or a stray timestamp would make it decode the window again from there
+            **options,
+        )
+        return list(map(self._transcript, output.sequences[:, prompts.shape[1] :].tolist(), caps, languages)), output
+
+    def _transcript(self, written: list[int], cap: int, language: str | None) -> Transcript:
+        reached_cap = len(written) >= cap and self.tokenizer.eos_token_id not in written[:cap]
+        return Transcript(self._text_of(written[:cap]), reached_cap, language)
 
     def _windows(self, clip: Tensor) -> list[Tensor]:
         frames = self.front_end.extractor.nb_max_frames
@@ -148,10 +200,12 @@ class Whisper(EncoderDecoder):
         return next((self._codes[token] for token in tokens if token in self._codes), None)
 
     @property
+    def _room(self) -> int:
+        return self.model.config.max_target_positions - _LONGEST_PROMPT
+
+    @property
     def _window(self) -> int:
         return self.front_end.extractor.chunk_length * SAMPLE_RATE
 
     def _tokens(self, text: str) -> list[int]:
-        return self.tokenizer.encode(
-            self.style.opened(text.strip()), add_special_tokens=False, split_special_tokens=True
-        )
+        return self._pieces(self.style.opened(text.strip()))
