@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import soundfile
@@ -35,22 +34,20 @@ def source(repository, tmp_path_factory):
     return folder
 
 
-def install(requirement, folder, **variables):
+def install(requirement, folder):
     """Returns a runner for the installed command, with no FFmpeg or other program on its PATH."""
     site = folder / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, requirement)
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mishear"}
-    options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")} | variables, "cwd": folder}
+    options = {"env": os.environ | {"PYTHONPATH": str(site), "PATH": str(site / "bin")}, "cwd": folder}
     assert str(site) in run(sys.executable, "-c", "import mishear.cli as cli; print(cli.__file__)", **options).stdout
     return lambda *arguments: run(site / "bin" / "mishear", *arguments, **options)
 
 
 def test_the_whole_demo_runs_from_a_wheel(source, tmp_path):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
-    compiler = f"{shutil.which('g++')} -B{Path(shutil.which('ld')).parent}"
     (tmp_path / "runs" / "demo").mkdir(parents=True)
-    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path, CXX=compiler)("demo", "--epochs", 1, "--limit", 1)
-    assert "CPU kernels" not in printed.stderr
+    printed = install(next(tmp_path.glob("dist/*.whl")), tmp_path)("demo", "--epochs", 1, "--limit", 1)
     assert "WER %" in printed.stdout
     assert "Warning" not in printed.stderr
     assert not any((tmp_path / "runs" / "demo").iterdir())

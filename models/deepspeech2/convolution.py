@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from mishear.core.signals import zero_padding
 from mishear.models.modes import full_precision
-from mishear.models.tuned.filters import grouped_filter
 
 _BIN_STRIDE = 2
 
@@ -53,14 +52,13 @@ def fourier_convolution(inputs: Tensor, weight: Tensor, bias: Tensor, frame_stri
     out_channels, _, bin_taps, frame_taps = weight.shape
     analysis, of_taps, synthesis = _transforms(bins, bin_taps, weight.dtype)
     with full_precision(inputs.device):
-        filters = torch.einsum("kabpf,ocft->kaobpct", of_taps, weight)
-        filters = filters.reshape(len(of_taps), 2 * out_channels, 4 * in_channels, frame_taps)
-        components = grouped_filter(inputs, analysis.expand(in_channels, -1, -1, 1), None, lengths, groups_inside=True)
-        by_component = components.transpose(1, 2).reshape(batch, len(filters), -1, frames)
-        filtered = grouped_filter(by_component, filters, None, lengths)
-        by_channel = filtered.reshape(batch, -1, out_channels, frames).transpose(1, 2)
-        biases = bias[:, None].expand(-1, len(synthesis))
-        return grouped_filter(by_channel, synthesis.expand(out_channels, -1, -1, 1), biases, lengths)
+        filters = torch.einsum("kabpf,ocft->kaobpct", of_taps, weight).reshape(-1, 4 * in_channels, frame_taps)
+        # With the bins outside the channels, each transform is one wide product for each clip.
+        components = analysis.expand(batch, -1, -1).bmm(inputs.transpose(1, 2).flatten(2)).view(batch, -1, frames)
+        filtered = functional.conv1d(components, filters, padding=frame_taps // 2, groups=len(of_taps))
+        by_component = filtered.view(batch, -1, out_channels * frames)
+        outputs = bias.repeat_interleave(frames).baddbmm(synthesis.expand(batch, -1, -1), by_component)
+        return zero_padding(outputs.unflatten(2, (out_channels, frames)).transpose(1, 2), lengths)
 
 
 def _stride_as_channels(inputs: Tensor, weight: Tensor, stride: int) -> tuple[Tensor, Tensor]:
@@ -96,4 +94,4 @@ def _transforms(bins: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
     of_taps = torch.stack([torch.stack([cos, sin], dim=1), torch.stack([-sin, cos], dim=1)], dim=1)
     analysis = by_parity(torch.arange(bins)).flatten(0, 2)
     synthesis = waves(torch.arange(out_bins)).flatten(0, 1).T / count
-    return tuple(matrix.to(dtype).contiguous() for matrix in (analysis[..., None], of_taps, synthesis[..., None]))
+    return tuple(matrix.to(dtype).contiguous() for matrix in (analysis, of_taps, synthesis))

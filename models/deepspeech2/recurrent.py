@@ -4,23 +4,17 @@ On a CPU an LSTM has its own kernel. Elsewhere each direction is PyTorch's RNN, 
 reversed within its own length, so padding always comes last. Packed sequences cost several times as much on a CPU.
 """
 
-import functools
-import logging
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mishear.core.signals import length_mask
-from mishear.models.tuned import kernels, lstm
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
 _MOST_FRAMES = 65_535  # that cuDNN takes in one call, which is 22 minutes
 # Only for a batch that is a multiple of this does PyTorch let cuDNN run all frames in one persistent kernel.
 _PERSISTENT_BATCH = 8
-
-log = logging.getLogger(__name__)
 
 
 class SequenceNorm(nn.BatchNorm1d):
@@ -42,8 +36,11 @@ class RecurrentLayer(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         inputs = self.norm(inputs)
         rnns = [rnn for rnn in (self.forward_rnn, self.backward_rnn) if rnn is not None]
-        if isinstance(self.forward_rnn, nn.LSTM) and kernels.can_take(next(self.forward_rnn.parameters())):
-            return lstm.summed_directions(rnns, inputs, lengths)
+        is_float32 = next(self.forward_rnn.parameters()).dtype == torch.float32
+        if isinstance(self.forward_rnn, nn.LSTM) and inputs.is_cpu and is_float32:
+            from mishear.models.tuned.lstm import summed_directions  # only here, since Numba is slow to import
+
+            return summed_directions(rnns, inputs, lengths)
         outputs = _run(self.forward_rnn, inputs)
         if self.backward_rnn is not None:
             outputs = outputs + _reverse(_run(self.backward_rnn, _reverse(inputs, lengths)), lengths)
@@ -70,11 +67,11 @@ def _reverse(inputs: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _run(rnn: nn.Module, inputs: Tensor) -> Tensor:
-    if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not _cpu_runs_rnn_in(torch.get_autocast_dtype("cpu")):
+    if inputs.is_cpu:  # where a recurrence is never in half precision
         with torch.autocast("cpu", enabled=False):
-            return _in_parts(rnn, inputs.float())
+            return _in_parts(rnn, inputs.to(next(rnn.parameters()).dtype))
     batch = inputs.shape[1]
-    if inputs.is_cuda and torch.is_autocast_enabled("cuda"):  # the persistent kernel is for half precision
+    if torch.is_autocast_enabled("cuda"):  # the persistent kernel is for half precision
         inputs = functional.pad(inputs, (0, 0, 0, -batch % _PERSISTENT_BATCH))
     return _in_parts(rnn, inputs)[:, :batch]
 
@@ -85,15 +82,3 @@ def _in_parts(rnn: nn.Module, inputs: Tensor) -> Tensor:
         outputs, state = rnn(part, state)
         parts.append(outputs)
     return torch.cat(parts)
-
-
-@functools.cache
-def _cpu_runs_rnn_in(dtype: torch.dtype) -> bool:
-    """oneDNN raises where it has no kernel, as for bfloat16 with only AVX2, and no public flag says where that is."""
-    try:
-        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng([]):
-            nn.LSTM(1, 1)(torch.zeros(1, 1, 1))[0].sum().backward()
-    except (RuntimeError, ValueError):
-        log.warning("This CPU has no %s RNN, so the recurrent layers run in float32.", dtype)
-        return False
-    return True

@@ -46,9 +46,6 @@ def test_a_job_has_a_type_and_a_sentence_for_each_argument(name):
 def test_without_out_no_job_writes_or_prints_anything(pairs, tiny, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MISHEAR_CACHE", str(tmp_path))
-    tiny.loss(
-        api.Waveforms.from_clips([pairs[0][0]]), ["A"]
-    ).backward()  # builds the CPU kernels, in a temporary folder
     monkeypatch.delattr(tempfile, "mkdtemp")
     assert api.attack("ds2-an4", pairs[0][0].numpy(), attack=FGSM(eps=0.3), survive="noise").result.snr_db < 15
     assert api.evaluate("ds2-an4", pairs, attack=FGSM(), eps=np.array([0, 0.3]), checks=0).cells[1].wer > 0.2

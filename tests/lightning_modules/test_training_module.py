@@ -188,13 +188,14 @@ def test_every_weight_gets_a_gradient_in_mixed_precision(tiny, speech, accelerat
     assert [name for name, gradient in gradients.items() if gradient is None or not gradient.any()] == []
 
 
-@pytest.mark.parametrize("compiler", ["g++", "none"])
-def test_bf16_trains_on_a_cpu_limited_to_avx2(manifest, tmp_path, repository, compiler):
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_bf16_trains_on_a_cpu_limited_to_avx2(manifest, tmp_path, repository, cell):
     command = [sys.executable, repository / "train.py", "--data", manifest, "--out", tmp_path / "run", "--epochs", "1"]
     command += ["--trainer.precision", "bf16-mixed", "--trainer.accelerator", "cpu", "--network.hidden_size", "8"]
-    command += ["--steps", "1", "--adversary.validation_steps", "1"]
-    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "CXX": compiler}
-    finished = subprocess.run(command, env=limited, capture_output=True, text=True)
+    command += ["--steps", "1", "--adversary.validation_steps", "1", "--network.rnn_type", cell]
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    finished = subprocess.run(command, env=limited | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+    assert ("numba" in finished.stderr) == (cell == "lstm")  # it is slow to import
     assert load_recognizer(str(tmp_path / "run" / "model.safetensors")).output.weight.isfinite().all()
     assert "nan" not in (tmp_path / "run" / "metrics.csv").read_text()

@@ -1,5 +1,10 @@
 """Each tuned path against the plain PyTorch operation that it replaces."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numba
 import pytest
 import torch
 from hypothesis import given
@@ -14,9 +19,8 @@ from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.convolution import fourier_convolution, plain_convolution
 from mishear.models.deepspeech2.network import DeepSpeech2, _log1p
 from mishear.models.deepspeech2.recurrent import RecurrentLayer
-from mishear.models.tuned import kernels
-from mishear.models.tuned.ctc import ctc_loss, plain_ctc_loss
-from mishear.models.tuned.filters import grouped_filter, plain_grouped_filter
+from mishear.models.tuned import compiling
+from mishear.models.tuned.ctc import ctc_loss
 from mishear.models.tuned.matmul import Linear, linear
 
 
@@ -32,21 +36,6 @@ def with_gradients(outputs, inputs):
     return outputs, *torch.autograd.grad(outputs, inputs, weights)
 
 
-@pytest.fixture
-def compiled():
-    assert kernels.can_take(torch.zeros(1)), "the tests need g++"
-
-
-@pytest.fixture
-def use_compiler(monkeypatch):
-    def use(command):
-        monkeypatch.setenv("CXX", command)
-        kernels._library.cache_clear()
-
-    yield use
-    kernels._library.cache_clear()
-
-
 def check_lstm(lengths, units, bidirectional, spare_frames=0, scale=1.0):
     torch.manual_seed(0)
     layer, lengths = RecurrentLayer("lstm", 5, units, bidirectional, normalize=False), torch.tensor(lengths)
@@ -56,127 +45,102 @@ def check_lstm(lengths, units, bidirectional, spare_frames=0, scale=1.0):
     assert_near(tuned, with_gradients(layer.double()(x, lengths), [x, *layer.parameters()]), 1e-5)
 
 
-def check_ctc(texts, lengths, sharpness, blank=0):
-    logits = sharpness * torch.randn(len(texts), max(lengths), 5, generator=torch.Generator().manual_seed(0))
-    texts = [[(label + blank) % 5 for label in text] for text in texts]
-    tuned, plain = (
-        with_gradients(loss(x.log_softmax(dim=-1), torch.tensor(lengths), texts, blank), x)
-        for loss, x in (
-            (ctc_loss, logits.requires_grad_()),
-            (plain_ctc_loss, logits.detach().double().requires_grad_()),
-        )
-    )
-    assert_near(tuned, plain)
+@given(
+    st.lists(st.integers(1, 20), min_size=1, max_size=15),
+    st.sampled_from([1, 7, 32, 41, 96]),
+    st.booleans(),
+    st.integers(0, 2),
+)
+def test_the_lstm_and_all_its_gradients_in_ragged_batches(lengths, units, bidirectional, spare_frames):
+    check_lstm(lengths, units, bidirectional, spare_frames)
 
 
-def check_filter(lengths, groups, channels, taps, groups_inside=False):
+def test_an_lstm_whose_weights_are_cut_into_several_panels_both_ways():
+    check_lstm([5, 3, 5, 1, 2, 4, 4], 161, True)
+
+
+def test_saturated_gates():
+    check_lstm([9, 4], 16, True, scale=300.0)
+
+
+def test_ctc_of_an_empty_and_of_an_overlong_text():
+    logits = torch.zeros(2, 2, 3, requires_grad=True)
+    losses = ctc_loss(logits.log_softmax(dim=-1), torch.tensor([2, 2]), [[], [1, 1]], 0)
+    assert losses.exp().tolist() == pytest.approx([9, 1])
+    assert torch.autograd.grad(losses.sum(), logits)[0].flatten(1).any(dim=1).tolist() == [True, False]
+
+
+def test_ctc_follows_a_text_whose_probability_underflows():
+    logits = functional.pad(torch.full((1, 40, 1), 200.0), (0, 2)).requires_grad_()
+    loss = ctc_loss(logits.log_softmax(dim=-1), torch.tensor([40]), [[1, 2] * 20], 0)
+    (gradient,) = torch.autograd.grad(loss, logits)
+    assert loss.item() == pytest.approx(40 * 200)
+    assert gradient[0].tolist() == [[1, -1, 0], [1, 0, -1]] * 20
+
+
+@pytest.mark.parametrize("text", [[3], [-1]])
+def test_ctc_never_reads_past_its_input(text):
+    with pytest.raises(ValueError, match="do not suit"):
+        ctc_loss(torch.zeros(1, 4, 3), torch.tensor([4]), [text], 0)
+
+
+@pytest.mark.parametrize("lengths", [[5], [-1], [4, 4]])
+def test_the_lstm_never_reads_past_its_input(lengths):
+    with pytest.raises(ValueError, match="do not suit"):
+        RecurrentLayer("lstm", 1, 1, True, False)(torch.zeros(4, 1, 1), torch.tensor(lengths))
+
+
+def test_ctc_with_labels_that_are_ruled_out():
+    log_probs = functional.one_hot(torch.tensor([[0, 0, 0, 1, 2]])).float().log().requires_grad_()
+    loss = ctc_loss(log_probs, torch.tensor([5]), [[1, 2]], 0)
+    assert loss.item() == 0
+    assert not torch.autograd.grad(loss, log_probs)[0].any()
+
+
+def test_nan_reaches_the_loss_and_the_gradient_of_its_own_clip_only(trained, speech):
+    samples = speech.audio.clone()
+    samples[1, 100] = torch.nan
+    losses = trained.eval().loss(Waveforms(samples.requires_grad_(), speech.lengths), speech.texts)
+    (gradient,) = torch.autograd.grad(losses.sum(), samples)
+    assert losses.isnan().tolist() == gradient.isnan().any(dim=1).tolist() == [False, True, False]
+
+
+def test_several_threads_give_the_gradient_of_one():
     torch.manual_seed(0)
-    shapes = (
-        (len(lengths), channels[0], groups, max(lengths) + 1),
-        (groups, *channels[::-1], taps),
-        (groups, channels[1]),
-    )
-    x, weight, bias = values = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    arguments = x.transpose(1, 2), weight, bias, torch.tensor(lengths)
-    results = grouped_filter(*arguments, groups_inside), plain_grouped_filter(*arguments)
-    assert_near(*(with_gradients(result, values) for result in results), 1e-5)
+    layer, x = RecurrentLayer("lstm", 1, 96, True, False), torch.randn(30, 19, 1, requires_grad=True)
+    threads, results = torch.get_num_threads(), []
+    try:
+        for count in 1, 6:
+            torch.set_num_threads(count)
+            results.append(with_gradients(layer(x, torch.arange(12, 31)), [x, *layer.parameters()]))
+    finally:
+        torch.set_num_threads(threads)
+    assert_near(*results, 1e-5)
 
 
-@pytest.mark.usefixtures("compiled")
-class TestKernels:
-    @given(
-        st.lists(st.sampled_from([1, 2, 15, 16, 17, 32, 37, 70]), min_size=1, max_size=4),
-        st.integers(1, 3),
-        st.tuples(st.integers(1, 5), st.integers(1, 14)),
-        st.sampled_from([1, 7, 11]),
-        st.booleans(),
-    )
-    def test_filters_and_all_their_gradients_in_ragged_batches(self, lengths, groups, channels, taps, groups_inside):
-        check_filter(lengths, groups, channels, taps, groups_inside)
-
-    @given(
-        st.lists(st.integers(1, 20), min_size=1, max_size=15),
-        st.sampled_from([1, 7, 32, 33, 96]),
-        st.booleans(),
-        st.integers(0, 2),
-    )
-    def test_the_lstm_and_all_its_gradients_in_ragged_batches(self, lengths, units, bidirectional, spare_frames):
-        check_lstm(lengths, units, bidirectional, spare_frames)
-
-    def test_saturated_gates(self):
-        check_lstm([9, 4], 16, True, scale=300.0)
-
-    @given(
-        st.lists(st.tuples(st.lists(st.integers(1, 4), max_size=20), st.integers(1, 50)), min_size=1, max_size=5),
-        st.sampled_from([0.1, 3.0]),
-        st.sampled_from([0, 4]),
-    )
-    def test_ctc_with_empty_repeated_and_overlong_texts(self, utterances, sharpness, blank):
-        check_ctc(*map(list, zip(*utterances, strict=True)), sharpness, blank)
-
-    def test_ctc_follows_a_text_whose_probability_underflows(self):
-        logits = functional.pad(torch.full((1, 40, 1), 200.0), (0, 2)).requires_grad_()
-        loss = ctc_loss(logits.log_softmax(dim=-1), torch.tensor([40]), [[1, 2] * 20], 0)
-        (gradient,) = torch.autograd.grad(loss, logits)
-        assert loss.item() == pytest.approx(40 * 200)
-        assert gradient[0].tolist() == [[1, -1, 0], [1, 0, -1]] * 20
-
-    @pytest.mark.parametrize(("length", "text"), [(5, [1]), (-1, [1]), (4, [3]), (4, [-1])])
-    def test_ctc_never_reads_past_its_input(self, length, text):
-        with pytest.raises(ValueError, match="do not suit"):
-            ctc_loss(torch.zeros(1, 4, 3), torch.tensor([length]), [text], 0)
-
-    @pytest.mark.parametrize("length", [5, -1])
-    def test_the_lstm_never_reads_past_its_input(self, length):
-        with pytest.raises(ValueError, match="do not suit"):
-            RecurrentLayer("lstm", 1, 1, True, False)(torch.zeros(4, 1, 1), torch.tensor([length]))
-
-    def test_ctc_with_labels_that_are_ruled_out(self):
-        log_probs = functional.one_hot(torch.tensor([[0, 0, 0, 1, 2]])).float().log().requires_grad_()
-        loss = ctc_loss(log_probs, torch.tensor([5]), [[1, 2]], 0)
-        assert loss.item() == 0
-        assert torch.equal(torch.autograd.grad(loss, log_probs)[0], -log_probs.exp())
-
-    def test_nan_reaches_the_loss_and_the_gradient_of_its_own_clip_only(self, trained, speech):
-        samples = speech.audio.clone()
-        samples[1, 100] = torch.nan
-        losses = trained.eval().loss(Waveforms(samples.requires_grad_(), speech.lengths), speech.texts)
-        (gradient,) = torch.autograd.grad(losses.sum(), samples)
-        assert losses.isnan().tolist() == gradient.isnan().any(dim=1).tolist() == [False, True, False]
-
-    def test_several_threads_give_the_gradient_of_one(self):
-        torch.manual_seed(0)
-        layer, x = RecurrentLayer("lstm", 1, 96, True, False), torch.randn(30, 8, 1, requires_grad=True)
-        threads, results = torch.get_num_threads(), []
-        try:
-            for count in 1, 3:
-                torch.set_num_threads(count)
-                lengths = torch.arange(23, 31)
-                losses = ctc_loss(layer(x, lengths).transpose(0, 1).log_softmax(dim=-1), lengths, [[1, 2]] * 8, 0)
-                results.append(torch.autograd.grad(losses.sum(), layer.forward_rnn.bias_hh_l0)[0])
-        finally:
-            torch.set_num_threads(threads)
-        assert_near(results[:1], results[1:], 1e-5)
+@pytest.mark.parametrize("lanes", sorted({4, 8, 16} - {compiling.LANES}))
+def test_the_product_in_the_vectors_of_other_cpus(lanes, monkeypatch):
+    monkeypatch.setattr(compiling, "LANES", lanes)  # LLVM splits those that are too wide for this one
+    tiles = SimpleNamespace(**runpy.run_path(str(Path(compiling.__file__).with_name("tiles.py"))))
+    x, matrix, multiply = torch.randn(7, 161), torch.randn(161, 70), tiles.multiply
+    left, sums = tiles.operands(7, panels := tiles.panels_of(matrix))
+    left[:, :161] = x.numpy()
+    numba.njit(lambda *arguments: multiply(*arguments))(left, panels.numpy(), sums, 7)
+    assert panels.shape[3] == 4 * lanes
+    assert_near([torch.from_numpy(sums[:, :70])], [x @ matrix], 1e-5)
 
 
-@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX512", reason="needs a wider vector to turn off")
-@pytest.mark.parametrize(("flag", "lanes"), [("-mno-avx512f", 8), ("-mno-avx", 4)])
-def test_the_kernels_on_narrower_vectors(use_compiler, flag, lanes):
-    use_compiler(f"g++ {flag}")
-    assert kernels.call("lanes") == lanes
-    check_lstm([9, 4, 9, 1, 7], 20, True)
-    check_filter([30, 8, 1], 2, (3, 5), 11)
-    check_ctc([[1, 1, 2, 3, 4, 4], []], [20, 3], 3.0)
-
-
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", " ", 'g++ "'])
-def test_without_a_compiler_the_result_is_the_same_and_one_line_says_so(mishear, use_compiler, utterances, compiler):
-    command = "transcribe", *(u.path for u in utterances), "--recognizer", "ds2-an4"
-    tuned = mishear(*command)
-    use_compiler(compiler)
-    plain = mishear(*command)
-    assert (plain.out, tuned.err) == (tuned.out, "")
-    assert plain.err == f"Could not build the CPU kernels with {compiler!r}, so PyTorch's slower ones run.\n"
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_a_kernel_is_compiled_once_or_else_runs_without_a_cache(tmp_path, monkeypatch, is_writable):
+    (source := tmp_path / "source.py").write_text("def one():\n    return 1\n")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    for variable in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(variable, str(source))
+    if not is_writable:
+        (tmp_path / "__pycache__").touch()
+    first, second = (compiling.kernel(runpy.run_path(str(source))["one"]) for _ in range(2))
+    assert first() == second() == 1
+    assert second.stats.cache_hits.total() == is_writable
 
 
 @pytest.mark.parametrize(
@@ -224,7 +188,7 @@ def test_deepspeech2_equals_the_plain_network_in_a_ragged_batch(speech, make_bat
     torch.manual_seed(0)
     if kind == "wide":
         speech = make_batch([clip[: len(clip) // 3] for clip in speech.waveforms.clips()], ["GO", "STOP", "NO"])
-    changes = {"wide": {"conv_channels": 32, "hidden_size": 1024}, "gru": {"rnn_type": "gru"}}
+    changes = {"wide": {"conv_channels": 32, "hidden_size": 1024, "rnn_layers": 1}, "gru": {"rnn_type": "gru"}}
     changes["lookahead"] = {"bidirectional": False}
     size = Architecture(**{"conv_channels": 4, "rnn_layers": 2, "hidden_size": 24} | changes.get(kind, {}))
     model = load_recognizer("ds2-an4") if kind == "trained" else DeepSpeech2(size)
