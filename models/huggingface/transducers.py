@@ -43,9 +43,8 @@ class Transducer(FrameModel):
         for index, piece in enumerate(pieces):
             by_letters[piece.lower()].append(index)
         self._in_any_case = [by_letters[piece.lower()] for piece in pieces]
-        letters, self.writes_prose = [piece for piece in pieces if len(piece) == 1], "." in pieces
-        cases = any(map(str.islower, letters)), any(map(str.isupper, letters))
-        self.style = Style(False, *cases, is_punctuated=self.writes_prose, closes_with_stop=False)
+        self.style = Style.of_vocabulary(pieces)._replace(closes_with_stop=False)
+        self.writes_prose = self.style.is_punctuated
 
     def loss(self, audio: Signal, texts: Sequence[str]) -> Tensor:
         assert isinstance(audio, Waveforms)
@@ -88,7 +87,8 @@ class Transducer(FrameModel):
         state, memory = None, None
         while frame < len(frames):
             if state is None:
-                output, memory = decoder.lstm(decoder.embedding.weight[None, written[-1:]], memory)
+                with torch.autocast(frames.device.type, enabled=False):  # not every CPU has an LSTM in bfloat16
+                    output, memory = decoder.lstm(decoder.embedding.weight[None, written[-1:]], memory)
                 state = decoder.decoder_projector(output[0, 0])
             logits = self.model.joint(decoder_hidden_states=state, encoder_hidden_states=frames[frame]).float()
             choices = [part.log_softmax(dim=0).max(dim=0) for part in logits.split(config.vocab_size)]
@@ -129,7 +129,8 @@ class Transducer(FrameModel):
     def _loss(self, frames: Tensor, text: str) -> Tensor:
         config = self.model.config
         tokens = self._as_written(text, self._decode(frames)[0])
-        (states,) = self.model.decoder(torch.tensor([[config.blank_token_id, *tokens]], device=frames.device))
+        with torch.autocast(frames.device.type, enabled=False):
+            (states,) = self.model.decoder(torch.tensor([[config.blank_token_id, *tokens]], device=frames.device))
         # The lattice has a place before each piece of a word, at which any punctuation has just been read.
         places = [place for place, token in enumerate(tokens) if token not in self._marks]
         states = states[[*places, len(tokens)]]
