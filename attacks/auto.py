@@ -22,6 +22,7 @@ from mishear.models.pipeline import Pipeline
 
 _NOISE_STEPS = 5  # the clean input, and four draws
 _SEARCH_SHARE = 15  # the gradient-free search takes this many times the steps
+_ENOUGH_WER = 2.0  # with every word lost; stopping at 1 would lower a WER over utterances that is still under 100%
 _EXPLORE, _REFINE = ApgdRule(2.0), ApgdRule(0.5)  # long steps from a random start, and short ones from a good one
 _BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
@@ -79,4 +80,5 @@ class Auto(Attack):
             stages.append(Stage(part(0.3, first.objective, first.rule), ignores_defenses=True))
         noise = replace(part(0, first.objective, NoiseRule(1.0), random_start=False), steps=_NOISE_STEPS)
         fallback = Fallback(noise, part(_SEARCH_SHARE, first.objective, SquareRule(Square.patch_share)))
-        return WorstOf(replace(base.description, step_size=None), stages, fallback)
+        enough_wer = 1.0 if base.description.holds_silence else _ENOUGH_WER
+        return WorstOf(replace(base.description, step_size=None), stages, fallback, enough_wer)

@@ -1,5 +1,6 @@
 """Several runs of the loop, of which each utterance keeps the worst outcome: restarts, and the attack `auto`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -14,7 +15,7 @@ from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Waveforms
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.error_rates import character_errors, word_count, word_errors
+from mishear.scoring.error_rates import character_errors, word_count, word_errors, words_lost
 from mishear.scoring.harm import harm
 
 _CLEAR_LEAD = 2.0  # by which a useful gradient beats noise, in multiples of the range of the noise's losses
@@ -41,11 +42,15 @@ class Fallback(NamedTuple):
 
 @dataclass(frozen=True)
 class WorstOf:
-    """Runs its stages in turn, and keeps for each utterance the perturbation with the worst transcript."""
+    """Runs its stages in turn, and keeps for each utterance the perturbation with the worst transcript.
+
+    An utterance is finished when it says its target, or has lost every word and has a WER of `enough_wer`.
+    """
 
     description: Description
     stages: Sequence[Stage]
     fallback: Fallback | None = None
+    enough_wer: float = math.inf
 
     def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
         first = self.stages[0].attack
@@ -55,7 +60,7 @@ class WorstOf:
                 return opening
             record = _Record(pipeline, first.paths.each(pipeline, "judge"), batch, opening)
             for stage in self.stages[1:]:
-                if rows := record.open_rows:
+                if rows := [row for row, own in enumerate(record.outcomes) if not own.is_finished(self.enough_wer)]:
                     record.run(stage, rows)
             if self.fallback is not None and (rows := record.unbroken_rows):
                 self._fall_back(self.fallback, record, opening, rows)
@@ -77,6 +82,10 @@ class WorstOf:
 class _Outcome(NamedTuple):
     harm: float  # for a targeted attack, minus the character errors to the target
     is_unbroken: bool  # it still claims some robustness: a WER under 100%, or a missed target
+    wer_with_nothing_left: float | None  # None while a word stands; infinite once a target is hit
+
+    def is_finished(self, enough_wer: float) -> bool:
+        return self.wer_with_nothing_left is not None and self.wer_with_nothing_left >= enough_wer
 
 
 class _Record:
@@ -92,11 +101,6 @@ class _Record:
             losses=[list(curve) for curve in opening.losses or ()],
         )
         self.outcomes = self._outcomes(opening.delta, list(range(len(batch.ids))))
-
-    @property
-    def open_rows(self) -> list[int]:
-        """The utterances that further stages attack: all but those that say their target."""
-        return [row for row, own in enumerate(self.outcomes) if self.example.targets is None or own.is_unbroken]
 
     @property
     def unbroken_rows(self) -> list[int]:
@@ -133,6 +137,8 @@ class _Record:
         said, targets, rule = self.batch.texts[row], self.example.targets, self.pipeline.text_rule
         if targets is not None:
             misses = fmean(character_errors(targets[row], heard, rule) for heard in readings)
-            return _Outcome(-misses, is_unbroken=misses > 0)
-        is_unbroken = any(word_errors(said, heard, rule) < word_count(said, rule) for heard in readings)
-        return _Outcome(fmean(harm(said, heard, rule) for heard in readings), is_unbroken)
+            return _Outcome(-misses, misses > 0, None if misses else math.inf)
+        words, errors = word_count(said, rule), min(word_errors(said, heard, rule) for heard in readings)
+        is_left = not words or any(words_lost(said, heard, rule) < words for heard in readings)
+        mean_harm = fmean(harm(said, heard, rule) for heard in readings)
+        return _Outcome(mean_harm, errors < words, None if is_left else errors / words)

@@ -61,6 +61,14 @@ def test_auto_finds_more_errors_than_pgd_with_more_steps(trained, speech, threat
     assert sum(by_auto) > sum(errors(trained, batch, eps, threat=threat, attack="pgd", steps=30))
 
 
+def test_auto_leaves_an_utterance_once_nothing_is_left_of_it(trained, speech):
+    batch = speech.select([0])
+    small, large = (AttackSettings(steps=40).build(trained, eps)(trained, batch) for eps in (0.01, 1))
+    assert len(large.losses[0]) < 20 < 40 <= len(small.losses[0])
+    (heard,) = trained.transcribe(Waveforms(as_16_bit(large.audio.samples), batch.lengths))
+    assert words_lost(batch.texts[0], heard) == word_count(batch.texts[0])
+
+
 @pytest.mark.parametrize("distortion", ["reversed", "random"])
 def test_pgd_calls_a_model_with_masked_gradients_robust_and_auto_does_not(trained, five_words, distortion):
     model, options = Masked(trained.recognizer, distortion), {"eps": 1, "steps": 14}
