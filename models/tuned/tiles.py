@@ -17,11 +17,12 @@ TILE_ROWS, _TILE_VECTORS = 3 if LANES == 8 else 6, 4
 _TILE_COLUMNS = _TILE_VECTORS * LANES
 _DEEPEST = 160  # so that a panel stays in the fastest cache while all the rows use it
 _CACHE_LINE = 16  # floats
+_AHEAD = 32  # rows of a panel, by which they are asked from memory before their use
 
 _index, _INT, _VECTOR = cgutils.intp_t, ir.IntType(32), ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = _VECTOR(None)
 _PREFETCH = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-_READ_INTO_SECOND_CACHE = _INT(0), _INT(2), _INT(1)
+_READ_INTO_FASTEST_CACHE = _INT(0), _INT(3), _INT(1)
 
 
 def panels_of(matrix: Tensor) -> Tensor:
@@ -81,11 +82,10 @@ def _generate_tile(builder: Any, rows: int, adds: Any, left: Any, panel: Any, su
         for key, place in places.items()
     }
     prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], _PREFETCH)
-    depth = builder.extract_value(panel.shape, 0)
-    with cgutils.for_range(builder, depth) as loop:
+    with cgutils.for_range(builder, builder.extract_value(panel.shape, 0)) as loop:
         for column in range(0, _TILE_COLUMNS, _CACHE_LINE):
-            in_next_panel = address(panel, builder.add(loop.index, depth), _index(column), ir.IntType(8))
-            builder.call(prefetch, [in_next_panel, *_READ_INTO_SECOND_CACHE])
+            later = address(panel, builder.add(loop.index, _index(_AHEAD)), _index(column), ir.IntType(8))
+            builder.call(prefetch, [later, *_READ_INTO_FASTEST_CACHE])
         numbers = [builder.load(address(left, _index(row), loop.index, ir.FloatType())) for row in range(rows)]
         for column in columns:
             weights = builder.load(address(panel, loop.index, _index(column)), align=4)
