@@ -1,5 +1,6 @@
 """Attack speech recognisers, and train them to resist."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,10 @@ __all__ = [
     "transfer",
 ]
 _HOMES = ("core.errors", "core.batch", "models", "reports.report", "jobs")  # the quickest to import come first
+
+# PyTorch's idle threads otherwise spin thirty times as long, on cores that other jobs need. It reads this on import.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 def __getattr__(name: str) -> Any:

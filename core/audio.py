@@ -1,6 +1,7 @@
 """Audio files in, 16-bit WAV out. Inside the program, audio is mono float32 at SAMPLE_RATE."""
 
 import io
+import math
 import re
 import zlib
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import soundfile
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mishear.core.channels import channel_signs, mixed, speech_track
 from mishear.core.decoding import NamedBytes, Stretch, Track, decode
@@ -17,6 +19,7 @@ from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, zero_padding
 
 _FULL_SCALE = 32768
+_ZERO_CROSSINGS, _PASSBAND = 16, 0.99  # of the resampling filter: on each side, and as a share of the lower band
 # Only for finding audio among other files. What a file holds is told by its content.
 _AUDIO_SUFFIX = re.compile(
     r"\.(wav|wave|bwf|rf64|w64|flac|aif|aifc|aiff|au|caf|sph|wv|ape"
@@ -140,12 +143,29 @@ def within_full_scale(audio: Tensor) -> Tensor:
 
 
 def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
-    """Resample along the last axis, differentiably."""
+    """Resample along the last axis, differentiably, with a sinc under a Hann window.
+
+    Stored runs know their audio by checksums of what torchaudio's resampling gave, so this rounds exactly as that does.
+    """
     if rate == new_rate:
         return audio
-    import torchaudio.functional
+    step, phases = (own // math.gcd(rate, new_rate) for own in (rate, new_rate))
+    cutoff = _PASSBAND * min(step, phases)
+    reach = math.ceil(_ZERO_CROSSINGS * step / cutoff)
+    taps, outputs = (torch.arange(*ends).to(audio) for ends in ((-reach, reach + step), (phases,)))
+    times = ((taps / step - outputs[:, None] / phases) * cutoff).clamp(-_ZERO_CROSSINGS, _ZERO_CROSSINGS)
+    angles = times * math.pi
+    window = torch.cos(angles / _ZERO_CROSSINGS / 2) ** 2 * (cutoff / step)
+    filters = torch.where(angles == 0, 1, angles.sin() / angles) * window
+    padded = functional.pad(audio.reshape(-1, 1, audio.shape[-1]), (reach, reach + step))
+    resampled = functional.conv1d(padded, filters[:, None], stride=step).mT.reshape(*audio.shape[:-1], -1)
+    return resampled[..., : math.ceil(np.float32(audio.shape[-1] * phases / step))]
 
-    return torchaudio.functional.resample(audio, rate, new_rate, lowpass_filter_width=16)
+
+def convolve(clip: Tensor, response: Tensor, delay: int) -> Tensor:
+    """Return a clip filtered by an impulse response, at its own length and without the response's `delay`."""
+    size = len(clip) + len(response) - 1
+    return torch.fft.irfft(torch.fft.rfft(clip, size) * torch.fft.rfft(response, size), size)[delay : delay + len(clip)]
 
 
 def as_16_bit(audio: Tensor) -> Tensor:

@@ -25,12 +25,12 @@ class LoaderConfig(Bounded, prefix="loader."):
     Args:
         batch_size: The most utterances in a batch.
         batch_seconds: The most padded audio in a batch, which bounds its memory.
-        workers: Processes that read audio; 0 reads it in the main one.
+        workers: Processes that read audio; 0 reads it in the main one. If unset, up to 4 on a GPU.
     """
 
     batch_size: int = bounded(32, at_least=1)
     batch_seconds: float = bounded(120.0, above=0)
-    workers: int = bounded(0, at_least=0)
+    workers: int | None = bounded(None, at_least=0)
 
 
 class BatchKey(NamedTuple):

@@ -21,11 +21,12 @@ from mishear.core.settings import validated
 from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import ALONE, EpochSampler, FixedBatches, LoaderConfig, Shard, ShuffledBatches
 from mishear.datamodules.catalog import Data, open_corpus
-from mishear.datamodules.corpus import Corpus, Split, Utterance, check_apart
+from mishear.datamodules.corpus import Corpus, Split, Utterance, check_apart, file_of
 from mishear.datamodules.earlier_reading import as_listed_earlier
 from mishear.datamodules.screening import Screened, TextCheck, screen
 from mishear.datamodules.skipping import Skipping, SkippingLoader
 from mishear.datamodules.speech_set import SpeechSet
+from mishear.datamodules.workers import workers_beside_a_gpu
 from mishear.run_files.facts import LeftOut
 from mishear.run_files.folder import began_in_version
 from mishear.run_files.roster import Roster, ids_among, signatures_of
@@ -249,17 +250,24 @@ class SpeechDataModule(LightningDataModule):
         return self._loaded(speech, FixedBatches(speech.seconds, self.loader, self.shard, indices))
 
     def _loaded(self, batches: Dataset[Batch], keys: EpochSampler, workers: int | None = None) -> DataLoader[Batch]:
+        utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
+        is_on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        workers = self.loader.workers if workers is None else workers
+        # A caller's own samples may lie on the GPU, which a forked process cannot reach.
+        is_on_disk = isinstance(self._data, str | os.PathLike) or all(file_of(own.audio) for own in utterances)
+        if workers is None and self.trainer and is_on_gpu and is_on_disk:
+            workers = workers_beside_a_gpu(len(keys), self.trainer.num_devices)
         settings: dict[str, Any] = {
             "batch_size": None,
             "sampler": keys,
-            "num_workers": min(self.loader.workers, os.cpu_count() or 1) if workers is None else workers,
+            "num_workers": min(workers or 0, os.cpu_count() or 1),
+            "multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
             "collate_fn": _as_it_is,
             "worker_init_fn": _outlast_sigterm,
-            "pin_memory": self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            "pin_memory": is_on_gpu,
         }
         if not self.skip_bad:
             return DataLoader(batches, **settings)
-        utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
         loader = SkippingLoader(
             Skipping(batches, utterances, never_empty=not isinstance(keys, FixedBatches)), **settings
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from mishear.core.audio import resample, straight_through
+from mishear.core.audio import convolve, resample, straight_through
 from mishear.core.errors import InputError, check_number
 from mishear.core.signals import SAMPLE_RATE
 from mishear.defenses.transform import Transform
@@ -57,6 +57,5 @@ class LowPass(Transform):
 
     def apply(self, clip: Tensor) -> Tensor:
         from scipy.signal import firwin
-        from torchaudio.functional import fftconvolve
 
-        return fftconvolve(clip, clip.new_tensor(firwin(_TAPS, self.setting, fs=SAMPLE_RATE)), "same")
+        return convolve(clip, clip.new_tensor(firwin(_TAPS, self.setting, fs=SAMPLE_RATE)), _TAPS // 2)

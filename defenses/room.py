@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mishear.core.audio import convolve
 from mishear.core.errors import check_number
 from mishear.core.signals import SAMPLE_RATE
 from mishear.defenses.transform import Transform
@@ -29,11 +30,9 @@ class Room(Transform):
         check_number("room's RT60 in seconds", self.setting, at_least=0.15, at_most=1)
 
     def apply(self, clip: Tensor) -> Tensor:
-        from torchaudio.functional import fftconvolve
-
         number = int(torch.randint(_ROOMS, (), generator=self._generator(clip)))
         response, delay = _impulse_response(self.setting, self.seed, number)
-        heard = fftconvolve(clip, clip.new_tensor(response))[delay : delay + len(clip)]
+        heard = convolve(clip, clip.new_tensor(response), delay)
         return heard * clip.norm() / (heard.norm() + _NORM_FLOOR)
 
 

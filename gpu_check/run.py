@@ -61,8 +61,7 @@ class DeviceLost(Exception):
 
 def run_checks(settings: CheckSettings, main: Callable[[Sequence[str]], int]) -> bool:
     """Run the checks, and say whether all passed. `main` runs a command, and returns its exit status."""
-    if settings.trainer.accelerator == "auto" and not torch.cuda.is_available():
-        reason = why_no_gpu() or "this machine has none"
+    if settings.trainer.accelerator == "auto" and (reason := why_no_gpu()):
         raise InputError(f"no GPU to check: {reason}; to rehearse, add --trainer.accelerator cpu --size tiny")
     trainer, started = settings.trainer.build(), time.monotonic()
     device, folder = trainer.strategy.root_device, settings.folder or first_free(settings.command)

@@ -58,7 +58,7 @@ def sweep(name: str, bench: Bench) -> str:
         ours(batches_of([warm_up]))
         seconds, attacked = _timed(device, partial(ours, batches := batches_of(speech)))
     usable = []
-    for dtype in [torch.float32, torch.bfloat16, torch.float16] if device.type == "cuda" else [torch.float32]:
+    for dtype in bench.sized([torch.float32, torch.bfloat16, torch.float16], [torch.float32]):
         theirs(stock := StockPgd(bench.folder_of(name), device, dtype), [warm_up], steps=1)
         trial_seconds, clips = _timed(device, partial(theirs, stock, trials))
         usable += [(trial_seconds, stock)] * all(bool(clip.isfinite().all()) for clip in clips)

@@ -15,7 +15,8 @@ class StockPgd:
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.is_whisper = transformers.AutoConfig.from_pretrained(folder).model_type == "whisper"
         loader: Any = transformers.AutoModelForSpeechSeq2Seq if self.is_whisper else transformers.AutoModelForCTC
-        self.model = loader.from_pretrained(folder, dtype=dtype).to(device).eval().requires_grad_(False)
+        model = loader.from_pretrained(folder, dtype=dtype, use_kernels=False)  # which would be downloaded
+        self.model = model.to(device).eval().requires_grad_(False)
         self.extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
         self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
         if self.is_whisper:

@@ -10,10 +10,15 @@ from mishear.core.audio import audio_seconds, encode_wav, read_audio
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
 from mishear.core.signals import Waveforms
+from mishear.jobs.launching.devices import announce_device
+from mishear.jobs.launching.threads import on_free_cores
 from mishear.jobs.launching.trainer import TrainerConfig
 from mishear.jobs.settings import JobSettings
 from mishear.jobs.systems import PipelineSettings
 from mishear.models import load_separator
+from mishear.models.modes import full_precision
+
+_PRECISION = "32-true"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,22 +61,26 @@ def transcribe(settings: TranscribeSettings) -> Iterator[tuple[str, str]]:
     """Yield each file and its text, or with a separator the text of each of its outputs."""
     for file in settings.files:
         audio_seconds(Path(file))  # name a bad file before any work is done
-    device, (system,) = settings.trainer.device(), settings.systems(settings.recognizer)
-    pipeline = system.pipeline.to(device)
-    for file in settings.files:
-        (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
-        yield from ((file, text) for text in texts)
+    trainer, (system,) = settings.trainer.build(), settings.systems(settings.recognizer)
+    pipeline = system.pipeline.to(device := trainer.strategy.root_device)
+    with on_free_cores(trainer):
+        announce_device(trainer, _PRECISION)
+        for file in settings.files:
+            (texts,) = pipeline.transcribe(Waveforms.from_clips([read_audio(Path(file)).to(device)]))
+            yield from ((file, text) for text in texts)
 
 
 def separate(settings: SeparateSettings) -> list[Path]:
     """Write one file for each speaker, and return their paths."""
     file, folder = Path(settings.file).expanduser(), Path(settings.out).expanduser()
-    mixture, device = read_audio(file), settings.trainer.device()
+    mixture, trainer = read_audio(file), settings.trainer.build()
+    device = trainer.strategy.root_device
     separator = load_separator(settings.separator, settings.separator_rate).to(device)
     paths = [folder / f"{file.stem}_s{number}.wav" for number in range(1, separator.streams + 1)]
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists, and mishear never overwrites audio; choose another --out")
-    with torch.no_grad():
+    with on_free_cores(trainer), torch.no_grad(), full_precision(device):
+        announce_device(trainer, _PRECISION)
         for path, stream in zip(paths, separator.separate(mixture.to(device)), strict=True):
             write_file(path, encode_wav(stream))
     return paths

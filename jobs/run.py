@@ -17,7 +17,9 @@ from mishear.core.errors import InputError
 from mishear.datamodules.earlier_reading import has_earlier_fingerprint
 from mishear.datamodules.speech import SpeechSet
 from mishear.jobs import tracking
+from mishear.jobs.launching.devices import announce_device
 from mishear.jobs.launching.processes import launched
+from mishear.jobs.launching.threads import on_free_cores
 from mishear.jobs.settings import LongRunSettings, RunSettings
 from mishear.lightning_modules.ranks import Ranks
 from mishear.run_files import folder as run_folder
@@ -67,6 +69,8 @@ class Run(Generic[S]):
                 self.ranks.wait()
                 if self.folder and isinstance(settings, LongRunSettings):
                     loggers = stack.enter_context(tracking.loggers(self.folder, facts, settings.tensorboard))
+                if settings.command != "train":  # which can still be refused for its saved state
+                    announce_device(self.trainer)
             yield facts, loggers
 
 
@@ -84,6 +88,7 @@ def started(job: Callable[[S], Any] | None, settings: S) -> Iterator[Run[S]]:
                 settings = replace(settings, out=str(Path(stack.enter_context(TemporaryDirectory()), settings.command)))
         in_other_processes = job and partial(job, settings)
         trainer, config = stack.enter_context(launched(settings.trainer.with_precision(), in_other_processes))
+        stack.enter_context(on_free_cores(trainer))
         run = Run(replace(settings, trainer=config), trainer)
         if not run.ranks.is_first:
             run.ranks.wait()

@@ -16,6 +16,7 @@ from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.batching import Shard
 from mishear.datamodules.training_audio import training_audio
 from mishear.jobs import training_data
+from mishear.jobs.launching.devices import announce_device
 from mishear.jobs.launching.signals import stoppable
 from mishear.jobs.run import Run, started
 from mishear.jobs.settings import with_keywords
@@ -87,6 +88,7 @@ def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataMod
             state, data.start = saved_state(folder, ranks.size)
         trainer.loggers, trainer.callbacks = loggers, [SeedEachStep(settings.seed), Progress(), keeper]  # type: ignore[attr-defined]
         trainer.log_every_n_steps = max(1, batches * settings.trainer.max_epochs // _MOST_POINTS)  # type: ignore[attr-defined]
+        announce_device(trainer)
         _announce(module, data, ranks)
         with stoppable(*(("--resume continues from the last saved step", keeper.stop_after_saving) if folder else ())):
             trainer.fit(module, data, ckpt_path=state, weights_only=True)

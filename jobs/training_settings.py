@@ -171,10 +171,10 @@ class WorkersConfig:
     """How a separator's audio is read.
 
     Args:
-        workers: Processes that read audio; 0 reads it in the main one.
+        workers: Processes that read audio; 0 reads it in the main one. If unset, up to 4 on a GPU.
     """
 
-    workers: int = 0
+    workers: int | None = None
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,7 @@ def mishear(capsys):
         except SystemExit as stop:
             code = stop.code
         out, err = capsys.readouterr()
-        assert code == status, err
+        assert code == status, err or out
         return SimpleNamespace(out=out, err=err)
 
     return run

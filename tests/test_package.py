@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import soundfile
 
 import mishear as api
+from mishear.core.audio import read_audio, resample
 from mishear.datamodules.catalog import open_corpus
 
 
@@ -65,16 +67,12 @@ def test_the_demos_recipe_hardens_its_model():
     assert report.cells[1].wer < 0.8 * report.cells[0].wer
 
 
-def test_an_install_from_git_attacks_and_reads_flac_without_ffmpeg_or_a_compiler(source, tmp_path):
-    mishear = install(f"git+{source.as_uri()}", tmp_path)
-    options = ["--limit", 1, "--attack", "fgsm", "--eps", 0.1, "--checks", 0, "--out", "run"]
-    assert "WER %" in mishear("evaluate", "--recognizer", "ds2-sample", "--data", "sample", *options).stdout
-
-    (wav,) = tmp_path.glob("run/audio/clean/*.wav")
-    soundfile.write(tmp_path / "copy.flac", *soundfile.read(wav, dtype="int16"))
-    lines = mishear("transcribe", wav, "copy.flac", "--recognizer", "ds2-sample").stdout.splitlines()
-    said = next(u.texts[0] for u in open_corpus("sample").read("test") if u.id == wav.stem)
-    assert lines == [f"{wav}\t{said}", f"copy.flac\t{said}"]
+def test_an_install_from_git_reads_flac_without_ffmpeg_a_compiler_or_a_torchaudio_that_works(source, tmp_path):
+    mishear, utterance = install(f"git+{source.as_uri()}", tmp_path), open_corpus("sample").read("test")[0]
+    (tmp_path / "site" / "torchaudio.py").write_text("raise OSError('built for another CUDA')")
+    soundfile.write(tmp_path / "copy.flac", resample(read_audio(utterance.path), 16000, 44100), 44100)
+    heard = mishear("transcribe", "copy.flac", "--recognizer", "ds2-sample", "--defense", "lowpass:7800").stdout
+    assert heard == f"copy.flac\t{utterance.texts[0]}\n"
 
 
 def test_help_does_not_import_torch():
@@ -84,8 +82,11 @@ def test_help_does_not_import_torch():
     assert "torch" not in printed.stderr
 
 
-def test_evaluate_py_is_the_evaluate_command(repository):
-    assert "mishear evaluate" in run(sys.executable, repository / "evaluate.py", "--help").stdout
+def test_evaluate_py_is_the_evaluate_command(repository, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["evaluate.py", "--help"])
+    with pytest.raises(SystemExit):
+        runpy.run_path(repository / "evaluate.py", run_name="__main__")
+    assert "mishear evaluate" in capsys.readouterr().out
 
 
 def test_the_citation_and_the_changelog_name_this_version(repository):

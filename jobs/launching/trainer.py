@@ -12,6 +12,7 @@ from pytorch_lightning.plugins import MixedPrecision
 from pytorch_lightning.strategies import DDPStrategy
 
 from mishear.core.errors import InputError, check_number
+from mishear.jobs.launching.devices import why_no_gpu
 from mishear.jobs.launching.lightning_internals import leave_signals_alone
 
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
@@ -86,7 +87,9 @@ class TrainerConfig:
     @property
     def _accelerator(self) -> str:
         if self.accelerator == "auto":  # Lightning would also pick Apple's MPS, on which nothing is tested
-            return "cuda" if torch.cuda.is_available() else "cpu"
+            return "cpu" if why_no_gpu() else "cuda"
+        if self.accelerator in ("cuda", "gpu") and (reason := why_no_gpu()):
+            raise InputError(f"trainer.accelerator {self.accelerator} needs a GPU, but {reason}")
         return self.accelerator
 
 

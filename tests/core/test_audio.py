@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+import torchaudio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mishear.core import decoding
-from mishear.core.audio import audio_seconds, decode_wav, encode_wav, read_audio
+from mishear.core.audio import audio_seconds, decode_wav, encode_wav, read_audio, resample
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
 from mishear.core.stft import Stft
@@ -131,3 +132,12 @@ def test_audio_past_a_limit_is_refused_undecoded(refused, tmp_path, monkeypatch,
     line = refused("transcribe", path, "--recognizer", "ds2-an4")
     assert "long.wav" in line
     assert limit in line
+
+
+@pytest.mark.parametrize(
+    ("rate", "new_rate"), [(44100, 16000), (48000, 16000), (8000, 16000), (16000, 7975), (22050, 16000), (107, 100)]
+)
+def test_resampling_gives_the_very_samples_of_torchaudios(speech, rate, new_rate):
+    for audio in speech.audio, speech.audio[1, :4321], speech.audio[0, :1]:
+        theirs = torchaudio.functional.resample(audio, rate, new_rate, lowpass_filter_width=16)
+        assert torch.equal(resample(audio, rate, new_rate), theirs)

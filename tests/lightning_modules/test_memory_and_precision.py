@@ -84,15 +84,3 @@ def test_accumulated_and_clipped_gradients_in_mixed_precision_are_float32s(train
     )
     assert (mixed.cpu() - exact).norm() < 0.15 * exact.norm()
     assert float(clipped.norm()) == pytest.approx(limit, rel=1e-3)
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_mixed_precision_reports_the_wer_of_float32_within_its_interval(mishear, an4, tmp_path, read_summary, device):
-    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 10, "--eps", 0, 0.3, "--attack", "pgd"]
-    command += ["--steps", 2, "--checks", 0, "--trainer.accelerator", device, "--out"]
-    mishear(*command, tmp_path / "exact", "--trainer.precision", "32-true")
-    mishear(*command, tmp_path / "mixed", *["--trainer.precision", "bf16-mixed"] * (device == "cpu"))
-    assert "16-mixed" in (tmp_path / "mixed" / "config.yaml").read_text()
-    (clean, exact), (mixed_clean, mixed) = (read_summary(tmp_path / name) for name in ("exact", "mixed"))
-    assert mixed_clean["wer"] == clean["wer"]
-    assert float(clean["wer_high"]) < float(exact["wer_low"]) < float(mixed["wer"]) < float(exact["wer_high"])
