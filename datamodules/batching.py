@@ -14,6 +14,7 @@ from mishear.run_files.training_state import START, Position
 
 T = TypeVar("T")
 
+_USUAL_SIZE, _USUAL_SECONDS = 32, 120.0
 _LENGTH_JITTER = 0.15
 _SHORTEST_SHARE = 0.6  # of a batch's longest clip; without it a small set is one batch, half of it padding
 
@@ -23,14 +24,18 @@ class LoaderConfig(Bounded, prefix="loader."):
     """How utterances are batched, on each device.
 
     Args:
-        batch_size: The most utterances in a batch.
-        batch_seconds: The most padded audio in a batch, which bounds its memory.
+        batch_size: The most utterances in a batch. If unset, 32, and up to 128 in scoring on a GPU.
+        batch_seconds: The most padded audio in a batch, which bounds its memory. If unset, 120, or up to 480 likewise.
         workers: Processes that read audio; 0 reads it in the main one. If unset, up to 4 on a GPU.
     """
 
-    batch_size: int = bounded(32, at_least=1)
-    batch_seconds: float = bounded(120.0, above=0)
+    batch_size: int | None = bounded(None, at_least=1)
+    batch_seconds: float | None = bounded(None, above=0)
     workers: int | None = bounded(None, at_least=0)
+
+    def limits(self, times_usual: int = 1) -> tuple[int, float]:
+        """Return the most utterances and seconds in a batch. An unset one is a multiple of the usual."""
+        return self.batch_size or times_usual * _USUAL_SIZE, self.batch_seconds or times_usual * _USUAL_SECONDS
 
 
 class BatchKey(NamedTuple):
@@ -124,9 +129,9 @@ def _longest_first(seconds: Sequence[float]) -> list[int]:
 
 def _cuts(ordered: Sequence[float], loader: LoaderConfig, processes: int = 1) -> list[slice]:
     """Each cut holds a batch for every process, and none is left without a clip."""
-    cuts, start = [], 0
+    cuts, start, (most, seconds) = [], 0, loader.limits()
     while start < len(ordered):
-        size = processes * max(1, min(loader.batch_size, int(loader.batch_seconds / ordered[start])))
+        size = processes * max(1, min(most, int(seconds / ordered[start])))
         size = sum(length >= _SHORTEST_SHARE * ordered[start] for length in ordered[start : start + size])
         end = start + processes * max(1, size // processes)
         cuts.append(slice(start, end if len(ordered) - end >= processes else len(ordered)))

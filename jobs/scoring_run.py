@@ -40,6 +40,8 @@ from mishear.run_files.set_aside import set_aside
 
 Work = Sequence[tuple[System, Plan]]
 
+_BYTES_FOR_A_USUAL_BATCH, _MOST_USUAL_BATCHES = 10**10, 4  # wav2vec2-base needs about half those bytes
+
 log = logging.getLogger(__name__)
 
 
@@ -146,9 +148,11 @@ def _announce(system: System, seconds: Sequence[float], finished: int) -> None:
 
 
 def loader_for(pipeline: Pipeline, loader: LoaderConfig, device: torch.device) -> LoaderConfig:
-    """A batch that is larger than is useful would only hold more memory and delay its finished rows."""
+    """Fill a GPU. A batch that is larger than is useful would only hold more memory and delay its finished rows."""
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    size, seconds = loader.limits(min(max(memory // _BYTES_FOR_A_USUAL_BATCH, 1), _MOST_USUAL_BATCHES))
     useful = pipeline.useful_batch_seconds(device)
-    return replace(loader, batch_seconds=min(loader.batch_seconds, useful)) if useful else replace(loader, batch_size=1)
+    return replace(loader, batch_size=size if useful else 1, batch_seconds=min(seconds, useful or seconds))
 
 
 def example_id(data: SpeechDataModule) -> str:

@@ -1,6 +1,7 @@
 """A pretended GPU. Its tensors lie in main memory, say that they are on cuda:0, and raise where CUDA would."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor
@@ -111,6 +112,7 @@ def pretend(monkeypatch):
     monkeypatch.setattr(TrainerConfig, "unchecked", with_pretended_device)
     monkeypatch.setattr("mishear.jobs.launching.trainer.why_no_gpu", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "pretended")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=24 * 2**30))
     monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", lambda _: None)  # for cuDNN
     for name in "get_rng_state", "set_rng_state", "synchronize":
         monkeypatch.setattr(torch.cuda, name, lambda *_: None)

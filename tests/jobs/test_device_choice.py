@@ -8,6 +8,8 @@ import torch
 
 from mishear.datamodules import LoaderConfig, SpeechDataModule, workers
 from mishear.jobs.launching import devices, threads
+from mishear.jobs.scoring_run import loader_for
+from mishear.tests.pretended_gpu import CPU, GPU, pretend
 
 
 @pytest.fixture
@@ -94,3 +96,11 @@ def test_a_job_leaves_a_busy_core_alone_unless_its_threads_are_set(mishear, tran
         finally:
             other_job.kill()
             torch.set_num_threads(before)
+
+
+def test_scoring_fills_a_gpu_unless_the_batch_is_given_and_spares_a_cpu_what_gains_nothing(trained, chain, monkeypatch):
+    pretend(monkeypatch)  # with 24 GB
+    assert loader_for(trained, LoaderConfig(), GPU).limits() == (64, 240)
+    assert loader_for(chain, LoaderConfig(32, 120), GPU).limits() == (32, 120)
+    assert loader_for(trained, LoaderConfig(), CPU).limits() == (32, 120)
+    assert loader_for(chain, LoaderConfig(), CPU).batch_size == 1
