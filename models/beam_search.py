@@ -26,8 +26,9 @@ class BeamSearch:
             raise InputError("beam search needs a model that spells in letters and spaces")
         try:
             from torchaudio.models.decoder import ctc_decoder
-        except (ImportError, RuntimeError):
-            raise InputError("beam search needs the extra beam: pip install flashlight-text") from None
+        except (ImportError, OSError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"beam search needs the extra beam, and this PyTorch's torchaudio: {cause}") from None
         self.alphabet, self.space = alphabet, alphabet.space
         self.lm = None if lm is None else Path(lm).expanduser()
         spellings = {} if self.lm is None else _spellings(self.lm, alphabet)

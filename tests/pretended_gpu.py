@@ -116,5 +116,4 @@ def pretend(monkeypatch):
     monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", lambda _: None)  # for cuDNN
     for name in "get_rng_state", "set_rng_state", "synchronize":
         monkeypatch.setattr(torch.cuda, name, lambda *_: None)
-    monkeypatch.setenv("USE_HUB_KERNELS", "NO")
     return PretendedGpu()

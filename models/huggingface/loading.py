@@ -54,8 +54,9 @@ def load_pretrained(name: str) -> Recognizer:
             front_end.check()
         if adapter is HuggingFaceCtc:
             alphabet_of(tokenizer, config)
+        # The library would otherwise fetch kernels from the Hub, and run them.
         model, report = getattr(transformers, loader).from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, use_kernels=False
         )
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith(_MAY_BE_MISSING)):
             raise InputError(f"it lacks the weight {missing[0]}; give a model that was fine-tuned for recognition")
