@@ -170,3 +170,9 @@ def test_the_worst_utterances_keep_their_audio_and_most_others_do_not(mishear, a
     assert len(kept) < 12
     named = {tmp_path / row[key] for row in kept for key in ("audio", "clean_audio")}
     assert set(tmp_path.rglob("*.wav")) == named
+
+
+def test_transcribe_prints_files_of_different_lengths_in_their_order_and_as_if_alone(mishear, utterances):
+    files = [utterances[index].path for index in (0, 1, 2, 0)]
+    alone = [mishear("transcribe", file, "--recognizer", "ds2-an4").out for file in files]
+    assert mishear("transcribe", *files, "--recognizer", "ds2-an4").out == "".join(alone) and len(set(alone)) == 3
