@@ -17,7 +17,6 @@ from mishear.models.huggingface.quiet import quietly
 from mishear.models.recognizer import Assessment
 from mishear.scoring.text_rules import BASIC
 
-_PROMISING_AGREEMENT = 0.7  # below 1, since the same words can be written in other tokens
 # Fast English takes about 6 tokens a second. A script that the vocabulary spells byte by byte takes five times that.
 _ENGLISH_TOKENS_A_SECOND, _OTHER_TOKENS_A_SECOND, _SPARE_TOKENS = 12, 40, 12
 
@@ -48,7 +47,7 @@ class Seq2Seq(Pretrained):
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
         readings = self._readings(audio, texts)
-        promising = [self._agreement(own.predicted.tolist(), own.wanted) >= _PROMISING_AGREEMENT for own in readings]
+        promising = [self._may_write(own.predicted.tolist(), own.wanted) for own in readings]
         return Assessment(torch.stack([own.losses.sum() for own in readings]), promising)
 
     def tempered_loss(self, audio: Signal, texts: Sequence[str], temperature: float) -> Tensor:
@@ -123,13 +122,14 @@ class Seq2Seq(Pretrained):
         is_suppressed = masks.to(logits.device)[is_first.long()].scatter_(1, wanted[:, None], False)
         return logits.masked_fill(is_suppressed, -torch.inf)
 
-    def _agreement(self, predicted: list[int], wanted: list[int]) -> float:
-        """The share of tokens that are right, or differ in case or punctuation alone."""
-        ours, theirs = (
-            [BASIC(self.tokenizer.decode([token], clean_up_tokenization_spaces=False)) for token in row]
-            for row in (predicted, wanted)
-        )
-        return sum(piece in ("", right) for piece, right in zip(ours, theirs, strict=True)) / len(wanted)
+    def _may_write(self, predicted: list[int], wanted: list[int]) -> bool:
+        """Decoding follows the text up to the first other word. That may still be the same words in other tokens."""
+        for place, (token, right) in enumerate(zip(predicted, wanted, strict=True)):
+            piece, right_piece = (BASIC(self._decode([own])).replace(" ", "") for own in (token, right))
+            if piece not in ("", right_piece):
+                rest = BASIC(self._decode(wanted[place:])).replace(" ", "")
+                return rest.startswith(piece) or any(map(str.isdigit, piece + right_piece))
+        return True
 
 
 def greedy_loss(scores: Sequence[Tensor]) -> float:

@@ -84,3 +84,5 @@ def test_the_loss_pass_knows_its_own_words_in_any_style(brief_whisper, dev):
     own = list(map(BASIC, brief_whisper.transcribe(audio)))
     assert brief_whisper.assess(audio, own).promising == [True] * 2
     assert brief_whisper.assess(audio, own[::-1]).promising == [False] * 2
+    one_other_word = [" ".join(["zebra", *text.split()[1:]]) for text in own]
+    assert brief_whisper.assess(audio, one_other_word).promising == [False] * 2
