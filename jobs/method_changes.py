@@ -38,7 +38,7 @@ class Method:
 # The first version of the rows that were made the new way, and the methods that changed with it.
 # For the next change, raise the rows' version and add a line.
 CHANGES: list[tuple[int, Callable[[Method], object]]] = [
-    (4, lambda made: made.attack == "auto"),  # word margins
+    (5, lambda made: made.attack == "auto"),  # word margins, and leaving an utterance of which nothing is left
     (4, lambda made: made.attack and not isinstance(made.recognizer, DeepSpeech2)),  # CTC labels, Whisper's loss
     (4, lambda made: not isinstance(made.recognizer, CtcRecognizer)),  # decoding
     (4, lambda made: made.utterance and was_misread(made.utterance)),  # the decoder of audio

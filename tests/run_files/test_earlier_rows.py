@@ -15,7 +15,7 @@ from mishear.run_files import facts as run_facts
 from mishear.run_files import set_aside
 from mishear.run_files.rows import read_results
 
-ASIDE = "set-aside/before-version-4"
+ASIDE = "set-aside/before-version-5"
 
 
 class Killed(BaseException):
@@ -85,8 +85,8 @@ def test_rows_of_the_old_auto_are_set_aside_and_measured_again(mishear, old, tmp
     assert f"{1 + len(lines(old / 'auto' / 'controls.jsonl'))} row(s)" in notice
     assert_auto_was_set_aside(old / "auto", run)
     assert ASIDE not in mishear("evaluate", "--out", "auto", "--resume").err
-    assert [(row.eps, row.format_version) for row in read_results(run)] == [(0, 3), (0.3, 4)]
-    assert {row.format_version for row in read_results(run, "controls.jsonl")} == {4}
+    assert [(row.eps, row.format_version) for row in read_results(run)] == [(0, 3), (0.3, 5)]
+    assert {row.format_version for row in read_results(run, "controls.jsonl")} == {5}
 
 
 @pytest.mark.parametrize("writes", range(1, 10))
@@ -134,10 +134,10 @@ def test_what_is_set_aside_follows_the_kind_of_model(tmp_path, manifest, no_repo
     options = {"attack": "universal", "fit_data": manifest, "steps": 1, "eps": [0, 0.3], "limit": 1, "checks": 0}
     api.evaluate(model, "sample", out=run, **options)
     for name, key in ("results.jsonl", "format_version"), ("run.json", "row_version"):
-        (run / name).write_text((run / name).read_text().replace(f'"{key}": 4', f'"{key}": 3'))
+        (run / name).write_text((run / name).read_text().replace(f'"{key}": 5', f'"{key}": 3'))
     patterns = contents(run / "patterns")
     api.evaluate(model, "sample", out=run, resume=True, **options)
-    assert sorted(row.eps for row in read_results(run) if row.format_version == 4) == moved
+    assert sorted(row.eps for row in read_results(run) if row.format_version == 5) == moved
     assert contents(run / ASIDE / "patterns") == (patterns if moved else {})
     assert len(read_results(run)) == 2
 
@@ -158,3 +158,13 @@ def test_the_first_releases_evaluation_resumes(mishear, repository, tmp_path, no
     mishear("evaluate", "--out", run, "--resume")
     assert lines(run / "results.jsonl")[0] == lines(stored / "results.jsonl")[0]
     assert [(row.eps, row.target) for row in read_results(run)] == [(0, "go"), (0.3, "go")]
+
+
+@pytest.mark.parametrize(("attack", "set_aside"), [("auto", 1), ("pgd", 0)])
+def test_of_version_4_only_autos_attacked_rows_are_measured_again(mishear, manifest, tmp_path, attack, set_aside):
+    run, options = tmp_path / "run", ["--limit", 1, "--eps", 0, 0.1, "--steps", 2, "--checks", 0, "--attack", attack]
+    mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options, "--out", run)
+    rows = run / "results.jsonl"
+    rows.write_text(rows.read_text().replace('"format_version": 5', '"format_version": 4'))
+    mishear("evaluate", "--out", run, "--resume")
+    assert [row.format_version for row in read_results(run)] == [4, 4 + set_aside]
