@@ -55,5 +55,5 @@ install: .venv/installed
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --no-compile --editable '.[dev,bench,beam]'
-	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks
+	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks asr-attacks
 	touch $@

@@ -254,7 +254,8 @@ class SpeechDataModule(LightningDataModule):
         is_on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         workers = self.loader.workers if workers is None else workers
         # A caller's own samples may lie on the GPU, which a forked process cannot reach.
-        is_on_disk = isinstance(self._data, str | os.PathLike) or all(file_of(own.audio) for own in utterances)
+        are_paths = all(isinstance(data, str | os.PathLike | None) for data in (self._data, self._validation))
+        is_on_disk = are_paths or all(file_of(own.audio) for own in utterances)
         if workers is None and self.trainer and is_on_gpu and is_on_disk:
             workers = workers_beside_a_gpu(len(keys), self.trainer.num_devices)
         settings: dict[str, Any] = {

@@ -76,7 +76,10 @@ def run_checks(settings: CheckSettings, main: Callable[[Sequence[str]], int]) ->
         summary = Summary(folder / SUMMARY_FILE)
         done = {name for name, outcome in summary.outcomes().items() if outcome != STOPPED}
         versions = ", ".join(f"{name} {version(name)}" for name in ("mishear", "torch", "transformers"))
-        summary.say(f"{device_name(device)} at {settings.size} size: {versions}, Python {platform.python_version()}")
+        subject = f"{device_name(device) if device.type == 'cuda' else 'The CPU'} at {settings.size} size"
+        if done and (earlier := summary.path.read_text().partition(" size: ")[0] + " size") != subject:
+            raise InputError(f"{folder} has the checks of {earlier}; give another --out")
+        summary.say(f"{subject}: {versions}, Python {platform.python_version()}")
         try:
             with stoppable():
                 for name in (name for name in chosen if name not in done):

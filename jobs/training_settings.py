@@ -163,7 +163,9 @@ class RecognizerSettings(TrainingSettings):
             name = read_config(self.folder / CONFIG_FILE)["recognizer"]
         steps = self.steps or TRAINING.fields.get(attack.name, {}).get("steps")
         network = model.architecture if isinstance(model, DeepSpeech2) else self.network
-        return Prepared(module, data, replace(self, model=name, attack=attack.name, steps=steps, network=network))
+        loader = LoaderConfig(*self.loader.limits(), self.loader.workers)
+        as_run = replace(self, model=name, attack=attack.name, steps=steps, network=network, loader=loader)
+        return Prepared(module, data, as_run)
 
 
 @dataclass(frozen=True)

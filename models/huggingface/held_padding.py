@@ -71,7 +71,7 @@ class HeldPadding:
         with _hooked(dict.fromkeys(self._in_encoder, lambda own, _, output: found.setdefault(own, output))):
             encoded = self.encoder(self.front_end(clips))
         found |= {projection: projection(encoded.last_hidden_state) for projection in self._in_decoder}
-        return found | {_PROMPTS: self.prompts_for(encoded)}
+        return found | {_PROMPTS: self.prompts_for(encoded).contiguous()}
 
 
 def _of(attention: Any) -> tuple[nn.Module, nn.Module]:

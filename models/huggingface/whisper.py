@@ -36,7 +36,7 @@ class Whisper(Seq2Seq):
 
     writes_prose = True
     gains_from_batches = True
-    cpu_batch_seconds = 6.0
+    cpu_batch_seconds = 0.0  # however short, each clip holds the keys and values of a whole window
     _held: HeldPadding | None = None  # in the recogniser of one attack
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:

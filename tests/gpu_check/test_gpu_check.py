@@ -89,6 +89,13 @@ def test_a_stop_and_a_crash_leave_a_summary_from_which_it_resumes(check, tmp_pat
     resumed = check(*only, "--resume", status=1)
     assert list(outcomes(resumed).values()) == ["ok", "ok", "FAILED"]
     assert resumed.count("commands/transcribe") == 1
+    assert check(*only, "--resume", "--size", "full", status=2) == resumed
+
+
+def test_bfloat16_gives_the_gradients_of_float32(mishear, tmp_path):
+    options = "--trainer.accelerator", "cpu", "--trainer.precision", "bf16-mixed", "--only", "gradients"
+    found = outcomes(mishear(*TINY[:3], *options, "--out", tmp_path / "check").out)
+    assert len(found) >= 7 and set(found.values()) == {"ok"}
 
 
 def test_mistakes_get_one_line_and_no_folder(refused, tmp_path, monkeypatch):

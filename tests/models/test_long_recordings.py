@@ -27,12 +27,13 @@ def test_windows_give_each_frame_of_a_local_model_once_and_its_gradient(kernel, 
     torch.testing.assert_close(*(torch.autograd.grad(frames.sum(), clip) for frames in (windowed, whole)))
 
 
-def test_wav2vec2_hears_a_long_recording_across_its_windows(dev):
-    clip = torch.cat([read_audio(u.path) for u in dev[-7:]])
-    assert len(clip) > 40 * 16000
+def test_wav2vec2_hears_a_long_recording_across_its_windows(dev, monkeypatch):
+    monkeypatch.setattr("mishear.models.huggingface.ctc_models.LONGEST_WHOLE", 15 * 16000)
+    clip = torch.cat([read_audio(u.path) for u in dev[-4:]])
+    assert len(clip) > 22 * 16000  # three windows
     with torch.no_grad():
         heard = load_recognizer("facebook/wav2vec2-base-960h").transcribe(Waveforms.from_clips([clip]))
-    assert error_rates([" ".join(u.texts[0] for u in dev[-7:])], heard)["wer"] < 0.06
+    assert error_rates([" ".join(u.texts[0] for u in dev[-4:])], heard)["wer"] < 0.06
 
 
 def test_a_long_recording_keeps_no_activations_for_the_backward_pass(tmp_path):
