@@ -124,7 +124,7 @@ def test_a_run_of_format_3_with_a_model_of_prose_resumes_under_the_english_rule(
     models = {"letters": load("ds2-an4"), "prose": Parrot("1 3 7.", writes_prose=True)}
     data, run = said("one three seven"), tmp_path / "run"
     evaluate(models, data, eps=0, normalizer="basic", out=run)
-    for name, new, old in ("results.jsonl", '_version": 4', '_version": 3'), ("config.yaml", "normalizer: basic", ""):
+    for name, new, old in ("results.jsonl", '_version": 5', '_version": 3'), ("config.yaml", "normalizer: basic", ""):
         (run / name).write_text((run / name).read_text().replace(new, old))
     for _ in range(2):
         report = evaluate(models, data, eps=0, out=run, resume=True)
