@@ -18,6 +18,7 @@ from mishear.core.signals import SAMPLE_RATE, Signal
 from mishear.datamodules.batching import BatchKey, LoaderConfig, scoring_batches
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule, SpeechSet
+from mishear.jobs.scoring_run import loader_for
 from mishear.models.catalog import load_recognizer
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
@@ -64,7 +65,7 @@ def compare(
         work = partial(_attack_all, attack, network, batches[size], steps, setting)
         return Contender(f"{label}, batch {size}", work, judge, 1 / steps)
 
-    own_batches = load(scoring_batches(speech.seconds, LoaderConfig()))
+    own_batches = load(scoring_batches(speech.seconds, loader_for(pipeline, LoaderConfig(), setting.device)))
     clean = judge([(batch, batch.waveforms) for batch in own_batches])
     frames = sum(model.frame_count(round(seconds * SAMPLE_RATE)) for seconds in speech.seconds)
     contenders = [
