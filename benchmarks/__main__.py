@@ -26,7 +26,7 @@ from mishear.benchmarks.race import Setting
 from mishear.benchmarks.stock import PARAKEET, WAV2VEC2, WHISPER
 from mishear.cli.main import configure_messages
 from mishear.core.errors import InputError
-from mishear.core.quiet import silence_irrelevant_advice
+from mishear.core.quiet import quiet_libraries, silence_irrelevant_advice
 
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "small": pgd_step.small,
@@ -70,8 +70,9 @@ def main() -> None:
     silence_irrelevant_advice()
     configure_messages()
     print(f"{describe_machine()}, {options.precision}")
-    for part in options.parts:
-        _PARTS[part](Setting(data, options.out, device, options.precision, options.rounds))
+    with quiet_libraries():
+        for part in options.parts:
+            _PARTS[part](Setting(data, options.out, device, options.precision, options.rounds))
 
 
 if __name__ == "__main__":
