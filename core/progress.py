@@ -21,12 +21,15 @@ class Meter:
     """Shows the progress of one piece of work, unless that ends quickly. The unit "bytes" is shown in kB, MB and GB."""
 
     shown = 0  # the meters that are open
+    _last_line = 0.0  # of any of them, or a long step that is made of short parts would print nothing
 
     def __init__(self, title: str, total: float | None, unit: str, done: float = 0) -> None:
         self.title, self.total, self.unit = title, total, unit
-        Meter.shown += 1
         self.done = self._done_at_start = done
-        self._started = self._last_line = time.monotonic()
+        self._started = time.monotonic()
+        if not Meter.shown:
+            Meter._last_line = self._started
+        Meter.shown += 1
         self._bar = tqdm(
             desc=title,
             total=total,
@@ -43,8 +46,8 @@ class Meter:
         """Count this many further units as done."""
         self._bar.update(amount)
         self.done += amount
-        if self._bar.disable and (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = now
+        if self._bar.disable and (now := time.monotonic()) - Meter._last_line >= _SECONDS_BETWEEN_LINES:
+            Meter._last_line = now
             log.info("%s: %s", self.title, self._position(now - self._started))
 
     def close(self) -> None:

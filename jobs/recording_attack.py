@@ -18,6 +18,7 @@ from mishear.attacks.watching import Watcher
 from mishear.core.audio import as_16_bit, as_clip, encode_wav, read_audio
 from mishear.core.errors import InputError
 from mishear.core.files import write_file
+from mishear.core.progress import Meter
 from mishear.core.settings import as_list
 from mishear.core.signals import SAMPLE_RATE, Waveforms
 from mishear.datamodules import MixtureDataModule, SpeechDataModule
@@ -86,7 +87,8 @@ def score_recording(settings: RecordingSettings) -> tuple[Report, Tensor]:
         sweep, audio = _sweep(settings, pipeline), Waveforms.from_clips([as_16_bit(clip).to(device)])
         if (texts := as_list(settings.text)) and len(texts) != pipeline.streams:
             raise InputError(f"--text needs {pipeline.streams} text(s), not {len(texts)}; put several words in quotes")
-        data = _as_data(name, source, audio, tuple(texts or pipeline.transcribe(audio)[0]), pipeline)
+        with Meter("transcribing", 1, "recording"):
+            data = _as_data(name, source, audio, tuple(texts or pipeline.transcribe(audio)[0]), pipeline)
         data.text_checks = sweep.text_checks([pipeline])
         speech = data.speech("test")
         rule = text_rule_for([pipeline], speech.texts, settings.normalizer, settings.language)
