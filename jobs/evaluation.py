@@ -3,6 +3,8 @@
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
+import torch
+
 from mishear.attacks import Universal
 from mishear.core.errors import InputError
 from mishear.core.settings import part_of
@@ -74,7 +76,8 @@ def run_evaluation(settings: EvaluateSettings) -> Report:
         saved_ids = () if not run.folder else ids if settings.save_audio else [scoring_run.example_id(data)]
         work = []
         for system in systems:
-            plan = _with_fitting(sweep, settings, system.pipeline, data).plan(system.pipeline, speech, settings.checks)
+            own = _with_fitting(sweep, settings, system.pipeline, data, run.trainer.strategy.root_device)
+            plan = own.plan(system.pipeline, speech, settings.checks)
             work.append((system, replace(plan, saved_ids=saved_ids, channels=settings.channels())))
         names = [system.recognizer for system in systems]
         settings = replace(
@@ -87,8 +90,7 @@ evaluate = with_keywords(EvaluateSettings, run_evaluation)
 
 
 def _data_module(corpus: Corpus, settings: EvaluateSettings, pipeline: Pipeline, **selection: Any) -> SpeechDataModule:
-    mixtures = part_of(MixtureOptions, settings)
-    loader = scoring_run.loader_for(pipeline, settings.loader, settings.trainer.unchecked().strategy.root_device)
+    mixtures, loader = part_of(MixtureOptions, settings), settings.loader
     selection |= {"max_seconds": settings.max_seconds, "skip_bad": settings.skip_bad, "seed": settings.seed}
     if pipeline.separator is not None:
         return MixtureDataModule(corpus, loader, speakers=pipeline.streams, options=mixtures, **selection)
@@ -97,7 +99,9 @@ def _data_module(corpus: Corpus, settings: EvaluateSettings, pipeline: Pipeline,
     return SpeechDataModule(corpus, loader, **selection)
 
 
-def _with_fitting(sweep: Sweep, settings: EvaluateSettings, pipeline: Pipeline, scored: SpeechDataModule) -> Sweep:
+def _with_fitting(
+    sweep: Sweep, settings: EvaluateSettings, pipeline: Pipeline, scored: SpeechDataModule, device: torch.device
+) -> Sweep:
     """Give a universal attack the batches that it is fitted on."""
     fit_data = settings.fit_data
     if not isinstance(sweep.attack, Universal) or sweep.attack.fitting is not None:
@@ -109,6 +113,7 @@ def _with_fitting(sweep: Sweep, settings: EvaluateSettings, pipeline: Pipeline, 
         raise InputError(f"{corpus.name} has no training split to fit the perturbation on; give --fit_data")
     split: Split = "test" if corpus.is_unsplit or corpus.train is None else "train"
     data = _data_module(corpus, settings, pipeline, limit=_MOST_FITTED, text_checks=scored.text_checks)
+    data.loader = scoring_run.loader_for(pipeline, settings.loader, device)
     check_apart(data.speech(split).utterances, scored.speech(settings.split).utterances, "fitted and the scored")
     scored.left_out += [replace(item, reason=f"{item.reason}, in the data to fit on") for item in data.left_out]
     return replace(sweep, attack=replace(sweep.attack, fitting=data.shuffled(split)))

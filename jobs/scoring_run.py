@@ -40,7 +40,7 @@ from mishear.run_files.set_aside import set_aside
 
 Work = Sequence[tuple[System, Plan]]
 
-_BYTES_FOR_A_USUAL_BATCH, _MOST_USUAL_BATCHES = 10**10, 4  # wav2vec2-base needs about half those bytes
+_BYTES_FOR_A_USUAL_BATCH, _MOST_USUAL_BATCHES = 10**10, 4  # by estimate, wav2vec2-base needs half
 
 log = logging.getLogger(__name__)
 

@@ -59,9 +59,10 @@ class Pipeline(nn.Module):
 
     def useful_batch_seconds(self, device: torch.device) -> float:
         """Return the audio in a batch beyond which the device gains nothing more. It is 0 if clips run one by one."""
-        if not self.recognizer.gains_from_batches:
+        is_cpu = device.type == "cpu"
+        if (is_cpu and self.separator is not None) or not self.recognizer.gains_from_batches:  # which may run a trial
             return 0.0
-        return math.inf if device.type != "cpu" else 0.0 if self.separator else self.recognizer.cpu_batch_seconds
+        return self.recognizer.cpu_batch_seconds if is_cpu else math.inf
 
     @property
     def is_random(self) -> bool:
