@@ -23,7 +23,8 @@ class Stock(ABC):
 
     def __init__(self, name: str, device: torch.device) -> None:
         with quietly():
-            self.model = self.kind.from_pretrained(name, dtype=torch.float32).to(device).eval().requires_grad_(False)
+            model = self.kind.from_pretrained(name, dtype=torch.float32, use_kernels=False)  # which would be downloaded
+        self.model = model.to(device).eval().requires_grad_(False)
         self.processor = transformers.AutoProcessor.from_pretrained(name)
         self.extractor, self.tokenizer = self.processor.feature_extractor, self.processor.tokenizer
 
