@@ -6,8 +6,9 @@ import json
 import string
 
 import sentencepiece
-import tokenizers
 import transformers
+
+from mishear.gpu_check.random_models import parakeet_tokenizer
 
 _ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 _PARTS = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
@@ -24,14 +25,6 @@ def save_ctc(family, folder, head="ForCTC"):
     getattr(transformers, family + head)(config).save_pretrained(folder)
     extractor = transformers.SeamlessM4TFeatureExtractor if on_banks else transformers.Wav2Vec2FeatureExtractor
     extractor().save_pretrained(folder)
-
-
-def parakeet_tokenizer(texts):
-    pieces = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
-    pieces.pre_tokenizer, pieces.decoder = tokenizers.pre_tokenizers.Metaspace(), tokenizers.decoders.Metaspace()
-    trainer = tokenizers.trainers.BpeTrainer(vocab_size=80, special_tokens=["<unk>"], show_progress=False)
-    pieces.train_from_iterator([text.lower() for text in texts], trainer)
-    return transformers.ParakeetTokenizer(tokenizer_object=pieces, unk_token="<unk>", pad_token="<pad>")
 
 
 def save_parakeet(folder, texts):
