@@ -13,10 +13,10 @@ from mishear.attacks.pgd import pgd_step_size
 from mishear.attacks.robustness_step import RelativeStep
 from mishear.core.signals import Signal, Spectrograms, length_mask
 from mishear.models.ctc import CtcRecognizer
+from mishear.models.ctc_losses import plain_ctc_loss
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.deepspeech2.recurrent import CELLS, RecurrentLayer
 from mishear.models.recognizer import Recognizer
-from mishear.models.tuned.ctc import plain_ctc_loss
 
 RivalAttack = Callable[[Recognizer, Spectrograms, list[str], float, int], Spectrograms]
 

@@ -11,9 +11,8 @@ from mishear.core.errors import InputError
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.models.alphabet import CtcAlphabet, best_paths
 from mishear.models.beam_search import BeamSearch
-from mishear.models.ctc_losses import frames_needed, text_losses
+from mishear.models.ctc_losses import ctc_loss, frames_needed, text_losses
 from mishear.models.recognizer import Assessment, GreedyReading, Recognizer
-from mishear.models.tuned.ctc import ctc_loss
 from mishear.scoring.text_rules import TextRule
 
 

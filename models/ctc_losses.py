@@ -1,7 +1,7 @@
 """Differentiable measures of a CTC model's log-probabilities (batch, frames, labels), one value per utterance."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import torch
@@ -12,9 +12,9 @@ from torch.nn.utils.rnn import pad_sequence
 from mishear.core.signals import zero_padding
 from mishear.models.alphabet import CtcAlphabet, best_paths
 from mishear.models.long_recordings import cuts_of
-from mishear.models.tuned.ctc import ctc_loss
 
 _IMPOSSIBLE = -1e4  # minus infinity would make PyTorch's gradient NaN
+_RULED_OUT = -1e30  # in place of minus infinity in a model's own outputs
 _LARGEST_TABLE = 2**23  # frames times labels, with which CTC's time and memory grow; about 100 s of speech
 
 
@@ -24,6 +24,20 @@ class Spelling(NamedTuple):
     labels: Sequence[int]
     needs_space_before: bool = False  # otherwise a space there is allowed and not required
     needs_space_after: bool = False
+
+
+def ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], blank: int) -> Tensor:
+    """Return each utterance's loss from (batch, frames, labels). A text that cannot fit gets zero and no gradient."""
+    if not all(0 <= label < log_probs.shape[2] for label in set(chain(*texts))):  # PyTorch would read past its input
+        raise ValueError(f"log-probabilities of shape {tuple(log_probs.shape)} do not suit these texts")
+    return plain_ctc_loss(log_probs.clamp_min(_RULED_OUT), lengths, texts, blank)
+
+
+def plain_ctc_loss(log_probs: Tensor, lengths: Tensor, texts: Sequence[list[int]], blank: int) -> Tensor:
+    """Compute `ctc_loss` without its guards."""
+    labels = torch.tensor(list(chain(*texts)), dtype=torch.long, device=log_probs.device)
+    counts = torch.tensor([len(text) for text in texts])
+    return functional.ctc_loss(log_probs.transpose(0, 1), labels, lengths, counts, blank, "none", zero_infinity=True)
 
 
 def text_losses(

@@ -15,12 +15,12 @@ from torch.nn import functional
 from mishear.benchmarks.papers_way import PlainDeepSpeech2
 from mishear.core.signals import Spectrograms, Waveforms, length_mask
 from mishear.models.catalog import load_recognizer
+from mishear.models.ctc_losses import ctc_loss
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.convolution import fourier_convolution, plain_convolution
 from mishear.models.deepspeech2.network import DeepSpeech2, _log1p
 from mishear.models.deepspeech2.recurrent import RecurrentLayer
 from mishear.models.tuned import compiling
-from mishear.models.tuned.ctc import ctc_loss
 from mishear.models.tuned.matmul import Linear, linear
 
 
