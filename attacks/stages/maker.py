@@ -1,0 +1,39 @@
+"""What the stages of one attack share."""
+
+from dataclasses import replace
+from itertools import count
+
+from mishear.attacks.loop import AttackLoop
+from mishear.attacks.objectives import Objective
+from mishear.attacks.rules.apgd import ApgdRule
+from mishear.attacks.rules.base import UpdateRule
+from mishear.attacks.rules.momentum import MomentumRule
+from mishear.attacks.threats import RelativeSpectrogram
+from mishear.attacks.threats.base import Box
+from mishear.attacks.threats.relative import RelativeInTurns
+from mishear.core.seeding import derive_seed
+
+EXPLORE, REFINE = ApgdRule(2.0), ApgdRule(0.5)  # long steps from a random start, and short ones from a good one
+_BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
+
+
+class StageMaker:
+    """Makes loops that have the threat and the budget of `whole`, a share of its steps, and seeds of their own."""
+
+    def __init__(self, whole: AttackLoop) -> None:
+        self.whole = whole
+        self._numbers = count()
+
+    def part(self, share: float, objective: Objective, rule: UpdateRule, random_start: bool = True) -> AttackLoop:
+        """Return a loop that takes this share of the steps."""
+        steps, seed = max(1, round(share * self.whole.steps)), derive_seed(self.whole.seed, next(self._numbers))
+        own = replace(self.whole, steps=steps, seed=seed, sees_16_bits=True)
+        return replace(own, objective=objective, rule=rule, random_start=random_start)
+
+    def in_both_forms(self, attack: AttackLoop) -> AttackLoop:
+        """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""
+        return replace(attack, threat=RelativeInTurns) if self.whole.threat is RelativeSpectrogram else attack
+
+    def momentum(self, step_size: float, decay: float = MomentumRule.decay) -> MomentumRule:
+        """Return the rule whose first step is `step_size` of a box, or what suits a ball in its place."""
+        return MomentumRule(step_size if issubclass(self.whole.threat, Box) else _BALL_STEP * step_size, decay)
