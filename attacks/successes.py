@@ -1,7 +1,7 @@
 """Which iterates of a targeted attack really work."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,9 +10,15 @@ from torch import Tensor
 from mishear.attacks.costs import Cost, energy_ratio
 from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import choose_rows
 from mishear.models.pipeline import Pipeline
+from mishear.scoring.text_rules import TextRule
+
+
+def says_target(targets: Transcripts, heard: Transcripts, rule: TextRule) -> bool:
+    """Say whether every stream has the words of its target."""
+    return all(map(rule.same_words, heard, targets))
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Keep:
     cost: Cost = energy_ratio
     enough: float = math.inf  # a success that costs no more ends the search
     progress: float = 1.0  # decoding takes time, so a success must cost less than this share of the last
+    is_success: Callable[[Transcripts, Transcripts, TextRule], bool] = says_target  # of the target batch's texts
 
 
 class Successes:
@@ -58,7 +65,7 @@ class Successes:
         costs = self._measure(audio - self.target_batch.audio)
         rows = [row for row in rows if costs[row] < self.keep.progress * self._costs[row]]
         for path in self.paths:
-            rows = self._saying_target(path, audio, rows) if rows else rows
+            rows = self._succeeding(path, audio, rows, self.keep) if rows else rows
         for row in rows:
             succeeded[row] = True
             self.stopped_at[row] = step if costs[row] <= self.keep.enough else None
@@ -66,8 +73,8 @@ class Successes:
         self._costs = torch.where(succeeded, costs, self._costs)
         return succeeded
 
-    def _saying_target(self, path: Pipeline, audio: Tensor, rows: list[int]) -> list[int]:
+    def _succeeding(self, path: Pipeline, audio: Tensor, rows: list[int], keep: Keep) -> list[int]:
         candidates = self.target_batch._replace(audio=audio).select(rows)
         heard = path.transcribe(candidates.waveforms, candidates.sources)
         outcomes = zip(rows, heard, candidates.texts, strict=True)
-        return [row for row, texts, targets in outcomes if all(map(path.text_rule.same_words, texts, targets))]
+        return [row for row, texts, targets in outcomes if keep.is_success(targets, texts, path.text_rule)]
