@@ -12,7 +12,7 @@ from mishear.datamodules import LoaderConfig, MixtureDataModule, MixtureOptions,
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpus import Corpus, Split, check_apart
 from mishear.jobs import scoring_run, text_rule
-from mishear.jobs.run import started
+from mishear.jobs.run import Run, started
 from mishear.jobs.scoring_settings import SweepSettings
 from mishear.jobs.settings import DataSettings, PathName, with_keywords
 from mishear.jobs.systems import Models, left_as_found
@@ -57,12 +57,12 @@ class EvaluateSettings(SweepSettings, DataSettings):
     loader: LoaderConfig = field(default_factory=LoaderConfig)
 
 
-def run_evaluation(settings: EvaluateSettings) -> Report:
+def run_evaluation(settings: EvaluateSettings, within: Run[Any] | None = None) -> Report:
     """Attack each model at each budget, and score the 16-bit audio. The models stay as and where they were.
 
     It returns a `Report`, which prints as tables. Without `out`, no file is written.
     """
-    with started(run_evaluation, settings) as run, left_as_found(settings.models, settings.separator):
+    with started(run_evaluation, settings, within) as run, left_as_found(settings.models, settings.separator):
         systems = (settings := run.settings).systems(settings.models)
         pipelines = [system.pipeline for system in systems]
         sweep, corpus = settings.sweep(pipelines), open_corpus(settings.data, part_of(MixtureOptions, settings))

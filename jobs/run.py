@@ -35,6 +35,7 @@ class Run(Generic[S]):
 
     settings: S
     trainer: Trainer
+    announces_device: bool = True
 
     @property
     def ranks(self) -> Ranks:
@@ -69,16 +70,16 @@ class Run(Generic[S]):
                 self.ranks.wait()
                 if self.folder and isinstance(settings, LongRunSettings):
                     loggers = stack.enter_context(tracking.loggers(self.folder, facts, settings.tensorboard))
-                if settings.command != "train":  # which can still be refused for its saved state
+                if self.announces_device and settings.command != "train":  # whose saved state may yet be refused
                     announce_device(self.trainer)
             yield facts, loggers
 
 
 @contextmanager
-def started(job: Callable[[S], Any] | None, settings: S) -> Iterator[Run[S]]:
+def started(job: Callable[[S], Any] | None, settings: S, within: Run[Any] | None = None) -> Iterator[Run[S]]:
     """Launch the job's processes. The others wait until the first has `opened` the run, so it alone names bad input.
 
-    A `job` of None takes only one device.
+    A `job` of None takes only one device. One that is part of another runs `within` that, on its processes.
     """
     with ExitStack() as stack:
         if isinstance(settings, LongRunSettings) and settings.out is None:
@@ -86,10 +87,13 @@ def started(job: Callable[[S], Any] | None, settings: S) -> Iterator[Run[S]]:
                 raise InputError("resume and tensorboard need the run's folder; give it as out")
             if settings.wandb:  # the client uploads files
                 settings = replace(settings, out=str(Path(stack.enter_context(TemporaryDirectory()), settings.command)))
-        in_other_processes = job and partial(job, settings)
-        trainer, config = stack.enter_context(launched(settings.trainer.with_precision(), in_other_processes))
-        stack.enter_context(on_free_cores(trainer))
-        run = Run(replace(settings, trainer=config), trainer)
+        if within is None:
+            in_other_processes = job and partial(job, settings)
+            trainer, config = stack.enter_context(launched(settings.trainer.with_precision(), in_other_processes))
+            stack.enter_context(on_free_cores(trainer))
+        else:
+            trainer, config = within.trainer, within.settings.trainer
+        run = Run(replace(settings, trainer=config), trainer, announces_device=within is None)
         if not run.ranks.is_first:
             run.ranks.wait()
         elif run.folder:
