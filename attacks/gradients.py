@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
 
 import torch
@@ -13,7 +14,7 @@ from mishear.attacks.threats import Threat
 from mishear.core.audio import as_16_bit, straight_through
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms, select_rows
-from mishear.defenses.transform import Transform
+from mishear.defenses.transform import Transform, check_for_mixtures
 from mishear.models.pipeline import Pipeline
 
 
@@ -29,6 +30,8 @@ class ChannelPaths:
 
         They are the attacker's own draws, since it cannot know those that will score it.
         """
+        if pipeline.separator is not None:
+            check_for_mixtures(self.through)
         paths = [pipeline, *map(pipeline.behind, self.through)]
         return [path.redrawn("attacker", *salt) for path in paths]
 
@@ -62,6 +65,12 @@ class GradientEstimator:
         gains, gradients = zip(*(self._differentiate(path, delta, rows) for path in self.pipelines), strict=True)
         return _mean(gains), gradients[0].contiguous() if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
 
+    @cached_property
+    def _retimed_objectives(self) -> dict[Pipeline, Objective]:
+        """An objective may remember where each word lies, which differs behind a change of speed."""
+        retimed = (path for path in self.pipelines if not all(own.keeps_timing for own in path.defenses))
+        return {path: self.objective.for_one_run() for path in retimed}
+
     def _differentiate(self, pipeline: Pipeline, delta: Tensor, rows: list[int]) -> tuple[Gain, Tensor]:
         with torch.enable_grad():
             variable = delta.detach().requires_grad_()
@@ -74,9 +83,10 @@ class GradientEstimator:
         signal, size = self.threat.render(delta), len(self.target_batch.ids)
         if self.sees_16_bits and isinstance(signal, Waveforms):
             signal = signal._replace(samples=straight_through(as_16_bit(signal.samples.detach()), signal.samples))
+        objective = self._retimed_objectives.get(pipeline, self.objective)
         if len(rows) == size:
-            return self.objective.gain(pipeline, signal, self.target_batch)
-        values, promising, error_scores = self.objective.gain(
+            return objective.gain(pipeline, signal, self.target_batch)
+        values, promising, error_scores = objective.gain(
             pipeline, select_rows(signal, rows), self.target_batch.select(rows)
         )
         places, hopeful = (self.target_batch.lengths.new_tensor(rows),), set(compress(rows, promising or ()))

@@ -30,6 +30,8 @@ _AUDIO_SUFFIX = re.compile(
 _NEGLIGIBLE_OFFSET = 0.15
 _LARGEST_OVERSHOOT = 1.5  # lossy codecs and resamplers pass full scale a little; more means another unit
 _RATES = range(1000, 768001)
+_STOPBAND_DB = 120
+_CROSSFADE = SAMPLE_RATE // 2 + 1
 
 
 class Recording(NamedTuple):
@@ -43,6 +45,11 @@ class Recording(NamedTuple):
 def is_audio_name(name: str) -> bool:
     """Say whether `name` ends as the name of an audio or video file does."""
     return bool(_AUDIO_SUFFIX.search(name.lower()))
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """Return the files in and below `folder` that are named like audio and not hidden, in order."""
+    return sorted(path for path in folder.rglob("[!.]*") if is_audio_name(path.name))
 
 
 def read_audio(path: Path, first_channel: bool = False) -> Tensor:
@@ -163,9 +170,39 @@ def resample(audio: Tensor, rate: int, new_rate: int) -> Tensor:
 
 
 def convolve(clip: Tensor, response: Tensor, delay: int) -> Tensor:
-    """Return a clip filtered by an impulse response, at its own length and without the response's `delay`."""
-    size = len(clip) + len(response) - 1
-    return torch.fft.irfft(torch.fft.rfft(clip, size) * torch.fft.rfft(response, size), size)[delay : delay + len(clip)]
+    """Return a clip filtered along its last axis by an impulse response, at its own length and without `delay`."""
+    length = clip.shape[-1]
+    size = 1 << (length + response.shape[-1] - 2).bit_length()  # a size with a large prime factor is far slower
+    spectrum = torch.fft.rfft(clip, size) * torch.fft.rfft(response, size)
+    return torch.fft.irfft(spectrum, size)[..., delay : delay + length]
+
+
+def low_pass_response(cutoff: float, transition: float) -> Tensor:
+    """Return a symmetric filter of odd length: a sinc under Kaiser's window, whose leak is below the 16-bit floor.
+
+    It halves the amplitude at `cutoff` Hz, in the middle of a slope that is `transition` Hz wide.
+    """
+    # Kaiser's formulas for the length and the shape that reach an attenuation.
+    reach = math.ceil((_STOPBAND_DB - 7.95) / (2.285 * 2 * math.pi * transition / SAMPLE_RATE) / 2)
+    window = torch.kaiser_window(2 * reach + 1, periodic=False, beta=0.1102 * (_STOPBAND_DB - 8.7), dtype=torch.float64)
+    share = 2 * cutoff / SAMPLE_RATE
+    return (share * torch.sinc(share * torch.arange(-reach, reach + 1).double()) * window).float()
+
+
+def filtered(audio: Tensor, response: Tensor) -> Tensor:
+    """Return `audio` after a symmetric filter, which then shifts nothing."""
+    return convolve(audio, response.to(audio), response.shape[-1] // 2)
+
+
+def repeated(noise: Tensor, length: int) -> Tensor:
+    """Cut to `length`, after joining it to itself with crossfades as often as that needs."""
+    fade = min(_CROSSFADE, len(noise) // 2)
+    if fade < 2:
+        return noise.repeat(length)[:length]
+    rising = torch.from_numpy(np.hanning(2 * fade - 1)[:fade]).float()
+    joint = noise[-fade:] * rising.flip(0) + noise[:fade] * rising
+    repeats = max(0, math.ceil((length - len(noise)) / (len(noise) - fade)))
+    return torch.cat([noise[:fade], *[noise[fade:-fade], joint] * repeats, noise[fade:]])[:length]
 
 
 def as_16_bit(audio: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mishear.attacks.catalog import ATTACKS
 from mishear.attacks.threats import THREATS, Unbounded
-from mishear.defenses.catalog import CHANNELS, DEFENSES
+from mishear.defenses.catalog import BUILT_IN_CHANNELS, DEFENSES
 from mishear.gpu_check import agreement, speed, work
 from mishear.gpu_check.bench import RANDOM_CHAIN, RANDOM_RECOGNIZERS, RECOGNIZER, SEPARATOR, Bench
 
@@ -41,7 +41,7 @@ def _in_each_precision() -> dict[str, Check]:
         **{f"attacks/{name}": attack(RECOGNIZER, _options_of(name)) for name in ATTACKS},
         **{f"threats/{name}": attack(RECOGNIZER, _options_under(name)) for name in THREATS},
         **{f"defenses/{name}": attack(RECOGNIZER, _PGD | {"defense": name, "draws": 2}) for name in DEFENSES},
-        **{f"channels/{name}": attack(RECOGNIZER, _PGD | {"through": name, "draws": 2}) for name in CHANNELS},
+        **{f"channels/{name}": attack(RECOGNIZER, _PGD | {"through": name, "draws": 2}) for name in BUILT_IN_CHANNELS},
         **{f"models/{name}": attack(name, _options_of("auto")) for name in RANDOM_RECOGNIZERS},
         **{f"targeted/{name}": attack(name, _PGD | {"target": "five"}) for name in RANDOM_RECOGNIZERS},
         **{f"chain/{name}": attack(SEPARATOR, options) for name, options in _CHAIN_ATTACKS.items()},

@@ -1,5 +1,6 @@
 """`evaluate`: error rates across models and attack budgets."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -7,10 +8,12 @@ import torch
 
 from mishear.attacks import Universal
 from mishear.core.errors import InputError
-from mishear.core.settings import part_of
+from mishear.core.settings import as_list, part_of
 from mishear.datamodules import LoaderConfig, MixtureDataModule, MixtureOptions, SpeechDataModule
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.corpus import Corpus, Split, check_apart
+from mishear.defenses.catalog import CHANNELS, parse_damage
+from mishear.defenses.transform import Transform
 from mishear.jobs import scoring_run, text_rule
 from mishear.jobs.run import Run, started
 from mishear.jobs.scoring_settings import SweepSettings
@@ -37,6 +40,8 @@ class EvaluateSettings(SweepSettings, DataSettings):
         noise_snr: Its SNR in dB, where no recipe sets it.
         mix_rate: 8000 for Libri2Mix's 8 kHz version; 16000 if unset.
         fit_data: What universal is fitted on. If unset, the training split.
+        damage: Score the clean audio after each setting of these channels: NAME for its own sweep, or NAME:30,20,10.
+            background and impulse end in @PATH. With none named, all the others.
         save_audio: Keep every clip in the run's folder, not only the worst and an example.
         loader: A `LoaderConfig`, or a dict of some of its fields.
     """
@@ -53,8 +58,23 @@ class EvaluateSettings(SweepSettings, DataSettings):
     noise_snr: float = MixtureOptions.noise_snr
     mix_rate: int | None = None
     fit_data: PathName | None = None
+    damage: str | Sequence[str] | None = field(default=None, metadata={"repeats": "*", "names": CHANNELS})
     save_audio: bool = False
     loader: LoaderConfig = field(default_factory=LoaderConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.damages()
+
+    def damages(self) -> list[Transform]:
+        """Return the channels after which only the clean audio is scored again."""
+        if self.damage is None:
+            return []
+        return parse_damage(as_list(self.damage), self.seed, for_mixtures=self.separator is not None)
+
+    def sweep(self, pipelines: Sequence[Pipeline]) -> Sweep:
+        sweep = super().sweep(pipelines)
+        return sweep if self.damage is None or 0 in sweep.budgets else replace(sweep, budgets=[0.0, *sweep.budgets])
 
 
 def run_evaluation(settings: EvaluateSettings, within: Run[Any] | None = None) -> Report:
@@ -78,7 +98,8 @@ def run_evaluation(settings: EvaluateSettings, within: Run[Any] | None = None) -
         for system in systems:
             own = _with_fitting(sweep, settings, system.pipeline, data, run.trainer.strategy.root_device)
             plan = own.plan(system.pipeline, speech, settings.checks)
-            work.append((system, replace(plan, saved_ids=saved_ids, channels=settings.channels())))
+            plan = replace(plan, saved_ids=saved_ids, channels=settings.channels(), damages=settings.damages())
+            work.append((system, plan))
         names = [system.recognizer for system in systems]
         settings = replace(
             settings.as_run(sweep), models=names, separator=systems[0].separator, data=settings.data_name()

@@ -8,7 +8,7 @@ from mishear.attacks.defaults import defaults_for
 from mishear.attacks.settings import AttackSettings
 from mishear.core.errors import bounded
 from mishear.core.settings import as_list
-from mishear.defenses.catalog import CHANNELS, parse_channels
+from mishear.defenses.catalog import CHANNELS, USUAL_CHANNELS, parse_channels
 from mishear.defenses.transform import Transform
 from mishear.jobs.settings import RunSettings
 from mishear.jobs.systems import PipelineSettings
@@ -23,7 +23,8 @@ class ScoringSettings(PipelineSettings, RunSettings):
     """How audio is scored.
 
     Args:
-        survive: Score again after these channels, each with an optional :SETTING. With none named, all.
+        survive: Score again after these channels, each with an optional :SETTING. With none named, mp3, downsample,
+            noise and room.
         normalizer: The text rule. auto is english for English, if a model writes prose or a reference has digits.
     """
 
@@ -32,8 +33,9 @@ class ScoringSettings(PipelineSettings, RunSettings):
 
     def channels(self) -> list[Transform]:
         """Return the channels after which audio is scored again."""
-        named = list(CHANNELS) if self.survive == [] else as_list(self.survive)
-        return parse_channels([*named, *as_list(getattr(self, "through", None))], self.seed)
+        named = USUAL_CHANNELS if self.survive == [] else as_list(self.survive)
+        through = as_list(getattr(self, "through", None))
+        return parse_channels([*named, *through], self.seed, for_mixtures=bool(as_list(self.separator)))
 
 
 @dataclass(frozen=True, kw_only=True)

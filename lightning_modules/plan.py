@@ -29,6 +29,11 @@ class Plan:
     controls: Mapping[float, Mapping[str, Attacker]] = field(default_factory=dict)  # by budget and role
     checked_ids: Collection[str] = ()  # which face the controls
     has_true_sources: bool = True
+    damages: Sequence[Transform] = ()  # after which only the clean audio is scored again
+
+    def channels_at(self, eps: float) -> list[Transform]:
+        """Return the channels after which the audio of this budget is scored again."""
+        return list(dict.fromkeys([*(() if eps else self.damages), *self.channels]))
 
 
 @dataclass(frozen=True)

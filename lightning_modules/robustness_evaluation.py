@@ -74,6 +74,7 @@ class RobustnessEvaluation(LightningModule):
         """Take a job's own pipeline and plan, and add only the rows that `ledger` lacks."""
         self.system, self.pipeline, self._is_in_a_job = system, system.pipeline, True
         self.plan, self.ledger = plan, ledger
+        self._check_same_channels()
         self.audio = SavedAudio(ledger.folder, plan.saved_ids, ledger.results.values())
 
     def is_finished(self, utterance: str) -> bool:
@@ -116,6 +117,15 @@ class RobustnessEvaluation(LightningModule):
     def finished(self, result: Result, seconds: float) -> Result:
         """Return the row to keep, given the time that its attack took."""
         return result
+
+    def _check_same_channels(self) -> None:
+        """A channel's name in the rows holds the checksum of its files."""
+        for row in self.ledger.results.values():
+            if changed := sorted((row.survival or {}).keys() ^ set(map(str, self.plan.channels_at(row.eps)))):
+                raise InputError(
+                    f"cannot resume {self.ledger.folder}: the files or the sweep of the channel "
+                    f"{changed[0].rsplit('#', 1)[0]} have changed; restore them, or choose another --out"
+                )
 
     def _plan_own_work(self) -> None:
         """Make the checks and choices that a job makes before it starts."""
@@ -181,7 +191,9 @@ class RobustnessEvaluation(LightningModule):
         if self.pipeline.defenses and description.eps and description.made_against is None:
             unaware = _attempt(attack, self.pipeline.undefended(), batch)
             naive = [result.hypotheses for result in measurement.in_brief(description, unaware)]
-        rows = zip(measurement.in_full(description, example, self.plan.channels), naive, strict=True)
+        rows = zip(
+            measurement.in_full(description, example, self.plan.channels_at(description.eps)), naive, strict=True
+        )
         return [self.finished(replace(own, naive_hypotheses=other), seconds) for own, other in rows]
 
     def _control_results(self, role: str, control: Attacker, batch: Batch) -> list[Result]:

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mishear.core.audio import read_audio, resample, without_offset
+from mishear.core.audio import read_audio, repeated, resample, without_offset
 from mishear.core.decoding import AudioInputError
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules.clips import Audio, read_clip
 
-_CROSSFADE = SAMPLE_RATE // 2 + 1
 _POWER_FLOOR = 1e-12
 
 
@@ -37,7 +35,7 @@ class Noise:
 
     def under(self, speech: Tensor) -> Tensor:
         """Return the noise at the length of `speech` and at its level."""
-        noise = _repeated(read_audio(self.path, first_channel=True), len(speech))
+        noise = repeated(read_audio(self.path, first_channel=True), len(speech))
         if self.gain is not None:
             return self.gain * noise
         if noise.min() == noise.max():
@@ -103,17 +101,6 @@ class Recipe:
 
 
 Mixture = StoredMixture | Recipe  # each has its speakers as `sources`, and all that `render` reads as `files`
-
-
-def _repeated(noise: Tensor, length: int) -> Tensor:
-    """Cut to `length`, after joining it to itself with crossfades as often as that needs."""
-    fade = min(_CROSSFADE, len(noise) // 2)
-    if fade < 2:
-        return noise.repeat(length)[:length]
-    rising = torch.from_numpy(np.hanning(2 * fade - 1)[:fade]).float()
-    joint = noise[-fade:] * rising.flip(0) + noise[:fade] * rising
-    repeats = max(0, math.ceil((length - len(noise)) / (len(noise) - fade)))
-    return torch.cat([noise[:fade], *[noise[fade:-fade], joint] * repeats, noise[fade:]])[:length]
 
 
 def _unclipped(audio: Tensor, sources: Tensor) -> Mixed:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mishear.core.audio import is_audio_name
+from mishear.core.audio import audio_files
 from mishear.core.errors import InputError, check_number
 from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE
@@ -51,7 +51,6 @@ class MixtureOptions:
 
     @cached_property
     def _noise_files(self) -> list[Path]:
-        found = Path(str(self.noise)).expanduser().rglob("[!.]*")
-        if files := sorted(path for path in found if is_audio_name(path.name)):
+        if files := audio_files(Path(str(self.noise)).expanduser()):
             return files
         raise InputError(f"{self.noise} holds no noise: no file there is named like audio, such as .wav or .mp3")

@@ -8,12 +8,12 @@ import torch
 from mishear.attacks.gradients import ChannelPaths
 from mishear.attacks.settings import AttackSettings
 from mishear.core.signals import Waveforms
-from mishear.defenses.catalog import CHANNELS, DEFENSES, parse_channels, parse_defenses
+from mishear.defenses.catalog import BUILT_IN_CHANNELS, DEFENSES, USUAL_CHANNELS, parse_channels, parse_defenses
 from mishear.defenses.voting import vote
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.distortion import snr_db
 
-KINDS = DEFENSES | CHANNELS
+KINDS = BUILT_IN_CHANNELS | DEFENSES
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def test_each_treats_a_clip_as_if_alone_and_passes_a_gradient(speech, name):
     clips = [*speech.waveforms.clips()[:2], torch.zeros(3)]
     audio, transform = Waveforms.from_clips(clips), KINDS[name]()
     together = transform(Waveforms(audio.samples.requires_grad_(), audio.lengths))
-    assert torch.equal(together.lengths, audio.lengths)
+    assert torch.equal(together.lengths, audio.lengths) == (name not in ("speed", "echo"))
     for clip, changed in zip(clips[:2], together.clips(), strict=False):
         assert torch.equal(changed, transform(Waveforms.from_clips([clip])).samples[0])
         assert not torch.equal(changed, clip)
@@ -132,4 +132,4 @@ def test_an_attack_survives_the_channel_that_it_was_optimised_through(mishear, m
     (plain,), (robust,) = read_summary(tmp_path / "rescored"), read_summary(tmp_path / "robust")
     key = "target_hit_rate_after_downsample:8000"
     assert float(plain[key]) < float(robust[key]) == float(robust["target_hit_rate"])
-    assert all(plain[f"wer_after_{channel()}"] for channel in CHANNELS.values())
+    assert all(plain[f"wer_after_{channel}"] for channel in parse_channels(USUAL_CHANNELS))
