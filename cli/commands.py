@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from mishear.jobs.settings import RunSettings
 from mishear.jobs.training import run_training
 from mishear.jobs.training_settings import RecognizerSettings
 from mishear.jobs.transfer_run import TransferSettings, run_transfer
-from mishear.reports.analysis.checks import format_checks
+from mishear.reports.analysis.checks import summarize_checks
 from mishear.reports.report import Report
 from mishear.reports.tables.recording import format_recording
 from mishear.run_files.names import FIGURES_FOLDER, MODEL_FILE, PAGE_FILE
@@ -23,6 +24,32 @@ from mishear.run_files.names import FIGURES_FOLDER, MODEL_FILE, PAGE_FILE
 S = TypeVar("S", bound=RunSettings)
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Printing:
+    """How much of a report a command prints. In Python a `Report` has it all.
+
+    Args:
+        details: Also print a table for each measure, and every check. The page always has them.
+    """
+
+    details: bool = False
+
+
+@dataclass(frozen=True)
+class _EvaluateFlags(Printing, EvaluateSettings):
+    """The flags of `evaluate`."""
+
+
+@dataclass(frozen=True)
+class _TransferFlags(Printing, TransferSettings):
+    """The flags of `transfer`."""
+
+
+@dataclass(frozen=True)
+class _ReportFlags(Printing, comparison.ReportSettings):
+    """The flags of `report`."""
 
 
 def train(argv: Sequence[str]) -> None:
@@ -33,13 +60,13 @@ def train(argv: Sequence[str]) -> None:
 
 
 def evaluate(argv: Sequence[str]) -> None:
-    settings, folder = _with_folder(EvaluateSettings, argv)
-    _show(run_evaluation(settings), folder)
+    settings, folder = _with_folder(_EvaluateFlags, argv)
+    _show(run_evaluation(settings), folder, settings)
 
 
 def transfer(argv: Sequence[str]) -> None:
-    settings, folder = _with_folder(TransferSettings, argv)
-    _show(run_transfer(settings), folder)
+    settings, folder = _with_folder(_TransferFlags, argv)
+    _show(run_transfer(settings), folder, settings)
 
 
 def attack(argv: Sequence[str]) -> None:
@@ -48,8 +75,8 @@ def attack(argv: Sequence[str]) -> None:
     print(format_recording(report.results, folder))
     if (picture := folder / FIGURES_FOLDER / "spectrogram.png").exists():
         print(f"\nPicture: {picture}")
-    if checks := format_checks([check for check in report.checks if settings.checks or check.holds is False]):
-        print(f"\n{checks}")
+    if settings.checks or any(check.holds is False for check in report.checks):
+        print(f"\n{summarize_checks(report.checks)}")
 
 
 def transcribe(argv: Sequence[str]) -> None:
@@ -62,8 +89,8 @@ def separate(argv: Sequence[str]) -> None:
 
 
 def report(argv: Sequence[str]) -> None:
-    compared, folder = comparison.compare(parse(comparison.ReportSettings, argv))
-    print(compared, flush=True)
+    compared, folder = comparison.compare(settings := parse(_ReportFlags, argv))
+    _print(compared, settings)
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)
 
 
@@ -73,7 +100,11 @@ def _with_folder(kind: type[S], argv: Sequence[str]) -> tuple[S, Path]:
     return settings, folder
 
 
-def _show(scores: Report, folder: Path) -> None:
+def _show(scores: Report, folder: Path, printing: Printing) -> None:
     if is_first_process():
-        print(scores, flush=True)
-        log.info("The report is %s, beside the results and the audio.", folder / PAGE_FILE)
+        _print(scores, printing)
+        log.info("The report is %s, with every measure and the audio.", folder / PAGE_FILE)
+
+
+def _print(scores: Report, printing: Printing) -> None:
+    print(f"{scores.table}\n\n{scores.details}" if printing.details else scores, flush=True)

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mishear.core.settings import as_list
 from mishear.jobs.scoring_settings import Normalizer
 from mishear.jobs.settings import JobSettings
 from mishear.reports.analysis.rescoring import under_one_rule
 from mishear.reports.analysis.run import open_runs
 from mishear.reports.report import Report, export_report
 from mishear.run_files.folder import check_unused, first_free
+from mishear.run_files.naming import Naming
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,8 @@ class ReportSettings(JobSettings):
         runs: The folders of evaluations or training runs.
         out: A new folder. If unset, the one run's own, or for several runs/report.
         normalizer: Score again by this text rule. If unset, the runs' own.
+        title: The report's heading. If unset, the one run's own, or one that names the models and the data.
+        label: What to call each recogniser, in the order in which the runs have them. If unset, what its run does.
     """
 
     command = "report"
@@ -27,6 +31,8 @@ class ReportSettings(JobSettings):
     runs: Sequence[str] = field(metadata={"positional": "DIR", "several": True})
     out: str | None = None
     normalizer: Normalizer | None = None
+    title: str | None = None
+    label: str | Sequence[str] | None = None
 
 
 def compare(settings: ReportSettings) -> tuple[Report, Path]:
@@ -36,4 +42,7 @@ def compare(settings: ReportSettings) -> tuple[Report, Path]:
         check_unused(folder := Path(settings.out).expanduser())
     else:
         folder = sources[0] if len(sources) == 1 else first_free("report")
-    return export_report(under_one_rule(open_runs(sources), settings.normalizer), folder), folder
+    runs = under_one_rule(open_runs(sources), settings.normalizer)
+    recognizers = list(dict.fromkeys(row.recognizer for run in runs for row in run.results))
+    naming = Naming.of(settings.title, as_list(settings.label), recognizers)
+    return export_report(runs, folder, naming), folder

@@ -14,6 +14,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 
 from mishear.core.errors import InputError
+from mishear.core.settings import as_list
 from mishear.datamodules.earlier_reading import has_earlier_fingerprint
 from mishear.datamodules.speech import SpeechSet
 from mishear.jobs import tracking
@@ -24,6 +25,8 @@ from mishear.jobs.settings import LongRunSettings, RunSettings
 from mishear.lightning_modules.ranks import Ranks
 from mishear.run_files import folder as run_folder
 from mishear.run_files.facts import LeftOut, RunFacts
+from mishear.run_files.names import MODEL_FILE
+from mishear.run_files.naming import Naming, update_naming
 from mishear.run_files.roster import fingerprint
 
 S = TypeVar("S", bound=RunSettings)
@@ -59,13 +62,14 @@ class Run(Generic[S]):
         def had_fingerprint(name: str, stored: str) -> bool:
             return has_earlier_fingerprint(stored, sets[name].utterances, sets[name].seconds)
 
-        start = run_folder.Start(settings.stored(), facts, rosters, had_fingerprint)
+        naming, start = naming_of(settings), run_folder.Start(settings.stored(), facts, rosters, had_fingerprint)
         with ExitStack() as stack:
             loggers: list[Logger] = []
             if self.folder and not self.ranks.is_first:
                 facts = run_folder.joined(self.folder, start, self.ranks.rank)
             elif self.folder:
                 facts = stack.enter_context(run_folder.opened(self.folder, start, resume))
+                update_naming(self.folder, naming)
             if self.ranks.is_first:
                 self.ranks.wait()
                 if self.folder and isinstance(settings, LongRunSettings):
@@ -73,6 +77,13 @@ class Run(Generic[S]):
                 if self.announces_device and settings.command != "train":  # whose saved state may yet be refused
                     announce_device(self.trainer)
             yield facts, loggers
+
+
+def naming_of(settings: RunSettings) -> Naming:
+    """Return the title and the labels in a job's final settings. A training's one model is the file that it writes."""
+    if not isinstance(settings, LongRunSettings):
+        return Naming()
+    return Naming.of(settings.title, as_list(settings.label), getattr(settings, "models", [MODEL_FILE]))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from mishear.datamodules.batching import Shard
 from mishear.datamodules.corpus import Utterance
 from mishear.jobs.launching.signals import stoppable
 from mishear.jobs.method_changes import set_aside_outdated
-from mishear.jobs.run import Run
+from mishear.jobs.run import Run, naming_of
 from mishear.jobs.scoring_settings import ScoringSettings
 from mishear.lightning_modules import RobustnessEvaluation, SeparationChainAttack
 from mishear.lightning_modules.loss_guard import check_loss
@@ -68,7 +68,7 @@ def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechData
         facts, report = replace(facts, left_out=[*facts.left_out, *lost.values()], is_finished=True), None
         if not folder:
             rows = (row for module in modules for own in ranks.gathered(module.ledger.added) for row in own)
-            return report_of(*Ledger.sorted_out(rows), facts, stored), modules[-1].audio
+            return report_of(*Ledger.sorted_out(rows), facts, stored, naming_of(settings)), modules[-1].audio
         if ranks.is_first:
             set_aside(folder, "left-out", lambda row: row.id in lost)  # every model is scored on the same utterances
             gather_results(folder)

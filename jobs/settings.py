@@ -25,7 +25,7 @@ Values = Mapping[str, Any]
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 # These belong to one call. With `wandb`, a config would make its next user upload their work.
-_NOT_STORED = ("config", "resume", "wandb", "epochs", "sample_rate")
+_NOT_STORED = ("config", "resume", "wandb", "epochs", "sample_rate", "title", "label", "details")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,11 +126,15 @@ class LongRunSettings(RunSettings):
         resume: Continue the run in `out`, or start it.
         wandb: Also log to this Weights & Biases project.
         tensorboard: Also log to TensorBoard, in the run's folder.
+        title: The heading of the run's report. If unset, one that names the models and the data.
+        label: What the report calls each model, in their order. If unset, the end of its name or path.
     """
 
     resume: bool = False
     wandb: str | None = None
     tensorboard: bool = False
+    title: str | None = None
+    label: str | Sequence[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

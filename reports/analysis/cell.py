@@ -98,12 +98,31 @@ class Cell:
     wer_low_after: dict[str, float] = field(default_factory=dict)
     wer_high_after: dict[str, float] = field(default_factory=dict)
     target_hit_rate_after: dict[str, float] = field(default_factory=dict)
+    words_lost_after: dict[str, float] = field(default_factory=dict)
+    words_lost_low_after: dict[str, float] = field(default_factory=dict)
+    words_lost_high_after: dict[str, float] = field(default_factory=dict)
+    cer_after: dict[str, float] = field(default_factory=dict)
+    cer_low_after: dict[str, float] = field(default_factory=dict)
+    cer_high_after: dict[str, float] = field(default_factory=dict)
+    target_hit_rate_low_after: dict[str, float] = field(default_factory=dict)
+    target_hit_rate_high_after: dict[str, float] = field(default_factory=dict)
     left_out: int | None = None  # utterances that the run never scored; None where it did not record them
+    target_hit_rate_low: float | None = None
+    target_hit_rate_high: float | None = None
+    naive_target_hit_rate_low: float | None = None
+    naive_target_hit_rate_high: float | None = None
+    naive_words_lost: float | None = None
+    naive_words_lost_low: float | None = None
+    naive_words_lost_high: float | None = None
+    naive_cer: float | None = None
+    naive_cer_low: float | None = None
+    naive_cer_high: float | None = None
+    label: str = ""  # what tables and figures call the model
     run: str | None = None  # only in a comparison
 
     @property
     def model(self) -> str:
-        """The model's name in tables, which includes its separator and, in a comparison, its run."""
+        """The model's full name, which includes its separator and, in a comparison, its run."""
         return in_run(self.run, model_name(system_name(self.recognizer, self.separator), self.made_against))
 
     @property
@@ -111,9 +130,23 @@ class Cell:
         """The budget's name in tables, such as "clean", "eps 0.1" or "30 dB"."""
         return Budget(self.eps, self.eps_is_snr).label
 
-    def estimate(self, key: str) -> Estimate | None:
-        """Return a figure such as "wer" or "cer_difference" with its interval, or None if this cell lacks it."""
-        value, low, high = (getattr(self, f"{key}{end}") for end in ("", "_low", "_high"))
+    @property
+    def scored(self) -> int:
+        """The number of utterances that the rates count."""
+        return self.utterances - self.failures
+
+    @property
+    def is_muting(self) -> bool:
+        """Whether the attacker's target is an empty transcript."""
+        return self.target == ""
+
+    def estimate(self, key: str, channel: str | None = None) -> Estimate | None:
+        """Return a figure such as "wer" or "cer_difference" with its interval, or None if this cell lacks it.
+
+        With a `channel`, it is the figure after that.
+        """
+        names = [f"{key}{end}" for end in ("", "_low", "_high")]
+        value, low, high = (getattr(self, f"{n}_after").get(channel) if channel else getattr(self, n) for n in names)
         return None if value is None else Estimate(value, low, high)
 
 

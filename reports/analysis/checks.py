@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from mishear.reports.analysis.grouping import grouped
-from mishear.reports.wording import counted
+from mishear.reports.wording import counted, listed
 from mishear.run_files.rows import Result
 
 _DESTROYED = 0.9  # the share of wrong words from which a transcript counts as destroyed
@@ -74,7 +74,7 @@ def run_checks(results: Sequence[Result], controls: Sequence[Result]) -> list[Ch
 
 
 def format_checks(checks: Sequence[Check]) -> str:
-    """Return the checks as the commands print them, in a block for each model."""
+    """Return the checks in full, in a block for each model."""
     blocks = []
     for model, own in grouped(checks, lambda check: check.model).items():
         lines = [f"Checks of {model}", *(f"  {VERDICTS[c.holds]:8}{c.claim}: {c.evidence}." for c in own)]
@@ -82,6 +82,18 @@ def format_checks(checks: Sequence[Check]) -> str:
             lines.append("  A stronger attack may find more errors than these figures show.")
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
+
+
+def summarize_checks(checks: Sequence[Check]) -> str:
+    """Return one line that counts the checks by their verdicts, and then those that failed in full."""
+    if not checks:
+        return ""
+    counts = Counter(check.holds for check in checks)
+    words = {True: "passed", False: "failed", None: "had no evidence either way"}
+    tally = listed([f"{counts[holds]} {word}" for holds, word in words.items() if counts[holds]])
+    line = f"Checks for a weak attack: {'all ' * (counts[True] == len(checks))}{tally}."
+    failed = (f"  FAILED on {c.model}. {c.claim}: {c.evidence}." for c in checks if c.holds is False)
+    return "\n".join([line, *failed])
 
 
 _Finding = tuple[str, bool | None, str]  # a check without its model

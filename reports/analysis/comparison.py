@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from mishear.reports.analysis.cell import Cell, by_model, in_budget_order
 from mishear.reports.analysis.checks import Check
 from mishear.reports.analysis.grouping import grouped
-from mishear.reports.analysis.run import Run
+from mishear.reports.analysis.run import Run, with_labels
 from mishear.reports.analysis.summary import summarize_runs
+from mishear.reports.analysis.titles import default_title
 from mishear.run_files.history import History
+from mishear.run_files.naming import Naming
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Group:
         """Return the run that a cell came from."""
         return next(run for run in self.runs if run.label == cell.run)
 
+    def clean_twin(self, cell: Cell) -> Cell | None:
+        """Return the cell of the same model with no attack, if that was run."""
+        return next((own for own in self.cells if own.model == cell.model and not own.eps), None)
+
     @property
     def headline_cells(self) -> list[Cell]:
         """The cells that the finding is about, one for each model.
@@ -58,16 +64,20 @@ class Comparison:
 
     runs: list[Run]
     groups: list[Group]
+    title: str = ""
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Comparison":
-        """Group the evaluations among `runs`, and pool their rows into cells."""
+    def of(cls, runs: Sequence[Run], naming: Naming | None = None) -> "Comparison":
+        """Group the evaluations among `runs`, and pool their rows into cells. `naming` overrides the runs' own."""
+        runs = with_labels(runs, naming := naming or Naming())
         evaluations, groups = [run for run in runs if run.results], []
         for members in grouped(evaluations, lambda r: (r.results[0].threat, r.results[0].separator is None)).values():
             left_out = {run.label: run.left_out for run in members}
             cells = summarize_runs({run.label: run.results for run in members})
-            groups.append(Group(members, [replace(cell, left_out=left_out[cell.run]) for cell in cells]))
-        return cls(list(runs), groups)
+            labels = {model: label for run in members for model, label in run.model_labels.items()}
+            cells = [replace(cell, left_out=left_out[cell.run], label=labels[cell.model]) for cell in cells]
+            groups.append(Group(members, cells))
+        return cls(runs, groups, (runs[0].naming if len(runs) == 1 else naming).title or default_title(runs))
 
     @property
     def cells(self) -> list[Cell]:

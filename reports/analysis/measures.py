@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rapidfuzz.distance import Levenshtein
 
 from mishear.reports.analysis.cell import Cell
+from mishear.reports.wording import capitalized
 from mishear.run_files.rows import Result
 from mishear.scoring.error_rates import words_lost
 
@@ -25,7 +26,7 @@ class Measure:
     @property
     def title(self) -> str:
         """Its short name, with a capital."""
-        return self.in_titles[0].upper() + self.in_titles[1:]
+        return capitalized(self.in_titles)
 
 
 def _edits(row: Result, split: Callable[[str], Sequence[str]]) -> tuple[int, int]:
@@ -51,6 +52,13 @@ def error_rate_for(cells: Sequence[Cell]) -> Measure:
 def leading_measure(cells: Sequence[Cell]) -> Measure:
     """Return the error rate that suits the language, or words lost if loops or added words drive it in any cell."""
     return WORDS_LOST if any(map(_is_driven_by_added_words, cells)) else error_rate_for(cells)
+
+
+def hits_title(cells: Sequence[Cell]) -> str | None:
+    """Name the share of utterances that say the attacker's target, or return None if no attack had one."""
+    if not (targeted := [cell for cell in cells if cell.eps and cell.target_hit_rate is not None]):
+        return None
+    return "Muted" if all(cell.is_muting for cell in targeted) else "Target hit"
 
 
 def _is_driven_by_added_words(cell: Cell) -> bool:

@@ -3,7 +3,7 @@
 import reprlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,16 @@ from mishear.core.files import read_text
 from mishear.reports.analysis.cell import in_run
 from mishear.reports.analysis.checks import Check, run_checks
 from mishear.reports.analysis.grouping import grouped
+from mishear.reports.labels import short_labels
 from mishear.reports.wording import counted, shortened
 from mishear.run_files.config import dotted_settings
 from mishear.run_files.containment import holds_file
 from mishear.run_files.facts import RunFacts, read_facts
 from mishear.run_files.history import History, kept_history_name, read_history
-from mishear.run_files.names import CONFIG_FILE, CONTROLS_FILE, FACTS_FILE, METRICS_FILE, RESULTS_FILE
+from mishear.run_files.names import CONFIG_FILE, CONTROLS_FILE, FACTS_FILE, METRICS_FILE, MODEL_FILE, RESULTS_FILE
+from mishear.run_files.naming import Naming, read_naming
 from mishear.run_files.row_checks import check_rows
-from mishear.run_files.rows import Result, read_results
+from mishear.run_files.rows import Result, read_results, system_name
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Run:
     settings: dict[str, Any]  # with dotted keys
     set_aside: Sequence[Result] = ()  # the rows of utterances that some model or budget lacks
     attacked_under: str | None = None  # the text rule that the run had, if it was scored again by another
+    naming: Naming = field(default_factory=Naming)  # in a comparison, it has a label for every model
 
     @classmethod
     def of_rows(
@@ -53,8 +56,8 @@ class Run:
 
     @property
     def name(self) -> str:
-        """The run's label, or else the name of its folder."""
-        return self.label or self.folder.resolve().name
+        """The label of the model that it trained, or the run's label, or else the name of its folder."""
+        return self.naming.labels.get(MODEL_FILE) or self.label or self.folder.resolve().name
 
     @property
     def left_out(self) -> int | None:
@@ -70,11 +73,29 @@ class Run:
     def checks(self) -> list[Check]:
         """The checks of its attacks, with the models named as in the tables."""
         checks = run_checks(self.results, self.controls)
-        return [check._replace(model=in_run(self.label, check.model)) for check in checks]
+        return [check._replace(model=self.model_labels[in_run(self.label, check.model)]) for check in checks]
+
+    @cached_property
+    def model_labels(self) -> dict[str, str]:
+        """What tables and figures call each model, by its key in `conditions`."""
+        firsts = {model: next(iter(budgets.values()))[0] for model, budgets in self.conditions.items()}
+        return {model: in_run(self.label, self.model_label(row)) for model, row in firsts.items()}
+
+    def model_label(self, row: Result) -> str:
+        """Return a row's system by its labels and, in a transfer, the one that its audio was made against."""
+        origin = " + ".join(map(self._label_of, _origin_names(row)))
+        return self.system_label(row) + f" (audio from {origin})" * bool(origin)
+
+    def system_label(self, row: Result) -> str:
+        """Return a row's recogniser, behind any separator, by their labels."""
+        return system_name(self._label_of(row.recognizer), row.separator and self._label_of(row.separator))
+
+    def _label_of(self, name: str) -> str:
+        return self.naming.labels.get(name, name)
 
     @cached_property
     def conditions(self) -> dict[str, dict[float, list[Result]]]:
-        """The rows by model, named as in the tables, and by budget."""
+        """The rows by the full name of their model, and by budget."""
         models = grouped(self.results, lambda row: in_run(self.label, row.model))
         return {model: grouped(rows, lambda row: row.eps) for model, rows in models.items()}
 
@@ -89,7 +110,7 @@ class Run:
         found = {self.name: self.history}
         for model in self.model_names:
             if holds_file(self.folder, name := kept_history_name(model)):
-                found[in_run(self.label, model)] = read_history(self.folder / name)
+                found[in_run(self.label, self._label_of(model))] = read_history(self.folder / name)
         return {name: history for name, history in found.items() if history}
 
     @property
@@ -143,9 +164,8 @@ def open_run(folder: Path, label: str | None = None) -> Run:
     results, controls = _rows(folder, RESULTS_FILE), _rows(folder, CONTROLS_FILE)
     history = read_history(folder / METRICS_FILE) if holds_file(folder, METRICS_FILE) else []
     facts = read_facts(folder) if holds_file(folder, FACTS_FILE) else None
-    return replace(
-        Run.of_rows(results, controls, facts, _settings(folder)), folder=folder, label=label, history=history
-    )
+    run = Run.of_rows(results, controls, facts, _settings(folder))
+    return replace(run, folder=folder, label=label, history=history, naming=read_naming(folder))
 
 
 def open_runs(folders: Sequence[Path]) -> list[Run]:
@@ -160,6 +180,24 @@ def open_runs(folders: Sequence[Path]) -> list[Run]:
         end = next(end for end in ends if sum(other[-len(end) :] == end for other in paths) == 1)
         runs.append(open_run(folder, Path(*end).as_posix()))
     return runs
+
+
+def with_labels(runs: Sequence[Run], chosen: Naming) -> list[Run]:
+    """Give every model a label: the `chosen` one, or that of its run, or else a short one that is its alone."""
+    names = [list(dict.fromkeys(run.model_names + [n for r in run.results for n in _origin_names(r)])) for run in runs]
+    every = [name for own in names for name in own]
+    short, labelled = dict(zip(every, short_labels(every), strict=True)), []
+    for run, own in zip(runs, names, strict=True):
+        naming = chosen.over(run.naming).over(Naming(None, short))
+        uses = Counter(naming.labels[name] for name in own)
+        clashing = {name: name for name in own if uses[naming.labels[name]] > 1}  # a user's label may be another's
+        labelled.append(replace(run, naming=Naming(None, clashing).over(naming)))
+    return labelled
+
+
+def _origin_names(row: Result) -> list[str]:
+    """The separator, if there was one, and the recogniser that a transfer's audio was made against."""
+    return row.made_against.split(" + ", int(row.separator is not None)) if row.made_against else []
 
 
 def setting_text(value: object) -> str:

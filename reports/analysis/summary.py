@@ -41,7 +41,7 @@ def summarize_runs(runs: Mapping[str | None, Sequence[Result]]) -> list[Cell]:
         utterances = frozenset((result.id, *result.references) for result in group)
         own_first = first_in_run.setdefault((run, threat, eps), (in_run(run, model), group))
         name, baseline = first_on_utterances.setdefault((utterances, threat, eps), own_first)
-        cell = replace(_pool(group), run=run)
+        cell = replace(_pool(group), run=run, label=in_run(run, model))
         for measure in MEASURES if baseline is not group else ():
             if difference := paired_difference(group, baseline, measure):
                 cell = replace(cell, compared_with=name, **_columns(f"{measure.key}_difference", difference))
@@ -63,7 +63,7 @@ def _pool(group: list[Result]) -> Cell:
     values: dict[str, Any] = {name: getattr(first, name) for name in _SHARED}
     values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
     values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
-    values["target"] = (scored or group)[0].target if first.objective == "target" else None
+    values["target"] = (scored or group)[0].target if first.objective in ("target", "silence") else None
     values["lost_in_rounding"] = sum(result.lost_in_rounding for result in scored)
     if scored:
         for figures in _against_truth, _decoding_faults, _against_targets, _between_outputs, _naive_and_channels:
@@ -80,8 +80,7 @@ def _pool(group: list[Result]) -> Cell:
 
 def _against_truth(results: list[Result]) -> dict[str, Any]:
     values: dict[str, Any] = error_rates(_texts(results, "references"), _texts(results, "hypotheses"), results[0].rule)
-    for measure in MEASURES:
-        values |= _rate(measure.key, results, measure)
+    values |= _every_rate(results)
     if results[0].feature_hypotheses:
         on_features = [replace(result, hypotheses=result.feature_hypotheses or []) for result in results]
         values |= _rate("feature_wer", on_features) | {"feature_cer": bootstrap(map(CER.count, on_features)).value}
@@ -100,11 +99,10 @@ def _naive_and_channels(results: list[Result]) -> dict[str, Any]:
 
     def rates(readings: Iterable[list[str] | None]) -> dict[str, float | None]:
         rows = [replace(result, hypotheses=heard or []) for result, heard in zip(results, readings, strict=True)]
-        hits = None if rows[0].targets is None else fmean(row.says_target for row in rows)
-        return _rate("wer", rows) | {"target_hit_rate": hits}
+        return _every_rate(rows) | _hit_rate(rows)
 
     values: dict[str, Any] = defaultdict(dict)
-    for channel in results[0].survival or ():
+    for channel in (name for name in results[0].survival or () if all(name in (r.survival or ()) for r in results)):
         for name, rate in rates((row.survival or {})[channel] for row in results).items():
             values[f"{name}_after"] |= {} if rate is None else {channel: rate}
     if results[0].naive_hypotheses is not None:
@@ -115,7 +113,7 @@ def _naive_and_channels(results: list[Result]) -> dict[str, Any]:
 def _against_targets(results: list[Result]) -> dict[str, Any]:
     if not (targets := _texts(results, "targets")):
         return {}
-    rates: dict[str, Any] = {"target_hit_rate": fmean(result.says_target for result in results)}
+    rates = _hit_rate(results)
     if any(map(results[0].rule, targets)):
         rates |= _rate("target_wer", [replace(result, references=result.targets or []) for result in results])
     return rates
@@ -126,6 +124,17 @@ def _between_outputs(results: list[Result]) -> dict[str, Any]:
     others = [text for result in results for text in result.between_outputs[1]]
     rule = results[0].rule
     return {"cer_between_outputs": error_rates(seconds, others, rule)["cer"]} if any(map(rule, seconds)) else {}
+
+
+def _hit_rate(results: list[Result]) -> dict[str, Any]:
+    if results[0].targets is None:
+        return {}
+    hits = sum(result.says_target for result in results)
+    return _columns("target_hit_rate", Estimate(hits / len(results), *share_interval(hits, len(results))))
+
+
+def _every_rate(results: list[Result]) -> dict[str, Any]:
+    return {name: value for measure in MEASURES for name, value in _rate(measure.key, results, measure).items()}
 
 
 def _rate(key: str, results: list[Result], measure: Measure = WER) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def worst_rows(comparison: Comparison) -> tuple[list[Choice], list[Choice]]:
 def build_example(run: Run, cell: Cell, row: Result) -> Example:
     """Gather a row's facts, word differences, players and spectrograms."""
     says_target, errors = row.harm
-    facts = [cell.model, cell.budget, f"{counted(errors, 'error')} in {counted(row.word_count, unit_of(row))}"]
+    facts = [cell.label, cell.budget, f"{counted(errors, 'error')} in {counted(row.word_count, unit_of(row))}"]
     facts += [] if row.snr_db is None else [f"{'DI' if row.separator else 'SNR'} {row.snr_db:.1f} dB"]
     facts += ["target hit" if says_target else "target missed"] if row.targets is not None and row.eps else []
     facts += decoding_faults(row)

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from matplotlib.colors import to_hex
 
 from mishear.core.files import write_file
+from mishear.reports.analysis.budget_words import explain_budgets
 from mishear.reports.analysis.checks import VERDICTS
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.finding import findings
@@ -24,6 +25,7 @@ from mishear.reports.html import examples
 from mishear.reports.html.utterances import utterance_data
 from mishear.reports.tables.captions import describe, notes, reading_hints
 from mishear.reports.tables.history import history_table
+from mishear.reports.tables.overview import overview_table
 from mishear.reports.tables.results import detail_tables, main_table
 from mishear.reports.wording import counted, listed, shortened
 from mishear.run_files.names import PAGE_FILE
@@ -33,7 +35,8 @@ _FRAME_BYTES = 100_000  # the styles, the script and the fixed words
 # The table of utterances gets whatever these leave.
 _TEXT_BYTES, _FIGURE_BYTES, _EXAMPLE_BYTES = 1_000_000, 2_500_000, 8_000_000
 _MOST_LEADING, _MOST_OTHERS = 8, 16  # examples at the finding's budget, and at the other budgets
-_FILTERS: Sequence[Callable] = shortened, describe, notes, reading_hints, main_table, detail_tables  # for templates
+_WORDS: Sequence[Callable] = shortened, describe, notes, reading_hints, explain_budgets  # filters of the templates
+_TABLES: Sequence[Callable] = overview_table, main_table, detail_tables
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -90,7 +93,8 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
     template = _templates().get_template("page.html")
     html = template.render(
         **parts,
-        title=shortened(listed([run.name for run in runs]), 200),
+        title=shortened(comparison.title, 200),
+        run_names=shortened(listed([run.name for run in runs]), 200),
         kind="Comparison" if len(runs) > 1 else "Training" if runs[0].history else "Evaluation",
         utterances=utterances.data if comparison.groups else None,
         omissions=omissions + utterances.omissions,
@@ -112,7 +116,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {function.__name__: function for function in _FILTERS}
+    environment.filters |= {function.__name__: function for function in (*_WORDS, *_TABLES)}
     environment.globals["verdicts"] = VERDICTS
     return environment
 

@@ -30,7 +30,7 @@ def utterance_data(comparison: Comparison, room: int) -> Utterances:
     entries = []
     for group in comparison.groups:
         for rank, cell in enumerate(in_budget_order(group.cells)):
-            condition = (shortened(cell.model, _MOST_NAME, keep_end=True), cell.budget, rank)
+            condition = (shortened(cell.label, _MOST_NAME, keep_end=True), cell.budget, rank)
             for row in group.run_of(cell).conditions[cell.model][cell.eps]:
                 entries.append((None if row.failure else row.word_errors, condition, row))
     entries.sort(key=lambda entry: -(entry[0] or 0))

@@ -18,9 +18,15 @@ _NOTES_ON_COUNTS = {  # by the field of a cell that counts the utterances concer
 
 
 def reading_hints(cells: Sequence[Cell]) -> list[str]:
-    """Explain the pairs of rates that the tables have under a threat on the spectrogram, if they have any."""
-    has_both = any(cell.feature_wer is not None and cell.eps for cell in cells)
-    return ["WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields"] * has_both
+    """Explain the detailed tables: a chain's measures, and the pairs of rates under a threat on the spectrogram."""
+    attacked, hints = [cell for cell in cells if cell.eps], []
+    if any(cell.feature_wer is not None for cell in attacked):
+        hints.append("WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields")
+    if attacked and cells[0].separator is not None:
+        hints.append(
+            "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
+        )
+    return hints
 
 
 def rule_label(normalizer: str, language: str | None) -> str:
@@ -51,6 +57,7 @@ def _describe_run(cells: Sequence[Cell]) -> str:
     if not attacked:
         return ", ".join(["No attack", *system, amount, rule])
     goal = _GOALS.get(str(first.objective), "untargeted" if first.target is None else f"target {first.target!r}")
+    goal = "an empty transcript" if first.is_muting else goal
     steps = f"{first.restarts} x " * (first.restarts > 1) + counted(first.steps, "step")
     if first.attack in ("pgd", "fgsm") and first.step_size is not None:
         steps += f" of {first.step_size:.3g} eps"
@@ -65,24 +72,20 @@ def notes(cells: Sequence[Cell]) -> list[str]:
         notes.append("The language has no spaces between words, so read the CER. Words lost counts its characters.")
     if leading_measure(cells) is WORDS_LOST:
         notes.append(
-            f"Loops or added words drive the {error_rate_for(cells).title}, so words lost leads: "
+            f"Loops or added words drive the {error_rate_for(cells).title}, so read words lost: "
             "the share of the words said that are missing from the transcript."
         )
     most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
     for cell in cells:
-        place, total = f"{cell.model} at {cell.budget}", cell.utterances
+        place, total = f"{cell.label} at {cell.budget}", cell.utterances
         if total < most[cell.run]:
             notes.append(f"{place}: only {total} of {most[cell.run]} utterances have been scored.")
         notes += [note.format(place, n, total) for key, note in _NOTES_ON_COUNTS.items() if (n := getattr(cell, key))]
     for run in most:
         if run != cells[0].run and not any(c.run == run and c.compared_with == cells[0].model for c in cells):
             notes.append(
-                f"{run} has no paired difference from {cells[0].model}: that needs the same utterances at a budget."
+                f"{run} has no paired difference from {cells[0].label}: that needs the same utterances at a budget."
             )
-    if cells[0].separator is not None and any(cell.eps for cell in cells):
-        notes.append(
-            "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
-        )
     if silent := [cell for cell in in_budget_order(cells) if cell.holds_silence]:
         notes.append(
             f"From {silent[0].budget} on the attacker may erase the speech, so no model is robust there: "

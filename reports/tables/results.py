@@ -1,4 +1,4 @@
-"""The tables of an evaluation, with a column for each budget.
+"""An evaluation's detailed tables, with a column for each budget.
 
 Recognisers get a table for each measure, with a row for each model. A separation chain gets one table with a row for
 each measure, named as in Trinh's thesis.
@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from mishear.reports.analysis.cell import Cell, budget_labels, by_model
+from mishear.reports.analysis.goals import hit_count
 from mishear.reports.analysis.measures import CER, WER, WORDS_LOST, Measure, leading_measure
-from mishear.reports.tables.captions import describe, notes, reading_hints
+from mishear.reports.tables.captions import reading_hints
 from mishear.reports.tables.table import Table, as_text
 from mishear.scoring.error_rates import WORD_COUNTS
 
@@ -21,15 +22,14 @@ _DISTORTION: Formatters = {
 }
 
 
-def format_table(cells: Sequence[Cell], remarks: Sequence[str] = ()) -> str:
-    """Return what a command prints: a line on what was run, every table, and then `remarks` and the notes."""
+def format_details(cells: Sequence[Cell]) -> str:
+    """Return every table as text, below the hints on how to read them."""
     tables = detail_tables(cells)
     if cells[0].separator is None:  # each title takes the corner of its table, to save a line
         texts = [as_text(*(Table("", [[title, *rows[0][1:]], *rows[1:]]) for title, rows in tables))]
     else:
         texts = list(map(as_text, tables))
-    heading = "\n".join([describe(cells), *reading_hints(cells)])
-    return "\n\n".join(filter(None, [heading, *texts, "\n".join([*remarks, *notes(cells)])]))
+    return "\n\n".join([*reading_hints(cells), *texts])
 
 
 def main_table(cells: Sequence[Cell]) -> Table:
@@ -44,7 +44,7 @@ def detail_tables(cells: Sequence[Cell]) -> list[Table]:
     if cells[0].separator is None:
         tables = [_by_model(title, cells, show) for title, show in _of_recognizers(cells).items()]
     else:
-        tables = [_by_measure(model, own, _of_chains(cells)) for model, own in by_model(cells).items()]
+        tables = [_by_measure(own, _of_chains(cells)) for own in by_model(cells).values()]
     filled = (Table(title, [row for row in rows if set(row[1:]) != {"-"}]) for title, rows in tables)
     return [table for table in filled if len(table.rows) > 1]
 
@@ -52,13 +52,14 @@ def detail_tables(cells: Sequence[Cell]) -> list[Table]:
 def _by_model(title: str, cells: Sequence[Cell], show: Formatter) -> Table:
     budgets = budget_labels(cells)  # an unfinished run, or one of several, may lack some
     shown = {(cell.model, cell.budget): show(cell) for cell in cells}
-    rows = [[model, *(shown.get((model, budget), "-") for budget in budgets)] for model in by_model(cells)]
+    labels = {cell.model: cell.label for cell in cells}
+    rows = [[label, *(shown.get((model, budget), "-") for budget in budgets)] for model, label in labels.items()]
     return Table(title, [["Model", *budgets], *rows])
 
 
-def _by_measure(model: str, cells: Sequence[Cell], formatters: Formatters) -> Table:
+def _by_measure(cells: Sequence[Cell], formatters: Formatters) -> Table:
     rows = [[title, *map(show, cells)] for title, show in formatters.items()]
-    return Table(model, [["", *budget_labels(cells)], *rows])
+    return Table(cells[0].label, [["", *budget_labels(cells)], *rows])
 
 
 def _of_recognizers(cells: Sequence[Cell]) -> Formatters:
@@ -104,7 +105,7 @@ def _error_rates(cells: Sequence[Cell], measures: Sequence[Measure]) -> Formatte
             shown[f"95% interval, {measure.in_titles}"] = partial(_interval, measure.key)
         if measure is lead:
             for baseline in dict.fromkeys(cell.compared_with for cell in cells if cell.compared_with):
-                shown |= _differences(lead, baseline, is_first=baseline == cells[0].model)
+                shown |= _differences(lead, baseline, cells)
     if any(cell.loops for cell in cells):
         shown["Transcripts that loop"] = partial(_count, "loops")
         shown["95% interval, loops"] = partial(_interval, "loops", scale=1)
@@ -113,11 +114,12 @@ def _error_rates(cells: Sequence[Cell], measures: Sequence[Measure]) -> Formatte
     return shown
 
 
-def _differences(measure: Measure, baseline: str, is_first: bool) -> Formatters:
+def _differences(measure: Measure, baseline: str, cells: Sequence[Cell]) -> Formatters:
     def if_compared(show: Callable[[str, Cell], str]) -> Formatter:
         return lambda cell: show(f"{measure.key}_difference", cell) if cell.compared_with == baseline else "-"
 
-    whose, which = ("the first model's", "") if is_first else (f"that of {baseline}", f", {baseline}")
+    label = next(cell.label for cell in cells if cell.model == baseline)
+    whose, which = ("the first model's", "") if baseline == cells[0].model else (f"that of {label}", f", {label}")
     return {
         f"Audio {measure.in_titles} minus {whose}": if_compared(_rate),
         f"Its paired 95% interval{which}": if_compared(_interval),
@@ -129,7 +131,7 @@ def _naive_and_channels(cells: Sequence[Cell]) -> Formatters:
         "WER %, naive attack": lambda cell: _percent(cell.naive_wer),
         "Target %, naive attack": lambda cell: _percent(cell.naive_target_hit_rate),
     }
-    for channel in dict.fromkeys(channel for cell in cells for channel in cell.wer_after):
+    for channel in dict.fromkeys(channel for cell in cells if cell.eps for channel in cell.wer_after):
         shown[f"WER % after {channel}"] = partial(_after, channel, "wer_after")
         shown[f"Target % after {channel}"] = partial(_after, channel, "target_hit_rate_after")
     return shown
@@ -150,8 +152,7 @@ def _both_rates(measure: Measure, cell: Cell) -> str:
 
 
 def _exact_matches(cell: Cell) -> str:
-    scored = cell.utterances - cell.failures
-    return "-" if cell.target_hit_rate is None else f"{round(cell.target_hit_rate * scored)} of {scored}"
+    return "-" if cell.target_hit_rate is None else f"{hit_count(cell)} of {cell.scored}"
 
 
 def _interval(key: str, cell: Cell, scale: int = 100) -> str:

@@ -12,12 +12,14 @@ _LATEX_SYMBOLS = (
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\textquotedbl{}"}
 )
 _LATEX_STACK = r"\begin{tabular}[t]{@{}r@{}}%s\\\scriptsize %s\end{tabular}"  # a number above its interval
+_LATEX_BESIDE = r"%s {\scriptsize(%s)}"
 
 
 class Table(NamedTuple):
     """Rows of text under a title, which may be empty.
 
     The first row is the header, and the first column names the rows. A value may have its interval on a second line.
+    A row that has only a name is a heading for those below it.
     """
 
     title: str
@@ -26,12 +28,30 @@ class Table(NamedTuple):
 
 def as_text(*tables: Table) -> str:
     """Render tables for a terminal, one below the other and with their columns in line."""
-    widths = [max(map(len, column)) for column in zip(*(row for table in tables for row in table.rows), strict=True)]
+    every = [row for table in tables for row in table.rows]
+    indent = "  " * any(len(row) == 1 for row in every)
+    columns = zip(*(row[1:] for row in every if row[1:]), strict=True)
+    asides = [max(len(_number_and_aside(value)[1]) for value in column) for column in columns]
+
+    def texts(row: Sequence[str]) -> list[str]:
+        """Numbers end in line, and so do their intervals. A header stands above both."""
+        if any(row is table.rows[0] for table in tables):
+            return list(row)
+        pairs = zip(map(_number_and_aside, row[1:]), asides, strict=False)
+        return [indent * bool(row[1:]) + row[0], *(number + aside.rjust(width) for (number, aside), width in pairs)]
+
+    widths = [max(map(len, column)) for column in zip(*(texts(row) for row in every if row[1:]), strict=True)]
 
     def line(row: Sequence[str]) -> str:
-        return "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        name, *values = texts(row)
+        return "   ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip()
 
     return "\n\n".join("\n".join(filter(None, [title, *map(line, rows)])) for title, rows in tables)
+
+
+def _number_and_aside(value: str) -> tuple[str, str]:
+    number, _, interval = value.partition("\n")
+    return number, f" ({interval})" * bool(interval)
 
 
 def as_markdown(table: Table, align_numbers: bool = False) -> str:
@@ -47,14 +67,22 @@ def markdown_row(values: Iterable[str]) -> str:
     return f"| {' | '.join(values)} |"
 
 
-def as_latex(table: Table, notes: Sequence[str] = ()) -> str:
-    """Render a table of plain texts as a booktabs float that is no wider than the page, with `notes` below it."""
+def as_latex(table: Table, notes: Sequence[str] = (), stacks: bool = True) -> str:
+    """Render a table of plain texts as a booktabs float that is no wider than the page, with `notes` below it.
+
+    An interval stands below its number if it `stacks`, and otherwise beside it.
+    """
 
     def value(text: str) -> str:
         number, _, interval = (re.sub(r"(?<!\S)-(?=\d)", "$-$", _latex(part)) for part in text.partition("\n"))
-        return _LATEX_STACK % (number, interval) if interval else number
+        return (_LATEX_STACK if stacks else _LATEX_BESIDE) % (number, interval) if interval else number
 
-    header, *rows = [" & ".join([_latex(name), *map(value, values)]) + r" \\" for name, *values in table.rows]
+    def line(name: str, *values: str) -> str:
+        if not values:
+            return rf"\multicolumn{{{len(table.rows[0])}}}{{l}}{{\textbf{{{_latex(name)}}}}} \\"
+        return " & ".join([r"\quad " * name.startswith(" ") + _latex(name), *map(value, values)]) + r" \\"
+
+    header, *rows = [line(*row) for row in table.rows]
     lines = [
         r"\begin{table}[!htbp]",
         r"\centering",

@@ -1,0 +1,51 @@
+"""`naming.json`: the title and the labels that the user chose. A config would pass them on to other models."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from mishear.core.errors import InputError
+from mishear.core.files import read_text, write_file
+from mishear.run_files.containment import holds_file
+
+NAMING_FILE = "naming.json"
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What reports call a run and its models. They choose for themselves whatever is unset."""
+
+    title: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)  # by the model's full name
+
+    @classmethod
+    def of(cls, title: str | None, labels: Sequence[str], models: Sequence[str]) -> "Naming":
+        """Give the labels, if there are any, to the models in order."""
+        if labels and len(labels) != len(models):
+            raise InputError(f"--label takes one label for each model, not {len(labels)} for {', '.join(models)}")
+        if len(set(labels)) < len(labels) or not all(map(str.strip, labels)):
+            raise InputError("--label needs labels that differ and are not empty")
+        return cls(title, dict(zip(models, labels, strict=False)))
+
+    def over(self, earlier: "Naming") -> "Naming":
+        """Return these choices, with the `earlier` ones where these are unset."""
+        return Naming(self.title or earlier.title, {**earlier.labels, **self.labels})
+
+
+def read_naming(folder: Path) -> Naming:
+    """Return what was chosen for the run in `folder`, which may be nothing."""
+    if not holds_file(folder, NAMING_FILE):
+        return Naming()
+    from pydantic import TypeAdapter  # takes a tenth of a second
+
+    try:
+        return TypeAdapter(Naming).validate_python(json.loads(read_text(folder / NAMING_FILE)))
+    except ValueError:
+        raise InputError(f"{folder / NAMING_FILE} is damaged; delete it to use the run without it") from None
+
+
+def update_naming(folder: Path, naming: Naming) -> None:
+    """Store what `naming` sets, and keep the rest."""
+    if naming != Naming():
+        write_file(folder / NAMING_FILE, json.dumps(asdict(naming.over(read_naming(folder))), indent=1) + "\n")
