@@ -26,7 +26,7 @@ from mishear.lightning_modules.ranks import Ranks
 from mishear.run_files import folder as run_folder
 from mishear.run_files.facts import LeftOut, RunFacts
 from mishear.run_files.names import MODEL_FILE
-from mishear.run_files.naming import Naming, update_naming
+from mishear.run_files.naming import Naming, read_naming, write_naming
 from mishear.run_files.roster import fingerprint
 
 S = TypeVar("S", bound=RunSettings)
@@ -69,7 +69,7 @@ class Run(Generic[S]):
                 facts = run_folder.joined(self.folder, start, self.ranks.rank)
             elif self.folder:
                 facts = stack.enter_context(run_folder.opened(self.folder, start, resume))
-                update_naming(self.folder, naming)
+                write_naming(self.folder, naming)
             if self.ranks.is_first:
                 self.ranks.wait()
                 if self.folder and isinstance(settings, LongRunSettings):
@@ -80,10 +80,18 @@ class Run(Generic[S]):
 
 
 def naming_of(settings: RunSettings) -> Naming:
-    """Return the title and the labels in a job's final settings. A training's one model is the file that it writes."""
+    """Return the title and the labels of a job, from its final settings and from its folder if it resumes.
+
+    A training's one model is the file that it writes, and a transfer also has the labels of its source.
+    """
     if not isinstance(settings, LongRunSettings):
         return Naming()
-    return Naming.of(settings.title, as_list(settings.label), getattr(settings, "models", [MODEL_FILE]))
+    naming = Naming.of(settings.title, as_list(settings.label), getattr(settings, "models", [MODEL_FILE]))
+    if settings.folder:
+        naming = naming.over(read_naming(settings.folder))
+    if source := getattr(settings, "run", None):
+        naming = naming.over(Naming(labels=read_naming(Path(source).expanduser()).labels))
+    return naming
 
 
 @contextmanager

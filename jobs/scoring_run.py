@@ -28,7 +28,7 @@ from mishear.lightning_modules.unseen_audio import check_unseen
 from mishear.models import Pipeline
 from mishear.models.weights import checksum
 from mishear.reports.report import Report, report_of, write_report
-from mishear.reports.wandb_panels import log_evaluation
+from mishear.reports.wandb_panels import LivePanels, log_evaluation
 from mishear.run_files.config import read_config
 from mishear.run_files.facts import LeftOut, RunFacts, update_facts
 from mishear.run_files.ledger import Ledger
@@ -62,7 +62,8 @@ def score(run: Run[Any], settings: ScoringSettings, work: Work, data: SpeechData
                 facts = _brought_up_to_date(folder, facts, work, speech.utterances)
                 data.on_lost = lambda: update_facts(folder, facts, left_out=[*facts.left_out, *data.lost.values()])
             lost: dict[str, LeftOut] = {}
-            modules = [_score_one(run, system, plan, data, lost) for system, plan in work]
+            panels = LivePanels(loggers, folder)
+            modules = [_score_one(run, system, plan, data, lost, panels) for system, plan in work]
         if len(lost) == len(speech):
             raise InputError(f"none of the {len(lost)} utterances can be read any more; restore them, and add --resume")
         facts, report = replace(facts, left_out=[*facts.left_out, *lost.values()], is_finished=True), None
@@ -115,7 +116,7 @@ def _fingerprints(work: Work) -> dict[str, str]:
 
 
 def _score_one(
-    run: Run[Any], system: System, plan: Plan, data: SpeechDataModule, lost: dict[str, LeftOut]
+    run: Run[Any], system: System, plan: Plan, data: SpeechDataModule, lost: dict[str, LeftOut], panels: LivePanels
 ) -> RobustnessEvaluation:
     """`lost` gains the utterances that could no longer be read, and so lack rows."""
     ranks, speech, pipeline = run.ranks, data.speech(data.test_split), system.pipeline
@@ -132,7 +133,12 @@ def _score_one(
     if len(data.finished_ids) < len(speech):
         own_seconds = sum(speech.seconds[index] for key in data.test_dataloader().sampler for index in key.indices)
         with Meter("evaluating", own_seconds, "s of audio") as meter:
-            module.on_progress = meter.advance
+
+            def on_progress(seconds: float) -> None:
+                meter.advance(seconds)
+                panels.update()
+
+            module.on_progress = on_progress
             run.trainer.test(module, data, verbose=False)
     for own in ranks.gathered({name: item for name, item in data.lost.items() if not module.is_finished(name)}):
         lost |= own

@@ -15,6 +15,7 @@ from mishear.reports.wandb_panels import never_fatal
 from mishear.run_files.config import read_config
 from mishear.run_files.facts import RunFacts
 from mishear.run_files.names import CONFIG_FILE, TENSORBOARD_FOLDER
+from mishear.run_files.naming import read_naming
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -98,7 +99,8 @@ def _start(project: str, folder: Path, facts: RunFacts) -> "Run":
     wandb = _client()
 
     def init(**given: Any) -> "Run":
-        given |= {"project": project, "id": facts.run_id, "name": folder.resolve().name, "job_type": facts.command}
+        name = read_naming(folder).title or folder.resolve().name
+        given |= {"project": project, "id": facts.run_id, "name": name, "job_type": facts.command}
         settings, config = wandb.Settings(**_SETTINGS), read_config(folder / CONFIG_FILE)
         return wandb.init(**given, dir=folder, config=config, resume="allow", settings=settings)
 

@@ -45,7 +45,7 @@ def read_naming(folder: Path) -> Naming:
         raise InputError(f"{folder / NAMING_FILE} is damaged; delete it to use the run without it") from None
 
 
-def update_naming(folder: Path, naming: Naming) -> None:
-    """Store what `naming` sets, and keep the rest."""
+def write_naming(folder: Path, naming: Naming) -> None:
+    """Store what was chosen, if anything was."""
     if naming != Naming():
-        write_file(folder / NAMING_FILE, json.dumps(asdict(naming.over(read_naming(folder))), indent=1) + "\n")
+        write_file(folder / NAMING_FILE, json.dumps(asdict(naming), indent=1) + "\n")

@@ -48,9 +48,8 @@ def _beside_first(cell: Cell, first: Cell, group: Group) -> str:
 
 
 def _condition(cell: Cell, group: Group) -> str:
-    return (
-        f"{scored_on(cell.utterances, cell, group)} {f'under {attack_named(cell)}' if cell.eps else 'with no attack'}"
-    )
+    attack = f"under {attack_named(cell)}" if cell.eps else "with no attack"
+    return f"{scored_on(cell.utterances, cell, group)} {attack}"
 
 
 def _outcome(cell: Cell, group: Group, in_full: bool = True) -> str:

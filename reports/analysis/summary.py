@@ -63,7 +63,7 @@ def _pool(group: list[Result]) -> Cell:
     values: dict[str, Any] = {name: getattr(first, name) for name in _SHARED}
     values |= {name: " ".join(getattr(first, name) or ()) or None for name in ("defenses", "through")}
     values |= {name: _mean(getattr(result, name) for result in scored) for name in _MEANS}
-    values["target"] = (scored or group)[0].target if first.objective in ("target", "silence") else None
+    values["target"] = (scored or group)[0].target if first.objective == "target" else None
     values["lost_in_rounding"] = sum(result.lost_in_rounding for result in scored)
     if scored:
         for figures in _against_truth, _decoding_faults, _against_targets, _between_outputs, _naive_and_channels:

@@ -24,11 +24,13 @@ def channel_sentences(cell: Cell, group: Group) -> Iterator[str]:
 
     if survived and cell.target_hit_rate is not None:
         hits = {channel: f"{hit_count(cell, channel):,}" for channel in survived}
-        yield f"The count for {model_named(cell)} is {_by_channel(hits, cell.target_hit_rate_after)}."
+        counts = _by_channel(hits, cell.target_hit_rate_after)
+        yield f"When that audio goes through a channel, the count for {model_named(cell)} is {counts}."
     elif survived:
-        alone = {key: f" ({rate:.1%} with no attack)" for key, rate in (rates(clean) if clean else {}).items()}
-        texts = {channel: f"{rate:.1%}{alone.get(channel, '')}" for channel, rate in rates(cell).items()}
+        texts = {channel: f"{rate:.1%}" for channel, rate in rates(cell).items()}
         yield f"When the attacked audio goes through a channel, {subject} is {_by_channel(texts, rates(cell))}."
+        if clean and len(survived) <= _MOST_LISTED and rates(clean).keys() >= set(survived):
+            yield f"With no attack, that is {listed([f'{rates(clean)[channel]:.1%}' for channel in survived])}."
     if clean and (damage := {key: rate for key, rate in rates(clean).items() if key not in survived}):
         texts = {channel: f"{rate:.1%}" for channel, rate in damage.items()}
         yield f"Under ordinary damage alone, {subject} is {_by_channel(texts, damage)}."

@@ -22,9 +22,7 @@ def default_title(runs: Sequence[Run]) -> str:
     elif all(row.made_against for row in attacked):
         kind = " under a transferred attack"
     elif all(row.targets for row in attacked):
-        kind = (
-            " under a targeted attack" if any(any(row.targets or ()) for row in attacked) else " under a muting attack"
-        )
+        kind = " under a muting attack" if all(row.target == "" for row in attacked) else " under a targeted attack"
     else:
         kind = " under attack"
     data = {_data_label(run) for run in scored}

@@ -3,6 +3,9 @@
 import io
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import matplotlib
@@ -10,23 +13,43 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mishear.core.files import safe_name, write_file
+from mishear.reports.analysis.cell import in_run
 from mishear.reports.analysis.comparison import Comparison
+from mishear.reports.analysis.grouping import grouped
 from mishear.reports.analysis.run import Run
 from mishear.reports.figures.audio import change_figure, stream_spectrogram_figure, waveform_figure
 from mishear.reports.figures.clips import clean_twin, example_rows
 from mishear.reports.figures.curves import error_rate_figure, loss_figure
+from mishear.reports.figures.damage import damage_figure, snr_figure
 from mishear.reports.figures.history import history_figure
-from mishear.reports.wording import shortened
 from mishear.run_files.names import FIGURES_FOLDER
+from mishear.run_files.rows import Result
 
-_DPI = 130
+_DPI = 220
 _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
+    "figure.dpi": _DPI,
     "savefig.dpi": _DPI,
+    "font.size": 8,  # figures are drawn at their size in print
+    "axes.titlesize": 8,
+    "figure.labelsize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
     "axes.titley": 1.0,  # where titles end up anyway; searching for the place costs a tenth of the drawing
-    "axes.titlesize": 10,
+    "axes.titlepad": 4,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "0.9",
+    "grid.linewidth": 0.5,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 
@@ -34,39 +57,62 @@ _STYLE = {
 def draw_figures(comparison: Comparison, folder: Path, with_pdf: bool) -> dict[str, bytes]:
     """Write every figure into `folder`'s `figures/`, and return the PNGs by their names, without the suffix."""
     pngs = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # a name in a script that the font lacks
-        for name, figure in _figures(comparison):
-            figure.dpi = _DPI
-            FigureCanvasAgg(figure).print_png(png := io.BytesIO())  # savefig would draw everything twice
-            pngs[name] = png.getvalue()
+    with _styled():
+        for name, figure in chain(_curves(comparison), _others(comparison)):
+            pngs[name] = _png(figure)
             write_file(folder / FIGURES_FOLDER / f"{name}.png", pngs[name])
             if with_pdf:
+                figure.set_layout_engine("none")  # it is laid out already
                 figure.savefig(pdf := io.BytesIO(), format="pdf")
                 write_file(folder / FIGURES_FOLDER / f"{name}.pdf", pdf.getvalue())
     return pngs
 
 
-def _figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
+def draw_curves(comparison: Comparison) -> dict[str, bytes]:
+    """Return the PNGs of the figures that need only rows, by the same names. No file is written."""
+    with _styled():
+        return {name: _png(figure) for name, figure in _curves(comparison)}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # a name in a script that the font lacks
+        yield
+
+
+def _png(figure: Figure) -> bytes:
+    FigureCanvasAgg(figure).print_png(png := io.BytesIO())  # savefig would draw everything twice
+    return png.getvalue()
+
+
+def _curves(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     for number, group in enumerate(comparison.groups, start=1):
-        yield "error_rates" + f"-{number}" * (number > 1), error_rate_figure(group.cells)
+        for name, draw in ("error_rates", error_rate_figure), ("snr", snr_figure), ("damage", damage_figure):
+            if figure := draw(group.cells):
+                yield name + f"-{number}" * (number > 1), figure
+    for run in comparison.runs:
+        if rows := [row for row in run.results if row.losses and (row.separator or row.targets)]:
+            named = grouped(rows, partial(_condition_label, run))
+            yield _of_run("loss", run), loss_figure(named)
+
+
+def _others(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     if comparison.histories:
         yield "history", history_figure(comparison.histories)
     for run in comparison.runs:
-        suffix = "" if run.label is None else f"-{safe_name(run.label)}"
-        yield from ((name + suffix, figure) for name, figure in _run_figures(run))
+        examples = example_rows(run)
+        if examples and examples[0].separator is None:
+            yield _of_run("spectrogram", run), change_figure(examples, run)
+        elif examples:
+            rows = [*clean_twin(run, examples[0]), examples[0]]
+            yield _of_run("waveforms", run), waveform_figure(rows, run.folder)
+            yield _of_run("spectrogram", run), stream_spectrogram_figure(rows, run.folder)
 
 
-def _run_figures(run: Run) -> Iterator[tuple[str, Figure]]:
-    if curves := [result for result in run.results if result.losses and (result.separator or result.targets)]:
-        figure = loss_figure(curves)
-        if run.label is not None:
-            figure.suptitle(shortened(run.label, 100))
-        yield "loss", figure
-    examples = example_rows(run)
-    if examples and examples[0].separator is None:
-        yield "spectrogram", change_figure(examples, run.folder)
-    elif examples:
-        rows = [*clean_twin(run, examples[0]), examples[0]]
-        yield "waveforms", waveform_figure(rows, run.folder)
-        yield "spectrogram", stream_spectrogram_figure(rows, run.folder)
+def _of_run(name: str, run: Run) -> str:
+    return name if run.label is None else f"{name}-{safe_name(run.label)}"
+
+
+def _condition_label(run: Run, row: Result) -> str:
+    return in_run(run.label, f"{run.model_label(row)}, {row.budget.label}")

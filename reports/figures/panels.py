@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,9 +16,15 @@ from mishear.core.signals import Waveforms
 from mishear.core.stft import Stft
 from mishear.reports.wording import shortened
 
+Key = tuple[str, Artist]  # a line of a legend
+
+COLUMN_INCHES, PAGE_INCHES = 3.4, 7.0  # the widths of one column of a paper, and of two
 DYNAMIC_RANGE_DB = 70  # from the loudest bin of a spectrogram down to its darkest colour
+RANGE_WITH_CHANGE_DB = 90  # wider, where a quiet change shares the scale of the original
 _MOST_KEYS = 40  # in a legend
-_CHARACTERS_PER_INCH, _LINE_INCHES = 12, 0.22  # of a legend's text
+_CHARACTERS_PER_INCH, _LINE_INCHES, _KEY_CHARACTERS = 16, 0.16, 7  # of a legend's text, and the room that a key takes
+_COLOURS = ("#004488", "#e69f00", "#bb5566", "#009e73", "#000000", "#56b4e9", "#882288")  # dark and light in turn
+_MARKERS = "os^Dv<>PX"  # nine against seven colours, so that a pair comes back only after 63 models
 
 
 def magnitudes(clip: Path | Tensor) -> np.ndarray:
@@ -26,15 +33,29 @@ def magnitudes(clip: Path | Tensor) -> np.ndarray:
     return Stft().magnitudes(Waveforms.from_clips([samples])).magnitudes[0].numpy()
 
 
-def add_legend(figure: Figure, labels: Sequence[str], keys: Sequence[Artist] = ()) -> None:
-    """Add a legend below the panels, which keep their size. By default the keys are lines in the cycle's colours."""
-    keys = keys or [Line2D([], [], color=f"C{index}") for index in range(len(labels))]
-    labels = [shortened(label, 110, keep_end=True) for label in labels[:_MOST_KEYS]]
-    columns = 2 if max(map(len, labels), default=0) * 2 < _CHARACTERS_PER_INCH * figure.get_figwidth() else 1
+def model_style(index: int) -> dict[str, Any]:
+    """Return the colour and the marker of a model. The marker alone tells it from the others."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def model_keys(labels: Sequence[str]) -> list[Key]:
+    """Return the legend's keys of the models that were drawn in this order."""
+    return [(label, Line2D([], [], **model_style(index))) for index, label in enumerate(labels)]
+
+
+def line_key(linestyle: str) -> Artist:
+    """Return the legend's key of a style of line, whatever the model."""
+    return Line2D([], [], color="0.3", linestyle=linestyle)
+
+
+def add_legend(figure: Figure, keys: Sequence[Key]) -> None:
+    """Add a legend below the panels, which keep their size."""
+    room = int(_CHARACTERS_PER_INCH * figure.get_figwidth())
+    labels = [shortened(label, room - _KEY_CHARACTERS, keep_end=True) for label, _ in keys[:_MOST_KEYS]]
+    columns = max(1, min(len(labels), room // (max(map(len, labels), default=0) + _KEY_CHARACTERS)))
     figure.set_figheight(figure.get_figheight() + _LINE_INCHES * math.ceil(len(labels) / columns))
     title = f"The first {len(labels)} of {len(keys)} lines" if len(keys) > len(labels) else None
-    legend = figure.legend(
-        keys[: len(labels)], ["-"] * len(labels), loc="outside lower center", ncols=columns, frameon=False, title=title
-    )
+    artists = [artist for _, artist in keys[: len(labels)]]
+    legend = figure.legend(artists, ["-"] * len(labels), loc="outside lower center", ncols=columns, title=title)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)  # given at once, a name that starts with "_" would be hidden

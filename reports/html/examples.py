@@ -18,13 +18,13 @@ from mishear.reports.analysis.cell import Cell, in_budget_order
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.run import Run
 from mishear.reports.figures.clips import clean_streams, has_audio, sample_count
-from mishear.reports.figures.panels import magnitudes
+from mishear.reports.figures.panels import RANGE_WITH_CHANGE_DB, magnitudes
 from mishear.reports.tables.captions import decoding_faults, unit_of
 from mishear.reports.wording import counted
 from mishear.run_files.rows import Result
 from mishear.scoring.text_rules import BASIC, TextRule
 
-RANGE_DB, COLOURS = 90, "magma"  # wider than in the figures, because a quiet change shares the original's scale
+RANGE_DB, COLOURS = RANGE_WITH_CHANGE_DB, "magma"
 _MOST_SECONDS = 40  # longer than any LibriSpeech clip
 _MOST_WORDS, _MOST_COLUMNS = 300, 900  # of a transcript, and of pixels in a spectrogram
 _FOR_EACH_MODEL = 3
@@ -86,7 +86,7 @@ def build_example(run: Run, cell: Cell, row: Result) -> Example:
     """Gather a row's facts, word differences, players and spectrograms."""
     says_target, errors = row.harm
     facts = [cell.label, cell.budget, f"{counted(errors, 'error')} in {counted(row.word_count, unit_of(row))}"]
-    facts += [] if row.snr_db is None else [f"{'DI' if row.separator else 'SNR'} {row.snr_db:.1f} dB"]
+    facts += [] if row.snr_db is None else [f"SNR {row.snr_db:.1f} dB"]
     facts += ["target hit" if says_target else "target missed"] if row.targets is not None and row.eps else []
     facts += decoding_faults(row)
     media = _Media(run, row) if has_audio(run.folder, row) else None

@@ -37,6 +37,12 @@ _TEXT_BYTES, _FIGURE_BYTES, _EXAMPLE_BYTES = 1_000_000, 2_500_000, 8_000_000
 _MOST_LEADING, _MOST_OTHERS = 8, 16  # examples at the finding's budget, and at the other budgets
 _WORDS: Sequence[Callable] = shortened, describe, notes, reading_hints, explain_budgets  # filters of the templates
 _TABLES: Sequence[Callable] = overview_table, main_table, detail_tables
+_CURVES = {  # the captions, by the start of the figures' names
+    "error_rates": "Each model at each budget of the attack. Bars are 95% intervals.",
+    "snr": "The attack beside ordinary noise, by how loud the change is. Bars are 95% intervals.",
+    "damage": "Ordinary damage, with no attack. Bars are 95% intervals.",
+    "loss": "What the attack lowered. Each line is one utterance, and ends at its last step.",
+}
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -78,9 +84,9 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
         "results": text.fill("result table", "results", comparison.groups, len(runs) > 1),
         "checks": text.fill("check list", "checks", grouped(comparison.checks, lambda c: c.model).values()),
-        "curves": drawn("error_rates", "Error rates by budget") + drawn("loss", "The attack's loss by step"),
+        "curves": [figure for kind, caption in _CURVES.items() for figure in drawn(kind, caption)],
         "history": text.fill("training table", "training", [history_table(histories)] if histories else [])
-        + drawn("history", "Losses and validation scores by epoch"),
+        + drawn("history", "Losses and validation scores by epoch."),
         "worst": heard(leading[:_MOST_LEADING]),
         "worst_elsewhere": heard(others[:_MOST_OTHERS]),
         "settings": text.fill("settings table", "settings", [_settings(runs)] if any(r.settings for r in runs) else []),

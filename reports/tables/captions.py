@@ -23,9 +23,7 @@ def reading_hints(cells: Sequence[Cell]) -> list[str]:
     if any(cell.feature_wer is not None for cell in attacked):
         hints.append("WER and CER: on the attacked spectrogram / on the 16-bit audio that it yields")
     if attacked and cells[0].separator is not None:
-        hints.append(
-            "DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if the change is added to them."
-        )
+        hints.append("DI is the mixture's SNR. DS is the SDR that the streams lose; DSA, if they get the change.")
     return hints
 
 
