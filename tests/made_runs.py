@@ -42,5 +42,9 @@ def page_of(folder):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
+def lines_of(printed):
+    return [" ".join(line.split()) for line in printed.splitlines()]
+
+
 def findings_of(folder):
     return list(map(html.unescape, re.findall(r'<p class="finding">(.*?)</p>', page_of(folder))))

@@ -18,9 +18,9 @@ _BY_THREAT = {
     "relative-audio": _RELATIVE,
     "relative-as-printed": _Words("change each magnitude of the spectrogram by up to {eps:g}", "STFT magnitude"),
     "linf": _Words("change each sample by up to {percent:g}% of full scale", "share of full scale"),
-    "snr": _Words("add any sound that is at least {eps:g} dB quieter than the speech", "least SNR, dB"),
+    "snr": _Words("add any sound that is at least {eps:g} dB quieter than the speech", "least SNR in dB"),
     "prefix": _Words("put a sound of up to {percent:g}% of full scale before the speech", "share of full scale"),
-    "unbounded": _Words("add any sound", "unbounded"),
+    "unbounded": _Words("add any sound", ""),
 }
 
 
@@ -43,4 +43,4 @@ def at_budget(cell: Cell) -> str:
 
 def budget_axis(threat: str) -> str:
     """Return the label of an axis of budgets, with their unit."""
-    return f"Attack budget ({_BY_THREAT[threat].unit if threat in _BY_THREAT else 'eps'})"
+    return "Attack budget, eps" + (f" ({unit})" if threat in _BY_THREAT and (unit := _BY_THREAT[threat].unit) else "")

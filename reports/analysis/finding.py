@@ -33,7 +33,7 @@ def finding_of(group: Group) -> str:
     if len(others) > 1:
         clauses.append(f"the table has {counted(len(others) - 1, 'more model')}")
     caveats = _caveats(group.runs, group.cells, any(cell.holds_silence for cell in named))
-    return " ".join([capitalized(_sentence(clauses, caveats)), *channel_sentences(first, group)])
+    return " ".join([_sentences(clauses, caveats), *channel_sentences(first, group)])
 
 
 def _damage_done(cell: Cell, group: Group) -> str:
@@ -105,7 +105,7 @@ def _may_be_zero(difference: Estimate) -> bool:
 
 def _of_training(run: Run) -> str:
     if not run.history:
-        return _sentence([f"The run {short_name(run.name)} has no results yet"], _caveats([run]))
+        return _sentences([f"The run {short_name(run.name)} has no results yet"], _caveats([run]))
     kept, epochs = kept_epoch(run.history), counted(int(run.history[-1]["epoch"]), "epoch")
     forms = {
         "val_wer": "a word error rate of {:.1%} clean",
@@ -114,10 +114,10 @@ def _of_training(run: Run) -> str:
     }
     owner = "" if run.label is None else f" of {short_name(run.label)}"
     if not (scores := [form.format(kept[key]) for key, form in forms.items() if key in kept]):
-        return _sentence([f"After {epochs}, no weights{owner} have been validated"], _caveats([run]))
+        return _sentences([f"After {epochs}, no weights{owner} have been validated"], _caveats([run]))
     data = "synthetic " * run.is_synthetic + "validation speech that chose them"
     weights = f"the kept weights{owner} (epoch {kept['epoch']:.0f})"
-    return _sentence([f"After {epochs}, {weights} have {listed(scores)}, on the {data}"], _caveats([run]))
+    return _sentences([f"After {epochs}, {weights} have {listed(scores)}, on the {data}"], _caveats([run]))
 
 
 def _caveats(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = False) -> list[str]:
@@ -135,5 +135,5 @@ def _caveats(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = 
     return caveats
 
 
-def _sentence(clauses: Sequence[str], caveats: Sequence[str]) -> str:
-    return "; ".join([*clauses, *([f"but {listed(caveats)}"] if caveats else [])]) + "."
+def _sentences(clauses: Sequence[str], caveats: Sequence[str]) -> str:
+    return " ".join(f"{capitalized(clause)}." for clause in [*clauses, *[f"but {listed(caveats)}"] * bool(caveats)])

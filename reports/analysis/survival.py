@@ -35,7 +35,7 @@ def channel_sentences(cell: Cell, group: Group) -> Iterator[str]:
         texts = {channel: f"{rate:.1%}" for channel, rate in damage.items()}
         yield f"Under ordinary damage alone, {subject} is {_by_channel(texts, damage)}."
         if len(damage) > _MOST_LISTED and (as_loud := [key for key in damage if _is_as_loud(key, cell)]):
-            yield f"Noise as loud as the attack gives {_by_channel({key: texts[key] for key in as_loud}, damage)}."
+            yield f"At the attack's own SNR, it is {_by_channel({key: texts[key] for key in as_loud}, damage)}."
 
 
 def _by_channel(texts: dict[str, str], rates: dict[str, float]) -> str:

@@ -1,19 +1,18 @@
 """A rate with its intervals on an axis, drawn so that it survives a greyscale print."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 from matplotlib.transforms import offset_copy
 
 from mishear.scoring.intervals import Estimate
 
 _DODGE_POINTS = 2.5  # between the models at one setting, so that their intervals do not hide each other
-_MOST_LINEAR = 150  # percent; an axis that must reach higher turns logarithmic above 100
-_LINEAR_DECADES = 3  # 0 to 100% then takes as much room as this many powers of ten
-_TICKS = (0, 25, 50, 75, 100, 300, 1000, 10_000)
+_STEP = 25  # points between ticks, and the room that each doubling takes above 100%
+_MOST_LINEAR = 200  # percent; an axis that must reach higher turns logarithmic above 100
 
 
 def draw_rates(
@@ -34,10 +33,18 @@ def scale_rates(axes: Axes, name: str) -> None:
     """Name the axis of rates, and scale it so that one looping transcript cannot flatten the rest."""
     top = max(axes.dataLim.ymax, 10)
     if top > _MOST_LINEAR:
-        axes.set_yscale("symlog", linthresh=100, linscale=_LINEAR_DECADES)
-        axes.set_yticks(_TICKS, map(str, _TICKS))
-        axes.yaxis.set_minor_locator(NullLocator())
+        doublings = range(1, math.ceil(math.log2(top / 100)) + 1)
+        ticks = [*range(0, 101, _STEP), *(100 * 2**count for count in doublings)]
+        axes.set_yscale("function", functions=(_compressed, _expanded))
         axes.axhline(100, color="0.5", linewidth=0.5)
-        axes.set(ylabel=f"{name} (%; log above 100)", ylim=(0, 1.3 * top))
+        axes.set(ylabel=f"{name} (%; log above 100)", yticks=ticks, ylim=(0, ticks[-1]))
     else:
         axes.set(ylabel=f"{name} (%)", ylim=(0, 1.04 * top))
+
+
+def _compressed(percent: np.ndarray) -> np.ndarray:
+    return np.minimum(percent, 100) + _STEP * np.log2(np.maximum(percent, 100) / 100)
+
+
+def _expanded(height: np.ndarray) -> np.ndarray:
+    return np.minimum(height, 100) * 2 ** (np.maximum(height - 100, 0) / _STEP)

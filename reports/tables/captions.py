@@ -27,6 +27,15 @@ def reading_hints(cells: Sequence[Cell]) -> list[str]:
     return hints
 
 
+def measures_explained(cells: Sequence[Cell]) -> str:
+    """Say what the two rates of the overview are."""
+    unit = "character" if any(cell.unspaced for cell in cells) else "word"
+    return (
+        f"Words lost is the share of the {unit}s said that the transcript lacks. "
+        f"The {unit} error rate ({error_rate_for(cells).title}) also counts added ones, so it can pass 100%."
+    )
+
+
 def rule_label(normalizer: str, language: str | None) -> str:
     """Name a text rule, with its language unless that is English."""
     return normalizer if language in (None, "en") else f"{normalizer} ({language})"
@@ -69,10 +78,7 @@ def notes(cells: Sequence[Cell]) -> list[str]:
     if any(cell.unspaced for cell in cells):
         notes.append("The language has no spaces between words, so read the CER. Words lost counts its characters.")
     if leading_measure(cells) is WORDS_LOST:
-        notes.append(
-            f"Loops or added words drive the {error_rate_for(cells).title}, so read words lost: "
-            "the share of the words said that are missing from the transcript."
-        )
+        notes.append(f"Loops or added words drive the {error_rate_for(cells).title} here, so read words lost.")
     most = {cell.run: cell.utterances for cell in sorted(cells, key=lambda cell: cell.utterances)}
     for cell in cells:
         place, total = f"{cell.label} at {cell.budget}", cell.utterances

@@ -9,7 +9,7 @@ from mishear.reports.analysis.budget_words import explain_budgets
 from mishear.reports.analysis.cell import Cell
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.finding import findings
-from mishear.reports.tables.captions import describe, notes, reading_hints
+from mishear.reports.tables.captions import describe, measures_explained, notes, reading_hints
 from mishear.reports.tables.history import history_table
 from mishear.reports.tables.overview import overview_table
 from mishear.reports.tables.results import detail_tables, main_table
@@ -36,7 +36,7 @@ def write_tables(comparison: Comparison, folder: Path) -> None:
     for group in comparison.groups:
         tables = [overview_table(group.cells), main_table(group.cells), *_self_explaining_details(group.cells)]
         introduction = [*describe(group.cells).split("\n"), *explain_budgets(group.headline_cells)]
-        hints = reading_hints(group.cells) if group.cells[0].separator else []
+        hints = [measures_explained(group.cells), *(reading_hints(group.cells) if group.cells[0].separator else [])]
         add_section(group.title, introduction, tables, notes(group.cells) + group.remarks + hints)
     if histories := comparison.histories:
         add_section("Training", [], [history_table(histories)], comparison.other_remarks)

@@ -8,7 +8,7 @@ from mishear.reports.analysis.budget_words import explain_budgets
 from mishear.reports.analysis.checks import format_checks
 from mishear.reports.analysis.comparison import Comparison, Group
 from mishear.reports.analysis.finding import finding_of
-from mishear.reports.tables.captions import describe, notes
+from mishear.reports.tables.captions import describe, measures_explained, notes
 from mishear.reports.tables.history import history_table
 from mishear.reports.tables.overview import overview_table
 from mishear.reports.tables.results import format_details
@@ -40,7 +40,8 @@ def wrapped(paragraphs: Iterable[str]) -> str:
 
 def _group(group: Group) -> str:
     rows = [[re.sub(r"(\n\S+) to ", r"\1-", value) for value in row] for row in overview_table(group.cells).rows]
-    below = ["Brackets hold 95% intervals."] * any("\n" in value for row in rows for value in row[1:])
+    has_intervals = any("\n" in value for row in rows for value in row[1:])
+    below = [measures_explained(group.cells) + " Brackets hold 95% intervals." * has_intervals]
     below += [*explain_budgets(group.headline_cells), *group.remarks, *notes(group.cells)]
     below += [f"Settings: {line}." for line in describe(group.cells).split("\n")]
     return "\n\n".join([wrapped([finding_of(group)]), as_text(Table("", rows)), wrapped(below)])

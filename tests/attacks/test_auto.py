@@ -111,7 +111,7 @@ def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, five_word
     printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", five_words, "--eps", 0, 0.2, "--out", run).out
     assert [row["attack"] for row in read_rows(run)] == ["auto"] * 2
     checks = (run / "checks.txt").read_text()
-    assert checks in printed
+    assert "all 6 passed" in printed
     assert [line.split()[0] for line in checks.splitlines()[1:]] == ["passed"] * 6, checks
 
 

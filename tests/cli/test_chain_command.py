@@ -37,7 +37,7 @@ def test_the_thesiss_attack_runs_through_wav2vec2_and_prints_its_table(
     mishear, recipe, librispeech, read_rows, tmp_path
 ):
     models = "--separator", "convtasnet-small", "--recognizer", "facebook/wav2vec2-base-960h"
-    data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 3.5, "--limit", 1
+    data = "--data", recipe, "--librispeech", librispeech, "--max_seconds", 3.5, "--limit", 1, "--details"
     printed = mishear("evaluate", *models, *data, "--steps", 2, "--checks", 0, "--save_audio", "--out", tmp_path)
     clean, attacked = read_rows(tmp_path)
     assert (clean["eps"], attacked["eps"], attacked["threat"]) == (0, None, "unbounded")
@@ -154,7 +154,7 @@ def test_transfer_scores_the_saved_audio_without_attacking(
     moved = shutil.copytree(run, tmp_path / "moved")
     models = "--recognizer", "ds2-sample", "ds2-an4", "--separator", "convtasnet-small", asteroid_file
     assert (
-        "on audio made against convtasnet-small + ds2-sample"
+        "+ ds2-an4 (audio from convtasnet-small + ds2-sample)"
         in mishear("transfer", moved, *models, "--out", tmp_path / "new").out
     )
     rows, original = read_rows(tmp_path / "new"), read_rows(run)

@@ -52,7 +52,7 @@ def test_large_budgets_destroy_the_transcript(evaluate, tmp_path, read_summary):
 @pytest.mark.figures
 def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, reference, tmp_path, read_rows):
     models, folder = ["ds2-an4", str(reference / "v2_bilstm.pth")], tmp_path / "run"
-    table = evaluate("--eps", 0.3, 0, "--steps", 3, models=models)
+    table = evaluate("--eps", 0.3, 0, "--steps", 3, "--details", models=models)
     results = read_rows(folder)
     assert len({(row["id"], row["recognizer"], row["eps"]) for row in results}) == len(results) == 12
     assert all(row.keys() >= CONTRACT_KEYS for row in results)
@@ -65,15 +65,15 @@ def test_a_sweep_fills_the_run_folder_and_prints_what_it_recorded(evaluate, refe
         own = [row for row in results if (row["recognizer"], row["eps"]) == (model, eps)]
         return f"{100 * jiwer.wer([row['references'][0] for row in own], [row[key][0] for row in own]):.1f}"
 
-    for model in models:
-        line = next(line for line in table.partition("\nWER %")[2].splitlines() if line.startswith(model))
+    for model, label in zip(models, ["ds2-an4", "v2_bilstm"], strict=True):
+        line = next(line for line in table.partition("\nWER %")[2].splitlines() if line.startswith(label))
         expected = [
             wer(model, 0, "hypotheses"),
             wer(model, 0.3, "feature_hypotheses"),
             "/",
             wer(model, 0.3, "hypotheses"),
         ]
-        assert line.removeprefix(model).split() == expected
+        assert line.removeprefix(label).split() == expected
     assert float(wer("ds2-an4", 0.3, "hypotheses")) > float(wer("ds2-an4", 0, "hypotheses"))
 
 

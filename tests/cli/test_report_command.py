@@ -8,7 +8,7 @@ import pytest
 
 from mishear.reports.analysis.summary import summarize_runs
 from mishear.run_files.facts import RunFacts, write_facts
-from mishear.tests.made_runs import MARKUP, findings_of, make_run, page_of, rows
+from mishear.tests.made_runs import MARKUP, findings_of, lines_of, make_run, page_of, rows
 
 pytestmark = pytest.mark.figures
 
@@ -31,7 +31,7 @@ def test_one_name_in_two_runs_is_two_models_and_the_report_takes_a_new_place(
         (r["run"], r["wer"], r["compared_with"], r["wer_difference"], r["left_out"]) for r in read_summary(folder)
     ]
     assert summary == [("old/run", "0.2", "", "", ""), ("new/run", "0.3", "old/run: m", "0.1", "")]
-    assert "under fgsm at eps 0.1, that of m in new/run is 30.0%" in findings_of(folder)[0]
+    assert "under the fgsm attack at eps 0.1, that of m in new/run is 30.0%" in findings_of(folder)[0]
     assert "| new/run: m | 30.0 (20.0 to 40.0) |" in (folder / "tables.md").read_text()
     assert re.search(r"new/run: m & \S+30.0\S+ 20.0 to 40.0", (folder / "tables.tex").read_text())
     assert (folder / "figures" / "error_rates.pdf").read_bytes().startswith(b"%PDF")
@@ -50,7 +50,7 @@ def test_stored_runs_of_every_version_and_kind_open_together(repository, tmp_pat
     current = make_run(tmp_path / "current", rows(0.3, [1, 2], threat="relative-spectrogram"))
     runs = [stored / "v1" / "evaluate", stored / "v2" / "evaluate", stored / "v1" / "train", current]
     printed = mishear("report", *runs, "--out", tmp_path / "all").out
-    assert "current has no paired difference from v1/evaluate: ds2-sample" in printed
+    assert "current has no paired difference from v1/evaluate: ds2-sample" in " ".join(printed.split())
     recognisers, chain, training = findings_of(tmp_path / "all")
     assert "so the two are not compared" in recognisers
     assert "convtasnet-small + ds2-sample" in chain
@@ -63,7 +63,7 @@ def test_an_unfinished_run_reports_what_it_has_in_its_own_folder(tmp_path, mishe
     write_facts(tmp_path, RunFacts("evaluate", "id"))
     before = contents(tmp_path)
     printed = mishear("report", tmp_path).out
-    assert ["n", "-", "30.0"] in [line.split() for line in printed.splitlines()]
+    assert "\nn\nattack, eps 0.1 30.0 (30.0-30.0) 30.0 (30.0-30.0)\n\n" in "\n".join(lines_of(printed))
     assert "They leave out 2 utterances that some model or budget still lacks" in printed
     for text in (
         printed,

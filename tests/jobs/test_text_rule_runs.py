@@ -67,7 +67,7 @@ def test_a_model_of_prose_brings_the_english_rule_to_every_model(said):
     models = {"letters": Parrot("MISTER HOLT CAME"), "prose": Parrot("Mr. Holt came.", writes_prose=True)}
     report = evaluate(models, said("MISTER HOLT CAME"), eps=0)
     assert [(cell.wer, cell.normalizer) for cell in report.cells] == [(0, "english")] * 2
-    assert "text rule english" in report.table and report.results[1].hypotheses == ["Mr. Holt came."]
+    assert "text rule english" in " ".join(report.table.split()) and report.results[1].hypotheses == ["Mr. Holt came."]
 
 
 def test_rows_keep_what_the_decoder_knew(said):
@@ -80,7 +80,7 @@ def test_a_model_s_own_language_rules_out_english(said):
     model = Parrot("3", writes_prose=True)
     model.language = "de"
     report = evaluate(model, said("drei"), eps=0)
-    assert report.cells[0].wer == 0 and "text rule basic (de)" in report.table
+    assert report.cells[0].wer == 0 and "text rule basic (de)" in " ".join(report.table.split())
 
 
 def test_an_attack_reads_digits_in_the_references_language(said, trained, monkeypatch):

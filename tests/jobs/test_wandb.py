@@ -84,6 +84,20 @@ def test_an_evaluation_keeps_a_point_for_each_budget_and_playable_audio(
     assert Image.open(stored[shown["spectrogram"]["path"]]).size == (1 + len(samples) // 160, 161)
 
 
+def test_the_panels_appear_while_an_evaluation_runs(wandb_runs, mishear, manifest, tmp_path, monkeypatch):
+    monkeypatch.setattr("mishear.reports.wandb_panels._SECONDS_BETWEEN_UPDATES", 0)
+    monkeypatch.setattr("mishear.reports.wandb_panels._MOST_OF_THE_TIME", 1e-9)  # so the first is the only one
+    options = ["--eps", 0, 0.1, 0.3, "--attack", "fgsm", "--checks", 0, "--limit", 1, "--label", "<plain>"]
+    mishear(
+        "evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options, "--wandb", "p", "--out", tmp_path / "r"
+    )
+    (run,) = wandb_runs(tmp_path / "r")
+    early, final = ((run.files / row["results.path"]).read_text() for row in run.history if "results.path" in row)
+    assert "unfinished" in early and "attack, eps 0.1" in early and "attack, eps 0.3" not in early
+    assert "unfinished" not in final and "attack, eps 0.3" in final and "&lt;plain&gt;" in final
+    assert Image.open(run.files / run.history[0]["figures/error_rates.path"]).format == "PNG"
+
+
 @pytest.mark.parametrize("broken", ["wandb.Run.log", "wandb.init"])
 def test_a_broken_dashboard_never_ends_a_job(wandb_runs, mishear, tiny_training, tmp_path, monkeypatch, broken):
     monkeypatch.setattr(broken, lambda *_, **__: os.write(-1, b""))

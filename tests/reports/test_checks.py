@@ -5,7 +5,7 @@ import pytest
 
 from mishear.reports.analysis.checks import run_checks
 from mishear.reports.analysis.summary import summarize
-from mishear.reports.tables.results import format_table
+from mishear.reports.tables.overview import overview_table
 from mishear.run_files.rows import Result
 from mishear.scoring.intervals import bootstrap
 
@@ -68,8 +68,8 @@ def test_a_tie_is_no_win_and_more_steps_can_show_more_errors_than_words():
 def test_snr_budgets_run_from_quiet_to_loud():
     results = [row for eps, wrong in ((10, 9), (0, 0), (40, 2)) for row in rows(eps, [wrong] * 2, threat="snr")]
     assert run_checks(results, [])[0].holds
-    header, line = format_table(summarize(results)).splitlines()[2:4]
-    assert (header.split()[2:], line.split()[1:]) == (["clean", "40", "dB", "10", "dB"], ["0.0", "20.0", "90.0"])
+    shown = [(name, wer.split()[0]) for name, _, wer in overview_table(summarize(results)).rows[2:]]
+    assert shown == [("clean", "0.0"), ("attack, 40 dB", "20.0"), ("attack, 10 dB", "90.0")]
 
 
 def test_the_interval_has_the_binomial_width_and_covers_the_truth():

@@ -10,7 +10,7 @@ from mishear.reports.analysis.finding import findings
 from mishear.reports.analysis.run import open_run
 from mishear.reports.figures.curves import error_rate_figure
 from mishear.run_files.facts import LeftOut, RunFacts, write_facts
-from mishear.tests.made_runs import WORDS, findings_of, make_run, page_of, rows
+from mishear.tests.made_runs import WORDS, findings_of, lines_of, make_run, page_of, rows
 
 
 def opened(folder):
@@ -20,7 +20,7 @@ def opened(folder):
 def test_one_loop_cannot_own_the_headline(mishear, read_summary, tmp_path):
     attacked = rows(0.1, [2] * 10)
     attacked[0] = replace(attacked[0], hypotheses=[" ".join(WORDS[:8] + ["AGAIN"] * 400)])
-    printed = mishear("report", make_run(tmp_path, rows(0, [0] * 10), attacked)).out
+    printed = mishear("report", make_run(tmp_path, rows(0, [0] * 10), attacked), "--details").out
     cell = read_summary(tmp_path)[1]
     assert [float(cell[key]) for key in ("wer", "words_lost", "words_lost_high", "loops")] == [4.18, 0.2, 0.2, 1]
     ends = [float(cell[key]) / 10 for key in ("loops_low", "loops_high")]
@@ -29,20 +29,22 @@ def test_one_loop_cannot_own_the_headline(mishear, read_summary, tmp_path):
         "the share of words lost by m goes from 0.0% clean to 20.0% "
         "(95% interval 20.0 to 20.0; WER 418.0%, 1 looping transcript)."
     )
-    assert printed.split("\n\n")[1].split()[:3] == ["Words", "lost", "%"]
+    assert "attack, eps 0.1 20.0 (20.0-20.0) 418.0 (20.0-1214.0)" in lines_of(printed)
     for text in printed, page_of(tmp_path), *((tmp_path / name).read_text() for name in ("tables.md", "tables.tex")):
         assert "Transcripts that loop" in text and "418.0" in text
-    panels = error_rate_figure(opened(tmp_path).cells).axes
-    assert [(axes.get_ylabel(), axes.lines[0].get_ydata()[1]) for axes in panels] == [
-        ("Words lost, %", pytest.approx(20)),
-        ("WER, %", pytest.approx(418)),
+    lost, wer = error_rate_figure(opened(tmp_path).cells).axes
+    assert [(axes.get_ylabel(), axes.lines[0].get_ydata()[1]) for axes in (lost, wer)] == [
+        ("Words lost (%)", pytest.approx(20)),
+        ("WER (%; log above 100)", pytest.approx(418)),
     ]
+    heights = (wer.transData - wer.transAxes).transform([(0, 100), (0, 1214)])[:, 1]
+    assert heights[0] == pytest.approx(0.5) and heights[1] < 1
 
 
 def test_models_are_compared_in_the_measure_that_leads(tmp_path):
     wordy = rows(0.1, [0] * 4, "n", hypotheses=[" ".join([*WORDS[1:], *"ABCDEFGHIJKLMNOP"])])
     (finding,) = findings(opened(make_run(tmp_path, rows(0.1, [5] * 4), wordy)))
-    assert "that of n is 10.0% (10.0 to 10.0; WER 170.0%), ending 40.0 points lower" in finding
+    assert "That of n is 10.0% (10.0 to 10.0; WER 170.0%), ending 40.0 points lower" in finding
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,8 @@ def embedded_audio(page):
 def test_the_finding_gives_both_models_and_their_paired_difference(tmp_path):
     other = rows(0, [1] * 4, "n") + rows(0.1, [2, 4, 3, 3], "n") + rows(1, [10] * 4, "n")
     assert findings(opened(make_run(tmp_path, CLEAN, ATTACKED, rows(1, [10] * 4), other))) == [
-        "On 4 utterances under pgd at eps 0.1, the word error rate of m goes from 5.0% clean to 50.0% "
-        "(95% interval 42.5 to 57.5); that of n goes from 10.0% clean to 30.0% (22.5 to 37.5), "
+        "On 4 utterances under the pgd attack at eps 0.1, the word error rate of m goes from 5.0% clean to 50.0% "
+        "(95% interval 42.5 to 57.5). That of n goes from 10.0% clean to 30.0% (22.5 to 37.5), "
         "ending 20.0 points lower (paired interval 20.0 to 20.0)."
     ]
 
@@ -53,14 +53,14 @@ def test_the_finding_gives_both_models_and_their_paired_difference(tmp_path):
     [
         (ATTACKED + rows(0.1, [6, 4, 5, 4], "n"), "the difference of -2.5 points is within its paired interval"),
         (CLEAN + rows(0.1, [1, 0, 1, 1]), "the change from clean is within its paired interval"),
-        (CLEAN + ATTACKED + rows(0.3, [2] * 4), "but 1 check failed"),
-        ([*ATTACKED[1:], replace(ATTACKED[0], failure="too short")], "but 1 attack failed"),
+        (CLEAN + ATTACKED + rows(0.3, [2] * 4), "But 1 check failed"),
+        ([*ATTACKED[1:], replace(ATTACKED[0], failure="too short")], "But 1 attack failed"),
         (rows(0.1, [0, 0], failure="too short"), "every attack on m failed"),
-        (CLEAN + ATTACKED + rows(0, [1] * 4, "n"), "but the run is unfinished"),
+        (CLEAN + ATTACKED + rows(0, [1] * 4, "n"), "But the run is unfinished"),
         (ATTACKED[:1], "is 40.0% (one clip gives no interval)"),
         (CLEAN, "with no attack, the word error rate of m is 5.0%"),
         (rows(1, [10, 10]), "lets the attacker erase the speech"),
-        (rows(0.1, [10, 3], targets=["OH " * 10], objective="target"), "exact text in 1 of 2"),
+        (rows(0.1, [10, 3], targets=["OH " * 10], objective="target"), "In 1 of 2 utterances, the pgd"),
     ],
 )
 def test_the_finding_says_what_limits_it(tmp_path, results, words):
@@ -72,7 +72,7 @@ def test_what_was_left_out_is_counted_everywhere(tmp_path, read_summary):
     write_facts(make_run(tmp_path, ATTACKED), RunFacts("evaluate", "id", left_out=left_out, is_finished=True))
     assert "3 utterances left out: 2 unreadable, 1 too long." in str(write_report(tmp_path))
     assert read_summary(tmp_path)[0]["left_out"] == "3"
-    assert findings_of(tmp_path)[0].endswith("; but 3 utterances were left out.")
+    assert findings_of(tmp_path)[0].endswith(". But 3 utterances were left out.")
 
 
 @pytest.mark.parametrize(("takes_gradient", "verdict"), [(True, True), (False, None)])
