@@ -47,7 +47,8 @@ def loss_figure(conditions: Mapping[str, Sequence[Result]]) -> Figure:
     figure, keys = Figure((COLUMN_INCHES, 2.3), layout="constrained"), []
     axes = figure.subplots()
     for index, (name, own) in enumerate(conditions.items()):
-        style = model_style(index) | {"linestyle": _LINES[index % len(_LINES)], "linewidth": 0.7, "markersize": 3}
+        style = model_style(index)
+        style.update(linestyle=_LINES[index % len(_LINES)], linewidth=0.7, markersize=3)
         lines = [axes.plot(np.array(row.losses, dtype=float), markevery=[-1], **style)[0] for row in own[:_MOST_CURVES]]
         keys.append((name, lines[0]))
     if all(row.targets for own in conditions.values() for row in own):

@@ -43,7 +43,7 @@ def model_keys(labels: Sequence[str]) -> list[Key]:
     return [(label, Line2D([], [], **model_style(index))) for index, label in enumerate(labels)]
 
 
-def line_key(linestyle: str) -> Artist:
+def line_key(linestyle: Any) -> Artist:
     """Return the legend's key of a style of line, whatever the model."""
     return Line2D([], [], color="0.3", linestyle=linestyle)
 

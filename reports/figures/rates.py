@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from mishear.scoring.intervals import Estimate
 
-_DODGE_POINTS = 2.5  # between the models at one setting, so that their intervals do not hide each other
+_DODGE_INCHES = 0.035  # between the models at one setting, so that their intervals do not hide each other
 _STEP = 25  # points between ticks, and the room that each doubling takes above 100%
 _MOST_LINEAR = 200  # percent; an axis that must reach higher turns logarithmic above 100
 
@@ -22,7 +22,7 @@ def draw_rates(
     values, lows, highs = 100 * np.array([rate or (None,) * 3 for rate in rates], dtype=float).T
     if np.isnan(values).all():
         return
-    aside = offset_copy(axes.transData, axes.figure, x=dodge * _DODGE_POINTS, units="points")
+    aside = axes.transData + ScaledTranslation(dodge * _DODGE_INCHES, 0, axes.figure.dpi_scale_trans)
     (line,) = axes.plot(places, values, clip_on=False, **style)
     bars = axes.vlines(places, lows, highs, style["color"], linewidth=0.6)
     for artist in line, bars:

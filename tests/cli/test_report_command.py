@@ -52,7 +52,7 @@ def test_stored_runs_of_every_version_and_kind_open_together(repository, tmp_pat
     printed = mishear("report", *runs, "--out", tmp_path / "all").out
     assert "current has no paired difference from v1/evaluate: ds2-sample" in " ".join(printed.split())
     recognisers, chain, training = findings_of(tmp_path / "all")
-    assert "so the two are not compared" in recognisers
+    assert recognisers.startswith("In 0 of 1 synthetic utterance") and "m in current is 15.0%" in recognisers
     assert "convtasnet-small + ds2-sample" in chain
     assert training.startswith("After 1 epoch,") and training.endswith("the run is unfinished.")
     assert {path.stem for path in tmp_path.glob("all/figures/*.pdf")} >= {"error_rates", "error_rates-2", "history"}

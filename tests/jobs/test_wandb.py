@@ -88,6 +88,7 @@ def test_the_panels_appear_while_an_evaluation_runs(wandb_runs, mishear, manifes
     monkeypatch.setattr("mishear.reports.wandb_panels._SECONDS_BETWEEN_UPDATES", 0)
     monkeypatch.setattr("mishear.reports.wandb_panels._MOST_OF_THE_TIME", 1e-9)  # so the first is the only one
     options = ["--eps", 0, 0.1, 0.3, "--attack", "fgsm", "--checks", 0, "--limit", 1, "--label", "<plain>"]
+    options += ["--wandb", "speech", "--out", tmp_path / "r"]
     mishear(
         "evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options, "--wandb", "p", "--out", tmp_path / "r"
     )

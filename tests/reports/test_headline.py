@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from mishear.reports.analysis.comparison import Comparison
 from mishear.reports.analysis.finding import findings
-from mishear.reports.analysis.run import open_run
+from mishear.reports.analysis.run import open_run, open_runs
 from mishear.reports.figures.curves import error_rate_figure
 from mishear.run_files.facts import LeftOut, RunFacts, write_facts
 from mishear.tests.made_runs import WORDS, findings_of, lines_of, make_run, page_of, rows
@@ -45,6 +45,11 @@ def test_models_are_compared_in_the_measure_that_leads(tmp_path):
     wordy = rows(0.1, [0] * 4, "n", hypotheses=[" ".join([*WORDS[1:], *"ABCDEFGHIJKLMNOP"])])
     (finding,) = findings(opened(make_run(tmp_path, rows(0.1, [5] * 4), wordy)))
     assert "That of n is 10.0% (10.0 to 10.0; WER 170.0%), ending 40.0 points lower" in finding
+
+
+def test_runs_on_other_utterances_are_not_compared(tmp_path):
+    runs = open_runs([make_run(tmp_path / "a", rows(0.1, [1, 2])), make_run(tmp_path / "b", rows(0.1, [1, 2, 3]))])
+    assert "so the two are not compared" in findings(Comparison.of(runs))[0]
 
 
 @pytest.mark.parametrize(
