@@ -20,6 +20,7 @@ from mishear.attacks.objectives import WorseSeparation
 from mishear.attacks.options import AttackOptions
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.threats import THREATS, Linf, RelativeAudio, RelativeSpectrogram, Unbounded
+from mishear.attacks.threats.prefix import with_room
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, bounded, check_number
 from mishear.core.seeding import derive_seed
@@ -39,7 +40,7 @@ class Attack(AttackOptions, ABC):
     """An attack's settings. Calling it attacks a batch; a subclass says in `build` how.
 
     Args:
-        eps: The budget, in the threat's units. If unset, 0.1, or 0.001 for linf and 30 dB for snr.
+        eps: The budget, in the threat's units. If unset, 0.1, or 0.001 for linf, 0.02 for prefix and 30 dB for snr.
         seed: Fixes random starts. If unset, each call draws one from PyTorch's global generator.
     """
 
@@ -68,6 +69,7 @@ class Attack(AttackOptions, ABC):
     ) -> Tensor:
         """Return the attacked audio, with the shape, type and device of `audio` and without a graph.
 
+        Under the threat prefix it is longer: every clip starts 10,240 samples (0.64 s) later, so add that to `lengths`.
         The model's weights, gradients and modes stay as they are, so this may run inside a training step.
 
         Args:
@@ -87,7 +89,8 @@ class Attack(AttackOptions, ABC):
         example = self.resolved([pipeline]).build(pipeline)(pipeline, batch)
         if failures := list(filter(None, example.failures)):
             log.warning("%s failed on %d of %d clips: %s.", self.name, len(failures), len(audio), failures[0])
-        change = example.audio.samples - batch.audio
+        room = example.audio.samples.shape[1] - batch.audio.shape[1]  # for a prefix
+        change, audio = example.audio.samples - with_room(batch, room).audio, functional.pad(audio, (room, 0))
         return (audio.detach() + functional.pad(change, (0, audio.shape[1] - change.shape[1]))).to(audio.dtype)
 
     @abstractmethod

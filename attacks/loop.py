@@ -12,7 +12,8 @@ from mishear.attacks.gradients import ChannelPaths, GradientEstimator
 from mishear.attacks.objectives import Gain, Objective
 from mishear.attacks.rules.base import Iterate, Run, UpdateRule
 from mishear.attacks.successes import Keep, Successes
-from mishear.attacks.threats import Threat
+from mishear.attacks.threats import Prefix, Threat
+from mishear.attacks.threats.prefix import room_for, with_room
 from mishear.attacks.watching import Candidate, Watcher
 from mishear.core.batch import Batch
 from mishear.core.progress import tracked
@@ -67,6 +68,7 @@ class AttackLoop:
 
     def estimator(self, pipeline: Pipeline, batch: Batch) -> GradientEstimator:
         """Return what measures this attack's gain and gradient on the batch."""
+        batch = with_room(batch, room_for(self.threat.name, self.eps))
         with full_precision(batch.audio.device):
             target_batch = self.objective.make_target_batch(pipeline, batch)
         threat = self.threat(pipeline, batch.waveforms, self.eps)
@@ -119,10 +121,11 @@ class AttackLoop:
     def _start(self, pipeline: Pipeline, batch: Batch, threat: Threat) -> Tensor:
         if self.warm_up is not None:
             return self.warm_up(pipeline, batch).delta
-        if not self.random_start and not self.objective.is_flat_when_clean:
+        is_random = self.random_start or isinstance(threat, Prefix)  # a spectrum has no gradient in digital silence
+        if not is_random and not self.objective.is_flat_when_clean:
             return threat.zero()
         start = threat.random([generator_for(self.seed, utterance) for utterance in batch.ids])
-        return start if self.random_start else threat.project(with_norms(start, _NUDGE * row_norms(threat.center)))
+        return start if is_random else threat.project(with_norms(start, _NUDGE * row_norms(threat.center)))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mishear.attacks.example import AdversarialExample, Description
 from mishear.attacks.threats import Unbounded
+from mishear.attacks.threats.prefix import room_for, with_room
 from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
@@ -30,6 +31,9 @@ class Replay:
     def __call__(self, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
         rows = [self.rows[name] for name in batch.ids]
         clips = [read_audio(self.folder / str(row.audio)) for row in rows]
+        # A run that had no eps of 0 kept only clean clips that already have the silence in the prefix's place.
+        if len(clips[0]) != batch.lengths[0]:
+            batch = with_room(batch, room_for(rows[0].threat, rows[0].eps))
         for row, clip, length in zip(rows, clips, batch.lengths.tolist(), strict=True):
             if len(clip) != length:
                 raise InputError(f"{self.folder / str(row.audio)} is not as long as its clean audio")

@@ -2,27 +2,30 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from itertools import chain, islice, repeat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from mishear.attacks.attack import Attack
+from mishear.attacks.defaults import Defaults
 from mishear.attacks.example import AdversarialExample, Description
+from mishear.attacks.fitting import FreshBatches, HardestClips, laid_out
 from mishear.attacks.loop import AttackLoop, attacking
 from mishear.attacks.rules.ascent import AdamDirection, AdamRule
-from mishear.attacks.threats import Threat
+from mishear.attacks.threats.prefix import PREFIX_SAMPLES, Prefix
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
 from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
-from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, per_utterance, row_norms, row_peaks
+from mishear.core.signals import SAMPLE_RATE, Waveforms
 from mishear.models.pipeline import Pipeline
 
 Fitted = tuple[Tensor, str | None]  # a pattern, and why its fitting failed
 _PERIOD_SECONDS = 1  # after which the pattern repeats
+_FOR_A_PREFIX, _FOR_OTHER_THREATS = (500, 0.15), (200, 0.3)  # the steps, and Adam's first rate
 
 log = logging.getLogger(__name__)
 
@@ -32,25 +35,33 @@ class Universal(Attack):
     """One pattern for every utterance. It repeats after a second, and says how much of its budget each element uses.
 
     After Neekhara et al. (2019), Universal Adversarial Perturbations for Speech Recognition Systems, arXiv:1905.03828.
-    The first call on a model's weights fits the pattern, on `steps` batches.
+    The first call on a model's weights fits the pattern, on `steps` batches, or 200. Under the threat prefix the
+    pattern is the prefix, and each of the steps, or 500, takes one clip.
 
     Args:
         fitting: The batches to fit on, such as a `SpeechDataModule`'s training loader.
-        relative_step_size: Adam's first learning rate, as a share of the budget.
+        relative_step_size: Adam's first learning rate, as a share of the budget. If unset, 0.3, or 0.15 for a prefix.
     """
 
     name = "universal"
     controls = ("noise",)
 
-    steps: int = 200
     seed: int | None = 0
     fitting: Iterable[Batch] | None = field(default=None, repr=False)
-    relative_step_size: float = 0.3
+    relative_step_size: float | None = None
     patterns: dict[object, Fitted] = field(default_factory=dict, repr=False, compare=False)  # those fitted so far
+
+    def resolved(
+        self, pipelines: Sequence[Pipeline], budgets: Sequence[float] = (), defaults: Defaults | None = None
+    ) -> Self:
+        steps, step_size = _FOR_A_PREFIX if self.threat == Prefix.name else _FOR_OTHER_THREATS
+        own = super().resolved(pipelines, budgets, defaults)
+        return replace(own, steps=own.steps or steps, relative_step_size=own.relative_step_size or step_size)
 
     def build(self, pipeline: Pipeline) -> "PatternAttack":
         if self.fitting is None:
             raise InputError("the attack universal is fitted on one set and scored on another, so it needs evaluate")
+        assert self.relative_step_size
         return PatternAttack(self.loop(pipeline, AdamRule(self.relative_step_size)), self.fitting, self.patterns)
 
 
@@ -72,7 +83,7 @@ class PatternAttack:
         pattern, failure = self.fitted(pipeline, batch.audio.device)
         with attacking(pipeline, batch) as batch:
             estimator = self.attack.estimator(pipeline, batch)
-            delta = estimator.threat.deliverable(estimator.threat.project(_laid_out(pattern, estimator.threat)))
+            delta = estimator.threat.deliverable(estimator.threat.project(laid_out(pattern, estimator.threat)))
         targets = estimator.target_batch.texts if self.attack.objective.is_targeted else None
         failures = [failure] * len(delta)
         return AdversarialExample(estimator.threat, delta, failures, targets, gradient_faults=failures)
@@ -86,36 +97,21 @@ class PatternAttack:
     def fitted(self, pipeline: Pipeline, device: torch.device) -> Fitted:
         """Return the pattern, and why it could not be fitted, if so."""
         if (key := self.key(pipeline)) not in self.patterns:
-            log.info("Fitting one perturbation on %d batches.", self.attack.steps)
+            log.info("Fitting one perturbation in %d steps.", self.attack.steps)
             with torch.inference_mode(False):
                 self.patterns[key] = self._fit(pipeline, device)
         pattern, failure = self.patterns[key]
         return pattern.to(device), failure
 
     def _fit(self, pipeline: Pipeline, device: torch.device) -> Fitted:
-        period = Waveforms.from_clips([torch.zeros(_PERIOD_SECONDS * SAMPLE_RATE, device=device)])
-        pattern = self.attack.threat(pipeline, period, self.attack.eps).uniform([generator_for(self.attack.seed)])[0]
+        attack, is_prefix = self.attack, self.attack.threat is Prefix
+        silence = torch.zeros(PREFIX_SAMPLES if is_prefix else _PERIOD_SECONDS * SAMPLE_RATE, device=device)
+        threat = attack.threat(pipeline, Waveforms.from_clips([silence]), attack.eps)
+        pattern = threat.uniform([generator_for(attack.seed)])[0]
+        audio = (HardestClips if is_prefix else FreshBatches)(attack, pipeline, self.fitting, device)
         direction, moved = AdamDirection(pattern), False
-        batches = islice(chain.from_iterable(repeat(self.fitting)), self.attack.steps)
-        for step, batch in enumerate(tracked(batches, "fitting", self.attack.steps, "batches")):
-            gradient = self._gradient(pipeline, batch.to(device), pattern)
-            rate = self.attack.rule.step_size * (1 + math.cos(math.pi * step / self.attack.steps)) / 2
+        for step in tracked(range(attack.steps), "fitting", attack.steps, "steps"):
+            gradient = audio.gradient(pattern, step)
+            rate = attack.rule.step_size * (1 + math.cos(math.pi * step / attack.steps)) / 2
             pattern, moved = (pattern + rate * direction(gradient)).clamp(-1, 1), moved or bool(gradient.any())
         return pattern, None if moved else "zero or non-finite gradient"
-
-    def _gradient(self, pipeline: Pipeline, batch: Batch, pattern: Tensor) -> Tensor:
-        with attacking(pipeline, batch) as batch:
-            estimator = self.attack.estimator(pipeline, batch)
-            with torch.enable_grad():
-                pattern = pattern.detach().requires_grad_()
-                delta = _laid_out(pattern, estimator.threat)
-            _, gradient = estimator.gain_and_gradient(estimator.threat.project(delta), list(range(len(delta))))
-            gradient = choose_rows(row_peaks(gradient).isfinite(), gradient, gradient.new_zeros(()))
-            # Every utterance gets an equal say, or those that are already destroyed would decide.
-            sizes = row_norms(gradient * estimator.threat.radius).clamp_min(1e-20)
-            return torch.autograd.grad(delta, pattern, gradient / per_utterance(sizes, gradient))[0]
-
-
-def _laid_out(pattern: Tensor, threat: Threat) -> Tensor:
-    width = threat.radius.shape[-1]
-    return threat.radius * pattern.tile(math.ceil(width / pattern.shape[-1]))[..., :width]

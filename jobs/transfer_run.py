@@ -75,7 +75,8 @@ def run_transfer(settings: TransferSettings) -> Report:
                     f"{source} has {speakers} speaker(s) a clip and {system.separator} separates others; "
                     "change --separator"
                 )
-        corpus = open_saved_run(source, rows)
+        # The clean audio of a prefix's row starts with silence, which that of a clean row does not.
+        corpus = open_saved_run(source, [row for row in rows if not row.eps] or rows)
         data = MixtureDataModule(corpus, speakers=speakers) if rows[0].separator else SpeechDataModule(corpus)
         data.left_out += facts.left_out if (facts := read_facts(source)) else []
         saved_ids = [scoring_run.example_id(data)] if run.folder else []

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mishear.attacks.example import AdversarialExample, Description
-from mishear.core.audio import as_16_bit, decode_wav, encode_wav
+from mishear.attacks.threats.prefix import with_room
+from mishear.core.audio import as_16_bit, decode_wav, encode_wav, without_offset
 from mishear.core.batch import Batch
 from mishear.core.files import safe_name
 from mishear.core.signals import Waveforms
@@ -56,6 +57,7 @@ class Measurement:
         self.batch = batch
         self.audio = audio
         self.has_true_sources = has_true_sources
+        self._maskings: dict[tuple[int, int], Masking] = {}  # by row and length, for all budgets
 
     def in_brief(self, description: Description, example: AdversarialExample) -> list[Result]:
         """The texts alone, keeping no audio."""
@@ -71,22 +73,28 @@ class Measurement:
             from_features = None if isinstance(signal, Waveforms) else self.pipeline.transcribe(signal)
             survival = {str(channel): self._heard(channel(attacked)) for channel in channels}
             results = list(self._rows(description, example, attacked))
-            kept, clips = self.audio.wanted(results), zip(batch.waveforms.clips(), attacked.clips(), strict=True)
+            room = self._room(attacked)
+            kept = self.audio.wanted(results)
+            clips = zip(with_room(batch, room).waveforms.clips(), attacked.clips(), strict=True)
             return [
                 replace(
                     result,
                     feature_hypotheses=None if from_features is None else list(from_features[row]),
                     survival={name: heard[row] for name, heard in survival.items()} or None,
                     losses=None if example.losses is None else [_short(loss) for loss in example.losses[row]],
-                    **self._masking(row, after - before),
-                    **(self._saved(result.id, before, after, description) if result.id in kept else {}),
+                    **self._masking(row, before, after - before),
+                    **(self._saved(result.id, before, after, description, room) if result.id in kept else {}),
                     **self.further(row, before, after, description, result.id in kept),
                 )
                 for row, (result, (before, after)) in enumerate(zip(results, clips, strict=True))
             ]
 
-    def _saved(self, name: str, clean: Tensor, attacked: Tensor, description: Description) -> dict[str, Any]:
-        path = self.audio.save(name, clean, "clean")
+    def _room(self, attacked: Waveforms) -> int:
+        """The samples of a prefix. It is measured against silence in its place."""
+        return int(attacked.lengths[0] - self.batch.lengths[0])
+
+    def _saved(self, name: str, clean: Tensor, attacked: Tensor, description: Description, room: int) -> dict[str, Any]:
+        path = self.audio.save(name, clean, "clean/after-silence" if room else "clean")
         return {
             "clean_audio": path,
             "audio": self.audio.save(name, attacked, self.system.place(description)) if description.eps else path,
@@ -103,9 +111,11 @@ class Measurement:
         return list(map(list, self.pipeline.transcribe(rounded, self.batch.sources)))
 
     def _rows(self, description: Description, example: AdversarialExample, attacked: Waveforms) -> Iterator[Result]:
-        batch, heard = self.batch, self._heard(attacked)
+        batch, heard, room = self.batch, self._heard(attacked), (self._room(attacked), 0)
         for row, (before, after) in enumerate(zip(batch.waveforms.clips(), attacked.clips(), strict=True)):
-            peak_change = float((after - before).abs().max())
+            # The offset goes first, or the step from the silence up to it would count as signal.
+            speech, change = functional.pad(without_offset(before), room), after - functional.pad(before, room)
+            peak_change = float(change.abs().max())
             decoded = [text for text in heard[row] if isinstance(text, Transcript)]
             targets = None if example.targets is None else list(example.targets[row])
             yield Result(
@@ -123,21 +133,20 @@ class Measurement:
                 heard_languages=[text.language for text in decoded] or None,
                 target=None if targets is None else " | ".join(targets if len(set(targets)) > 1 else targets[:1]),
                 targets=targets,
-                snr_db=snr_db(before, after),
-                peak_db=peak_db(before, after),
+                snr_db=snr_db(speech, speech + change),
+                peak_db=peak_db(speech, speech + change),
                 peak_change=peak_change,
                 lost_in_rounding=peak_change == 0 and bool(example.delta[row].any()),
                 failure=example.failures[row],
                 gradient_fault=None if example.gradient_faults is None else example.gradient_faults[row],
             )
 
-    @cached_property
-    def _maskings(self) -> list[Masking | None]:
-        return [Masking(clip) if clip.any() else None for clip in self.batch.waveforms.clips()]
-
-    def _masking(self, row: int, change: Tensor) -> dict[str, Any]:
-        if not change.any() or (masking := self._maskings[row]) is None:
+    def _masking(self, row: int, clean: Tensor, change: Tensor) -> dict[str, Any]:
+        if not change.any() or not clean.any():
             return {}
+        if (key := (row, len(clean))) not in self._maskings:
+            self._maskings[key] = Masking(clean)
+        masking = self._maskings[key]
         return {"mask_excess": float(masking.excess(change)), "above_mask": masking.share_above(change)}
 
     def further(self, row: int, clean: Tensor, attacked: Tensor, attack: Description, keeps: bool) -> dict[str, Any]:

@@ -20,6 +20,7 @@ class Ledger:
             if folder and (folder / name).exists():
                 rows = read_results(folder, name)
                 self._note([row for row in rows if row.system == system])
+                rows.sort(key=lambda row: not row.eps)  # clean rows win, since a prefix's copy starts with silence
                 self.clean_audio |= {r.id: folder / r.clean_audio for r in rows if r.clean_audio and not r.made_against}
 
     @staticmethod

@@ -6,6 +6,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
+from mishear.core.audio import encode_wav
 from mishear.core.errors import check_format_version
 from mishear.core.files import write_file
 
@@ -18,7 +19,9 @@ def pattern_file(place: str) -> str:
 
 
 def write_pattern(path: Path, pattern: Tensor, failure: str | None, threat: str, eps: float) -> None:
-    """Store a pattern, with the reason why its fitting failed, if it did."""
+    """Store a pattern, with the reason why its fitting failed, if it did. A prefix also gets a WAV file."""
+    if threat == "prefix" and failure is None:
+        write_file(path.with_suffix(".wav"), encode_wav(eps * pattern))
     facts = {"format_version": FORMAT_VERSION, "threat": threat, "eps": eps, "failure": failure}
     write_file(path, safetensors.torch.save({"pattern": pattern.cpu()}, {"mishear": json.dumps(facts)}))
 

@@ -14,7 +14,7 @@ from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
 from mishear.scoring.distortion import snr_db
 
-BOUNDED = [name for name in THREATS if name != "unbounded"]
+BOUNDED = [name for name in THREATS if name not in ("unbounded", "prefix")]  # test_universal.py has the prefix
 
 
 class Formula(Recognizer):

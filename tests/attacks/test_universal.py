@@ -1,11 +1,17 @@
 """One perturbation, fitted on one set and scored on another."""
 
+import numpy as np
 import pytest
+import soundfile
 import torch
 from safetensors.torch import load_file
 
 import mishear as api
+from mishear.attacks import PGD, Adam
 from mishear.core.audio import read_audio
+from mishear.core.errors import InputError
+
+ROOM = 10_240  # the samples of a prefix
 
 
 @pytest.mark.parametrize(("threat", "eps"), [("linf", 0.004), ("relative-spectrogram", 0.8)])
@@ -19,3 +25,42 @@ def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_pa
     for row in fitted.results if threat == "linf" else ():
         change = read_audio(tmp_path / row.audio) - read_audio(tmp_path / row.clean_audio)
         torch.testing.assert_close(change, eps * pattern.tile(9)[: len(change)], atol=2e-5, rtol=0)
+
+
+def test_a_prefix_is_one_sound_before_every_clip_and_is_measured_against_silence(mishear, read_rows, an4, tmp_path):
+    run = tmp_path / "run"
+    command = ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--split", "validation", "--limit", 3]
+    command += ["--attack", "universal", "--threat", "prefix", "--target", "yes", "--steps", 6, "--survive", "noise"]
+    mishear(*command, "--save_audio", "--out", run)
+    prefix, rows = soundfile.read(run / "patterns" / "ds2-an4" / "eps-0.02.wav")[0], read_rows(run)
+    assert len(prefix) == ROOM and 0.019 < np.abs(prefix).max() <= 0.02
+    clean = {row["id"]: soundfile.read(run / row["audio"])[0] for row in rows if row["eps"] == 0}
+    assert len(rows) == 2 * len(clean) == 6
+    for row in (row for row in rows if row["eps"]):
+        clip = clean[row["id"]]
+        assert np.array_equal(soundfile.read(run / row["audio"])[0], np.concatenate([prefix, clip]))
+        assert np.array_equal(soundfile.read(run / row["clean_audio"])[0], np.pad(clip, (ROOM, 0)))
+        assert row["snr_db"] == pytest.approx(10 * np.log10(len(clip) * clip.var() / np.sum(prefix**2)), abs=0.1)
+        assert row["peak_change"] == np.abs(prefix).max() and row["above_mask"] > 0.9
+    assert "audio/flac" in (run / "report.html").read_text()
+
+    mishear("transfer", run, "--out", tmp_path / "again")
+    before, after = (
+        {(row["id"], row["eps"]): (row["hypotheses"], row["snr_db"]) for row in own}
+        for own in (rows, read_rows(tmp_path / "again"))
+    )
+    assert after == before
+
+
+@pytest.mark.parametrize("kind", [PGD, Adam])
+def test_a_prefix_for_each_clip_leaves_the_clip_itself_alone(trained, speech, kind):
+    audio, texts = speech.audio[[0, 2]], [speech.texts[row] for row in (0, 2)]
+    lengths = speech.lengths[[0, 2]]
+    changed = kind(threat="prefix", steps=4, seed=0)(trained, audio, texts, lengths)
+    assert torch.equal(changed[:, ROOM:], audio) and (changed[:, :ROOM].abs().amax(dim=1) == 0.02).all()
+    assert torch.equal(kind(threat="prefix", eps=0)(trained, audio, texts, lengths), audio)
+
+
+def test_a_prefix_is_refused_on_a_chain(chain, mixtures):
+    with pytest.raises(InputError, match="prefix is for a single recogniser"):
+        PGD(threat="prefix")(chain, mixtures.audio, mixtures.texts, mixtures.lengths)
