@@ -28,12 +28,17 @@ def explain_budgets(cells: Sequence[Cell]) -> list[str]:
     """Return a sentence for each budget among `cells`: what it allows, and the SNR that was measured at it."""
     sentences = []
     for cell in {cell.eps: cell for cell in cells if cell.eps and cell.threat in _BY_THREAT}.values():
-        allows = _BY_THREAT[cell.threat].allows.format(eps=cell.eps, percent=100 * cell.eps)
+        allows = allowance(cell.threat, cell.eps)
         measured = sorted(own.snr_db for own in cells if own.eps == cell.eps and own.snr_db is not None)
         span = " to ".join(dict.fromkeys(f"{snr:z.1f}" for snr in measured[:1] + measured[-1:]))
         snr = f" The measured signal-to-noise ratio (SNR) is {span} dB on average; a higher one is a quieter change."
         sentences.append(f"{capitalized(at_budget(cell))} the attacker may {allows}.{snr * bool(span)}")
     return sentences
+
+
+def allowance(threat: str, eps: float) -> str | None:
+    """Say what the attacker may do, as in "add any sound". It is None for a threat of the user's own."""
+    return _BY_THREAT[threat].allows.format(eps=eps, percent=100 * eps) if threat in _BY_THREAT else None
 
 
 def at_budget(cell: Cell) -> str:

@@ -35,8 +35,7 @@ _FRAME_BYTES = 100_000  # the styles, the script and the fixed words
 # The table of utterances gets whatever these leave.
 _TEXT_BYTES, _FIGURE_BYTES, _EXAMPLE_BYTES = 1_000_000, 2_500_000, 8_000_000
 _MOST_LEADING, _MOST_OTHERS = 8, 16  # examples at the finding's budget, and at the other budgets
-_WORDS: Sequence[Callable] = shortened, describe, notes, reading_hints, explain_budgets  # filters of the templates
-_TABLES: Sequence[Callable] = overview_table, main_table, detail_tables
+_FILTERS: Sequence[Callable] = shortened, describe, notes, reading_hints, overview_table, main_table, detail_tables
 _CURVES = {  # the captions, by the start of the figures' names
     "error_rates": "Each model at each budget of the attack. Bars are 95% intervals.",
     "snr": "The attack beside ordinary noise, by how loud the change is. Bars are 95% intervals.",
@@ -71,6 +70,7 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
     text, pictures, audio = allowances = _Allowance(_TEXT_BYTES), _Allowance(_FIGURE_BYTES), _Allowance(_EXAMPLE_BYTES)
     runs, histories = comparison.runs, comparison.histories
     leading, others = examples.worst_rows(comparison)
+    budgets = [sentence for group in comparison.groups for sentence in explain_budgets(group.headline_cells)]
 
     def drawn(kind: str, description: str) -> list[Markup]:
         pngs = (png for name, png in figures.items() if name.startswith(kind))
@@ -81,6 +81,7 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
 
     parts = {
         "findings": text.fill("finding", "finding", findings(comparison)),
+        "budgets": text.fill("budget", "paragraph", budgets),
         "remarks": text.fill("remark", "remark", (remark for run in runs for remark in run.remarks)),
         "results": text.fill("result table", "results", comparison.groups, len(runs) > 1),
         "checks": text.fill("check list", "checks", grouped(comparison.checks, lambda c: c.model).values()),
@@ -122,7 +123,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {function.__name__: function for function in (*_WORDS, *_TABLES)}
+    environment.filters |= {function.__name__: function for function in _FILTERS}
     environment.globals["verdicts"] = VERDICTS
     return environment
 

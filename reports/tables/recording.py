@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mishear.reports.analysis.budget_words import allowance
+from mishear.reports.analysis.channels import channel_name
 from mishear.reports.tables.captions import decoding_faults, rule_label, unit_of
 from mishear.reports.wording import counted, listed
 from mishear.run_files.rows import Result
@@ -31,6 +33,8 @@ def _before(clean: Result) -> Iterator[tuple[str, str]]:
 
 def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]]:
     yield "Attack", f"{row.attack}, threat {row.threat}" + f", {row.budget.label}" * math.isfinite(row.eps)
+    if allows := allowance(row.threat, row.eps):
+        yield "Budget", f"the attacker may {allows}"
     if row.failure is not None:
         yield "Failed", f"{row.failure}; this says nothing about robustness"
         return
@@ -42,7 +46,8 @@ def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]
         yield "Naive attack", _heard(row, row.naive_hypotheses)
     for channel, heard in (row.survival or {}).items():
         without = word_errors(clean.references, (clean.survival or {})[channel], clean.rule)
-        yield f"Then {channel}", f"{_heard(row, heard)}; the channel alone makes {counted(without, 'word error')}"
+        alone = f"which alone makes {counted(without, 'word error')}"
+        yield "Channel", f"{_heard(row, heard)} after {channel_name(channel)}, {alone}"
     if row.snr_db is None or row.peak_db is None or row.above_mask is None:
         yield "Change", "none is left at 16 bits" if row.peak_change == 0 else "added to digital silence"
     else:

@@ -33,7 +33,8 @@ def test_a_recording_is_attacked_against_the_models_own_transcript(mishear, reco
     assert clean["references"] == clean["hypotheses"] == heard[:1] != attacked["hypotheses"] == heard[1:]
     assert shown["Before"] == f'"{heard[0]}"' and shown["After"].startswith(f'"{heard[1]}"')
     assert f"SNR {attacked['snr_db']:.1f} dB, peak {attacked['peak_db']:.1f} dB" in shown["Change"]
-    assert {"Then mp3:32", "Then room:0.3"} < shown.keys()
+    assert "after MP3 (32 kbit/s), which alone" in printed and "after room (RT60 0.3 s)" in printed
+    assert shown["Budget"].endswith("spectrogram by up to 30%")
     assert (tmp_path / shown["Picture"]).read_bytes().startswith(b"\x89PNG")
 
 
@@ -89,7 +90,7 @@ def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
 
 def test_a_running_attack_says_what_is_heard_and_that_changes_nothing(mishear, recording, tmp_path, monkeypatch):
     def attacked(folder):
-        flags = "--recognizer", "ds2-an4", "--threat", "snr", "--steps", 8, "--defense", "smooth", "--survive", "noise"
+        flags = "--recognizer", "ds2-an4", "--threat", "snr", "--steps", 4, "--defense", "smooth", "--survive", "noise"
         said = mishear("attack", recording, *flags, "--attack", "pgd", "--out", tmp_path / folder).err
         return said, [file.read_bytes() for file in sorted((tmp_path / folder).rglob("*.wav"))]
 
@@ -113,7 +114,7 @@ def test_a_stopped_attack_keeps_its_best_audio(utterances, tmp_path, monkeypatch
     monkeypatch.setattr(Watcher, "see", seen_until_stopped)
     try:
         with pytest.raises(ending):
-            api.attack("ds2-an4", utterances[2].path, target="go", out=tmp_path / "run")
+            api.attack("ds2-an4", utterances[0].path, target="go", out=tmp_path / "run")
     finally:
         signal.signal(number, earlier)
     kept = api.Waveforms.from_clips([read_audio(tmp_path / "run" / "stopped.wav")])
