@@ -214,8 +214,9 @@ def _in_every_condition(rows: Sequence[Result]) -> set[str]:
 
 
 def _rows(folder: Path, name: str) -> list[Result]:
-    rows = read_results(folder, name) if holds_file(folder, name) else []
-    check_rows(rows, folder / name)
+    if not holds_file(folder, name):
+        return []
+    check_rows(rows := read_results(folder, name), folder / name)
     return rows
 
 

@@ -1,5 +1,6 @@
 """Spectrograms and waveforms of one utterance, before and after the attack."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,22 +19,22 @@ from mishear.reports.figures.panels import COLUMN_INCHES, DYNAMIC_RANGE_DB, RANG
 from mishear.reports.wording import shortened
 from mishear.run_files.rows import Result
 
-_TITLE_CHARACTERS, _QUOTE_CHARACTERS = 50, 34  # that fit above a panel; a transcript may be in capitals
+_TITLE_CHARACTERS, _TITLE_POINTS = 40, 7  # so many capitals of this size fit above a panel
 
 
 def change_figure(rows: Sequence[Result], run: Run) -> Figure:
     """Draw an utterance's spectrogram, and on the same scale what each attack added. `rows` has one for each model."""
-    figure = Figure((COLUMN_INCHES, 0.3 + 1.25 * (1 + len(rows))), layout="constrained")
+    figure = Figure((COLUMN_INCHES, 0.3 + 1.35 * (1 + len(rows))), layout="constrained")
     top, *panels = figure.subplots(1 + len(rows), sharex=True)
     clean = read_audio(run.folder / str(rows[0].clean_audio))
     peak = float(_decibels(clean).max())
     scale = Normalize(peak - RANGE_WITH_CHANGE_DB, peak)
-    top.set_title(f"Clean speech\n{_quoted(rows[0].references)}")
+    top.set_title(f"Clean speech\n{_quoted(rows[0].references)}", size=_TITLE_POINTS)
     drawn = _spectrogram(top, _decibels(clean), scale)
     for axes, row in zip(panels, rows, strict=True):
         snr = "" if row.snr_db is None else f", SNR {row.snr_db:.0f} dB"
-        model = shortened(run.model_label(row), _TITLE_CHARACTERS - len(snr) - 12, keep_end=True)
-        axes.set_title(f"Change for {model}{snr}\nheard as {_quoted(row.hypotheses)}")
+        model = shortened(run.model_label(row), _TITLE_CHARACTERS - len(snr) - 4, keep_end=True)
+        axes.set_title(f"Change for {model}{snr}\n{_quoted(row.hypotheses, 'heard as ')}", size=_TITLE_POINTS)
         _spectrogram(axes, _decibels(read_audio(run.folder / str(row.audio)) - clean), scale)
     panels[-1].set_xlabel("Time (s)")
     figure.colorbar(drawn, ax=figure.axes, label="Magnitude (dB)", pad=0.02, aspect=40)
@@ -80,7 +81,8 @@ def _panels(figure: Figure, rows: Sequence[Result]) -> Iterator[tuple[Axes, str,
         heard = [f", heard as\n{_quoted([text])}" for text in row.hypotheses] or [""] * len(row.references)
         titles += [f"Speaker {n}'s stream{text}" for n, text in enumerate(heard, 1)]
         for axes, title, path in zip(column, titles, [str(row.audio), *(row.stream_audio or ())], strict=True):
-            axes.set(title=title, xlabel="Time (s)")
+            axes.set_title(title, size=_TITLE_POINTS)
+            axes.set_xlabel("Time (s)")
             yield axes, path, row
 
 
@@ -95,5 +97,6 @@ def _spectrogram(axes: Axes, image: np.ndarray, scale: Normalize) -> AxesImage:
     return axes.imshow(image, "magma", aspect="auto", origin="lower", extent=extent, norm=scale)
 
 
-def _quoted(texts: list[str]) -> str:
-    return f'"{shortened(" | ".join(texts), _QUOTE_CHARACTERS)}"' if any(texts) else "nothing"
+def _quoted(texts: list[str], lead: str = "") -> str:
+    quote = f'"{shortened(" | ".join(texts), 2 * _TITLE_CHARACTERS)}"' if any(texts) else "nothing"
+    return textwrap.fill(lead + quote, _TITLE_CHARACTERS, max_lines=2, placeholder=' ..."')

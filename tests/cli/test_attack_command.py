@@ -90,7 +90,7 @@ def test_mistakes_are_named_before_any_work(refused, recording, tmp_path):
 
 def test_a_running_attack_says_what_is_heard_and_that_changes_nothing(mishear, recording, tmp_path, monkeypatch):
     def attacked(folder):
-        flags = "--recognizer", "ds2-an4", "--threat", "snr", "--steps", 4, "--defense", "smooth", "--survive", "noise"
+        flags = "--recognizer", "ds2-an4", "--threat", "snr", "--steps", 8, "--defense", "smooth", "--survive", "noise"
         said = mishear("attack", recording, *flags, "--attack", "pgd", "--out", tmp_path / folder).err
         return said, [file.read_bytes() for file in sorted((tmp_path / folder).rglob("*.wav"))]
 
@@ -114,7 +114,7 @@ def test_a_stopped_attack_keeps_its_best_audio(utterances, tmp_path, monkeypatch
     monkeypatch.setattr(Watcher, "see", seen_until_stopped)
     try:
         with pytest.raises(ending):
-            api.attack("ds2-an4", utterances[0].path, target="go", out=tmp_path / "run")
+            api.attack("ds2-an4", utterances[2].path, target="go", out=tmp_path / "run")
     finally:
         signal.signal(number, earlier)
     kept = api.Waveforms.from_clips([read_audio(tmp_path / "run" / "stopped.wav")])
