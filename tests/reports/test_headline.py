@@ -17,7 +17,7 @@ def opened(folder):
     return Comparison.of([open_run(folder)])
 
 
-def test_one_loop_cannot_own_the_headline(mishear, read_summary, tmp_path):
+def test_one_loop_cannot_own_the_headline(mishear, read_summary, tmp_path, no_figures):
     attacked = rows(0.1, [2] * 10)
     attacked[0] = replace(attacked[0], hypotheses=[" ".join(WORDS[:8] + ["AGAIN"] * 400)])
     printed = mishear("report", make_run(tmp_path, rows(0, [0] * 10), attacked), "--details").out

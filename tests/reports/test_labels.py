@@ -30,16 +30,14 @@ def test_a_label_that_is_another_models_short_one_merges_nothing():
     assert [cell.label for cell in report.cells] == ["a/x", "b/y", "z"]
 
 
-def test_a_training_run_takes_a_title_and_a_label(mishear, tiny_training, tmp_path, monkeypatch):
-    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+def test_a_training_run_takes_a_title_and_a_label(mishear, tiny_training, tmp_path, no_figures):
     mishear(*tiny_training, "--limit", 1, "--epochs", 1, "--title", "First try", "--label", "tiny", "--out", tmp_path)
     assert "<h1>First try</h1>" in page_of(tmp_path) and '<th scope="row">tiny</th>' in page_of(tmp_path)
 
 
 def test_labels_and_a_title_are_kept_may_change_at_a_resume_and_stay_out_of_rows_and_configs(
-    mishear, refused, read_summary, read_rows, tmp_path, monkeypatch
+    mishear, refused, read_summary, read_rows, tmp_path, no_figures
 ):
-    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
     run, path = tmp_path / "run", str(SHIPPED["ds2-an4"])
     command = ["evaluate", "--recognizer", "ds2-sample", path, "--data", "sample", "--limit", 1, "--eps", 0]
     assert "one label for each model" in refused(*command, "--label", "one", "--out", run)

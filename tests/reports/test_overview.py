@@ -70,8 +70,7 @@ def test_a_targeted_run_opens_with_its_hits(target, deed, column):
     assert "a sound of up to 2% of full scale before the speech" in flowed(report)
 
 
-def test_ordinary_damage_stands_beside_the_attack_everywhere(tmp_path, read_summary, monkeypatch):
-    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+def test_ordinary_damage_stands_beside_the_attack_everywhere(tmp_path, read_summary, no_figures):
     damage = {"noise:10": 6, "noise:30": 1, "noise:20": 2, "room:0.3": 3, "room:1": 7, "mp3:32": 0}
     clean = rows(0, [0, 0], **SNR, **after(damage))
     attacked = rows(30, [9, 9], snr_db=30.2, **SNR, **after({"mp3:32": 5}))
@@ -95,8 +94,7 @@ def test_ordinary_damage_stands_beside_the_attack_everywhere(tmp_path, read_summ
     assert panels == {"SNR (dB)": [60, 20, 10], "RT60 (s)": [30, 70]}
 
 
-def test_a_long_table_is_split_for_latex_and_loses_no_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("mishear.reports.figures.drawing.draw_figures", lambda *_: {})
+def test_a_long_table_is_split_for_latex_and_loses_no_row(tmp_path, no_figures):
     export_report([open_run(make_run(tmp_path, rows(0, [0], **after({f"noise:{n}": 1 for n in range(40)}))))], tmp_path)
     first, second = (tmp_path / "tables.tex").read_text().split(r"\begin{table}")[1:3]
     assert [(part.count(r"\textbf{m}"), part.count("dB SNR) &")) for part in (first, second)] == [(1, 30), (1, 10)]

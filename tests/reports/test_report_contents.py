@@ -67,7 +67,7 @@ def test_the_finding_says_what_limits_it(tmp_path, results, words):
     assert words in findings(opened(make_run(tmp_path, results)))[0]
 
 
-def test_what_was_left_out_is_counted_everywhere(tmp_path, read_summary):
+def test_what_was_left_out_is_counted_everywhere(tmp_path, read_summary, no_figures):
     left_out = [LeftOut("a", "too long"), LeftOut("b", "unreadable"), LeftOut("c", "unreadable")]
     write_facts(make_run(tmp_path, ATTACKED), RunFacts("evaluate", "id", left_out=left_out, is_finished=True))
     assert "3 utterances left out: 2 unreadable, 1 too long." in str(write_report(tmp_path))

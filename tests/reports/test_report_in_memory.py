@@ -10,12 +10,12 @@ from mishear.run_files.facts import RunFacts, write_facts
 from mishear.tests.made_runs import make_run, rows
 
 
-def test_it_is_the_report_that_a_folder_gives(repository, tmp_path):
+def test_it_is_the_report_that_a_folder_gives(repository, tmp_path, no_figures):
     run = open_run(shutil.copytree(repository / "tests" / "stored" / "0.7.0" / "auto", tmp_path / "auto"))
     assert report_of(run.results, run.controls, run.facts, run.settings) == write_report(run.folder)
 
 
-def test_it_sets_aside_what_a_budget_lacks_and_writes_nothing(tmp_path, monkeypatch):
+def test_it_sets_aside_what_a_budget_lacks_and_writes_nothing(tmp_path, monkeypatch, no_figures):
     monkeypatch.chdir(tmp_path)
     results, facts = rows(0, [0, 0, 1]) + rows(0.1, [4, 6]), RunFacts("evaluate", "id")
     report = report_of(results, facts=facts)
