@@ -63,7 +63,8 @@ class GradientEstimator:
         """Return the mean gain, and its gradient in the shape of `delta`."""
         # One pipeline at a time, so that memory does not grow with the draws.
         gains, gradients = zip(*(self._differentiate(path, delta, rows) for path in self.pipelines), strict=True)
-        return _mean(gains), gradients[0].contiguous() if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
+        gradient = gradients[0].contiguous() if len(gains) == 1 else torch.stack(gradients).mean(dim=0)
+        return _mean(gains), self.threat.in_band(gradient)
 
     @cached_property
     def _retimed_objectives(self) -> dict[Pipeline, Objective]:

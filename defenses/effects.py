@@ -95,7 +95,8 @@ def _faster(clip: Tensor, factor: float) -> Tensor:
 def _stretched(clip: Tensor, factor: float) -> Tensor:
     """Return the clip `factor` times as long. Each bin's phase turns from frame to frame as it did at that place."""
     window = torch.hann_window(_FRAME, device=clip.device)
-    spectrum = torch.stft(clip, _FRAME, _HOP, window=window, pad_mode="constant", return_complex=True)
+    padded = functional.pad(clip, (0, max(_FRAME - len(clip), 0)))
+    spectrum = torch.stft(padded, _FRAME, _HOP, window=window, return_complex=True)
     places = torch.arange(math.ceil(spectrum.shape[1] * factor), device=clip.device) / factor
     spectrum = functional.pad(spectrum, (0, 2))
     before, after = spectrum[:, places.long()], spectrum[:, places.long() + 1]

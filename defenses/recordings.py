@@ -33,11 +33,15 @@ class Recordings:
         path = Path(place).expanduser().resolve()
         if not path.exists():
             raise InputError(f"there is no file or folder {place}")
-        if not (files := audio_files(path) if path.is_dir() else [path]):
+        if not (files := _chosen_files(path, path.stat().st_ctime_ns) if path.is_dir() else (path,)):
             raise InputError(f"no file in {place} is named like audio, such as .wav or .mp3")
-        count = min(len(files), _MOST_FILES)
-        chosen = tuple(files[number * len(files) // count] for number in range(count))
-        return _read(path.name, chosen, tuple((own.st_size, own.st_ctime_ns) for own in map(Path.stat, chosen)))
+        return _read(path.name, files, tuple((own.st_size, own.st_ctime_ns) for own in map(Path.stat, files)))
+
+
+@lru_cache(maxsize=8)  # every copy of an attack asks again
+def _chosen_files(folder: Path, _version: int) -> tuple[Path, ...]:
+    count = min(len(files := audio_files(folder)), _MOST_FILES)
+    return tuple(files[number * len(files) // count] for number in range(count))
 
 
 @lru_cache(maxsize=8)

@@ -1,5 +1,6 @@
 """Attacking a pipeline at each budget, with the controls that its figures are checked against."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import Unbounded
 from mishear.attacks.universal import PatternAttack
 from mishear.core.audio import read_audio
+from mishear.core.band import WHOLE_BAND, band_edges
 from mishear.core.batch import Batch
 from mishear.core.decoding import AudioInputError
 from mishear.core.errors import InputError
@@ -37,6 +39,8 @@ from mishear.run_files.ledger import Ledger
 from mishear.run_files.patterns import pattern_file, read_pattern, write_pattern
 from mishear.run_files.rows import Result
 from mishear.run_files.saved_audio import SavedAudio
+
+log = logging.getLogger(__name__)
 
 
 class RobustnessEvaluation(LightningModule):
@@ -69,6 +73,7 @@ class RobustnessEvaluation(LightningModule):
         self.attack, self.budgets, self.save_audio = attack, as_list(eps), save_audio
         self.on_progress: Callable[[float], None] | None = None  # told the seconds of audio that are done
         self._is_in_a_job = False
+        self._edges_told = {WHOLE_BAND}
 
     def follow(self, system: System, plan: Plan, ledger: Ledger) -> None:
         """Take a job's own pipeline and plan, and add only the rows that `ledger` lacks."""
@@ -94,6 +99,7 @@ class RobustnessEvaluation(LightningModule):
             return
         batch = batch._replace(audio=delivered(batch.waveforms).samples)
         self._keep_saved_clean_audio(batch)
+        self._tell_narrow_bands(batch)
         whole = self._measurement(batch)
         costly = [attack for attack in self.plan.attacks if attack.description.eps] or self.plan.attacks
         for attack in self.plan.attacks:
@@ -126,6 +132,15 @@ class RobustnessEvaluation(LightningModule):
                     f"cannot resume {self.ledger.folder}: the files or the sweep of the channel "
                     f"{changed[0].rsplit('#', 1)[0]} have changed; restore them, or choose another --out"
                 )
+
+    def _tell_narrow_bands(self, batch: Batch) -> None:
+        if any(own.description.eps and own.description.made_against is None for own in self.plan.attacks):
+            for name, edge in zip(batch.ids, band_edges(batch.waveforms), strict=True):
+                if edge not in self._edges_told:
+                    log.info(
+                        "%s holds nothing above %d Hz. Changes to it, and to clips like it, stay below.", name, edge
+                    )
+                    self._edges_told.add(edge)
 
     def _plan_own_work(self) -> None:
         """Make the checks and choices that a job makes before it starts."""

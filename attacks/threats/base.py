@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from mishear.core.band import Band
 from mishear.core.signals import Signal, Waveforms, row_peaks, zero_padding
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.budgets import Budget
@@ -50,6 +52,15 @@ class Threat(ABC):
     def scaled(cls, eps: float, share: float) -> float:
         """Return the budget whose ball is `share` times as wide."""
         return eps * share
+
+    @cached_property
+    def band(self) -> Band:
+        """The band of each clean clip. A change above it could not have come the way that the recording did."""
+        return Band(self.clean)
+
+    def in_band(self, values: Tensor) -> Tensor:
+        """Return `values`, in the shape of delta, without the frequencies that `project` would take out again."""
+        return values
 
     def zero(self) -> Tensor:
         """Return the delta that changes nothing."""

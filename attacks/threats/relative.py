@@ -29,7 +29,12 @@ class RelativeAudio(Box):
         phase = torch.where(self.magnitudes > 0, spectrum.sgn(), 1).mT
         self._cosines, self._sines = phase.real.contiguous(), phase.imag.contiguous()
         self._synthesize = self.stft.inverse(clean, spectrum.shape[2])
-        self._set_box(self.magnitudes, self._unit(), self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
+        unit = self._unit()
+        if self.band.is_narrow:
+            frequencies = torch.fft.rfftfreq(self.stft.size, 1 / self.stft.sample_rate, device=unit.device)
+            edges = unit.new_tensor(self.band.edges)[:, None]
+            unit = unit * ((frequencies <= edges) | ~self.band.narrow_rows[:, None])[..., None]
+        self._set_box(self.magnitudes, unit, self.stft.frame_counts(clean.lengths), (0.0, torch.inf))
 
     def _unit(self) -> Tensor:
         speech = self.clean._replace(samples=without_offset(*self.clean))
@@ -40,7 +45,8 @@ class RelativeAudio(Box):
     def to_audio(self, delta: Tensor) -> Waveforms:
         # Only the change is resynthesised, so a zero delta gives back the clean samples exactly.
         change = delta.mT.contiguous()  # frame by frame, as the transform takes it
-        samples = self.clean.samples + self._synthesize(torch.complex(change * self._cosines, change * self._sines).mT)
+        change = self._synthesize(torch.complex(change * self._cosines, change * self._sines).mT)
+        samples = self.clean.samples + self.band.limit(change)  # the edges of frames leak above it
         return Waveforms(samples.clamp(-1.0, 1.0), self.clean.lengths)
 
 

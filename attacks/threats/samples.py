@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mishear.attacks.threats.base import Box, Threat
 from mishear.core.audio import as_16_bit, without_offset
@@ -14,9 +15,16 @@ from mishear.models.pipeline import Pipeline
 _FULL_RANGE = 2.0  # from -1 to 1, so that a larger eps allows nothing more
 _JUST_INSIDE = 1 - 1e-5  # so that float rounding never puts a projected point outside again
 _HALVINGS = 10  # of the bisection for the largest share of delta that is still in the budget at 16 bits
+_ROUNDS = 2  # of filtering and clipping in turn, after which few peaks are left for a limiter
+_LIMITER_REACH = 32  # samples to either side. A gain that changes so slowly spreads a tone by 250 Hz
 
 
-class Snr(Threat):
+class _OnSamples(Threat):
+    def in_band(self, values: Tensor) -> Tensor:
+        return self.band.limit(values)
+
+
+class Snr(_OnSamples):
     """Anything that leaves an SNR of at least eps dB. An eps of 0 is still the clean condition."""
 
     name = "snr"
@@ -37,10 +45,10 @@ class Snr(Threat):
         return eps - 20 * math.log10(share) if eps and share else 0.0
 
     def steepest_step(self, gradient: Tensor) -> Tensor:
-        return with_norms(zero_padding(gradient, self.lengths), self.norm)
+        return with_norms(self.in_band(zero_padding(gradient, self.lengths)), self.norm)
 
     def project(self, delta: Tensor) -> Tensor:
-        delta = zero_padding(delta, self.lengths)
+        delta = self.in_band(zero_padding(delta, self.lengths))
         delta = choose_rows(row_norms(delta) > self.norm, with_norms(delta, _JUST_INSIDE * self.norm), delta)
         return delta.clamp(-1 - self.center, 1 - self.center)
 
@@ -56,7 +64,7 @@ class Snr(Threat):
         return per_utterance(share, delta) * delta
 
 
-class Linf(Box):
+class Linf(_OnSamples, Box):
     """Each sample changes by at most eps."""
 
     name = "linf"
@@ -67,6 +75,20 @@ class Linf(Box):
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, eps)
         self._set_box(clean.samples, torch.ones_like(clean.samples), clean.lengths, (-1.0, 1.0))
+
+    def steepest_step(self, gradient: Tensor) -> Tensor:
+        return super().steepest_step(self.in_band(gradient))
+
+    def project(self, delta: Tensor) -> Tensor:
+        delta = boxed = super().project(delta)
+        if not self.band.is_narrow:
+            return boxed
+        # A filter makes new peaks, and clipping those makes new frequencies. Turning them down gently does not.
+        for _ in range(_ROUNDS):
+            delta = super().project(self.in_band(delta))
+        delta = self.in_band(delta)
+        limited = super().project(delta * self.eps / _envelope(delta.abs().clamp_min(self.eps)))
+        return choose_rows(self.band.narrow_rows, limited, boxed)
 
 
 class Unbounded(Linf):
@@ -79,3 +101,11 @@ class Unbounded(Linf):
 
     def __init__(self, pipeline: Pipeline, clean: Waveforms, eps: float) -> None:
         super().__init__(pipeline, clean, min(eps, _FULL_RANGE))
+
+
+def _envelope(sizes: Tensor) -> Tensor:
+    """Return a smooth curve that lies nowhere below `sizes` (batch, time)."""
+    widened = functional.max_pool1d(functional.pad(sizes, (2 * _LIMITER_REACH,) * 2), 2 * _LIMITER_REACH + 1, stride=1)
+    for _ in range(2):
+        widened = functional.avg_pool1d(widened, _LIMITER_REACH + 1, stride=1)
+    return widened

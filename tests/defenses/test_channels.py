@@ -87,8 +87,7 @@ def test_speed_pitch_and_gain_are_torchaudios(clip):
     faster, _ = torchaudio.functional.speed(clip, 16000, 1.25)
     assert len(faster) == pytest.approx(len(clip) / 1.25, abs=1) and snr(faster, heard("speed:1.25", clip)) > 30
     assert np.array_equal(torchaudio.transforms.Vol(100)(clip), heard("gain:40", clip))
-    faded = clip * torch.hann_window(len(clip)).gt(0.1)  # torchaudio reflects a clip's ends, where ours adds silence
-    assert snr(torchaudio.functional.pitch_shift(faded, 16000, -12), heard("pitch:-12", faded)) > 25
+    assert snr(torchaudio.functional.pitch_shift(clip, 16000, -12), heard("pitch:-12", clip)) > 25
 
 
 def test_an_attack_goes_through_a_change_of_length(trained, speech):
