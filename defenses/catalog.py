@@ -45,7 +45,7 @@ def describe_channel(key: str) -> ChannelLabel:
     if (parts := _KEY.fullmatch(key)) and (kind := CHANNELS.get(parts["name"])):
         with suppress(ValueError):
             value = float(parts["value"] or "") if kind.takes_setting else None
-            family = f"{kind.family} ({parts['source']})" if parts["source"] else kind.family
+            family = f"{kind.family} from {parts['source']}" if parts["source"] else kind.family
             return ChannelLabel(family, kind.wording.format(value), value, kind.axis)
     return ChannelLabel(key, "", None, "")
 

@@ -100,7 +100,7 @@ def test_an_attack_goes_through_a_change_of_length(trained, speech):
 
 def test_keys_are_described_in_words():
     assert describe_channel("noise:10") == ("white noise", "10 dB SNR", 10.0, "SNR (dB)")
-    assert describe_channel("background:-5@a@b#1#0badf00d") == ("recorded noise (a@b#1)", "-5 dB SNR", -5, "SNR (dB)")
+    assert describe_channel("background:-5@a@#1#0badf00d") == ("recorded noise from a@#1", "-5 dB SNR", -5, "SNR (dB)")
     assert describe_channel("telephone") == ("telephone line", "300-3400 Hz", None, "")
     for unknown in "warp:9", "noise:loud", "noise", "":
         assert describe_channel(unknown) == (unknown, "", None, "")
