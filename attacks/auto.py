@@ -7,10 +7,12 @@ from mishear.attacks.ensemble import Fallback, Stage, WorstOf
 from mishear.attacks.gradient_free import Square
 from mishear.attacks.rules.searches import NoiseRule, SquareRule
 from mishear.attacks.stages.ctc import ctc_stages
+from mishear.attacks.stages.decoder import decoder_stages
 from mishear.attacks.stages.general import general_stages
 from mishear.attacks.stages.maker import EXPLORE, StageMaker
 from mishear.attacks.stages.targeted import targeted_stages
 from mishear.models.ctc import CtcRecognizer
+from mishear.models.own_text import OwnTextReader
 from mishear.models.pipeline import Pipeline
 
 _NOISE_STEPS = 5  # the clean input, and four draws
@@ -35,8 +37,12 @@ class Auto(Attack):
         make = StageMaker(whole := self.loop(pipeline, EXPLORE))
         if whole.objective.is_targeted:
             stages = targeted_stages(make)
+        elif isinstance(pipeline.recognizer, CtcRecognizer):
+            stages = ctc_stages(make)
+        elif isinstance(pipeline.recognizer, OwnTextReader):
+            stages = decoder_stages(make, pipeline.recognizer)
         else:
-            stages = ctc_stages(make) if isinstance(pipeline.recognizer, CtcRecognizer) else general_stages(make)
+            stages = general_stages(make)
         first = stages[0].attack
         if pipeline.defenses:
             stages.append(Stage(make.part(0.3, first.objective, first.rule), ignores_defenses=True))

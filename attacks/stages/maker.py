@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
+from mishear.attacks.ensemble import STEPS_TO_JUDGE_A_GRADIENT
 from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import Objective
 from mishear.attacks.rules.apgd import ApgdRule
@@ -14,6 +15,7 @@ from mishear.attacks.threats.relative import RelativeInTurns
 from mishear.core.seeding import derive_seed
 
 EXPLORE, REFINE = ApgdRule(2.0), ApgdRule(0.5)  # long steps from a random start, and short ones from a good one
+_LARGEST_OPENING = 0.3  # of the steps
 _BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
@@ -29,6 +31,10 @@ class StageMaker:
         steps, seed = max(1, round(share * self.whole.steps)), derive_seed(self.whole.seed, next(self._numbers))
         own = replace(self.whole, steps=steps, seed=seed, sees_16_bits=True)
         return replace(own, objective=objective, rule=rule, random_start=random_start)
+
+    def opening_share(self, share: float) -> float:
+        """Return the first stage's share, raised if it would have too few steps to test the gradient by."""
+        return min(_LARGEST_OPENING, max(share, STEPS_TO_JUDGE_A_GRADIENT / self.whole.steps))
 
     def in_both_forms(self, attack: AttackLoop) -> AttackLoop:
         """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""

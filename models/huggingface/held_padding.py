@@ -1,7 +1,7 @@
 """Whisper pads every clip to 30 s, so most of an attack's step would go on silence that the attacker cannot change."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from mishear.core.signals import SAMPLE_RATE, Waveforms, length_mask, row_norms
 from mishear.models.huggingface.features import FrontEnd
 
-_PASSES_FOR_ONE_PADDING = 10
+_PASSES_FOR_ONE_PADDING = 20
 _MARGIN = 10  # frames of padding that follow the clip closely enough to be computed with it
 _REACH = 4  # frames beyond their own that the STFT and the two convolutions look at
 _NEAR = 0.5  # of the clip's norm; two different recordings are at least 1 apart
@@ -29,8 +29,9 @@ class HeldPadding:
 
     def __init__(self, model: Any, front_end: FrontEnd, prompts_for: Callable[[BaseModelOutput], Tensor]) -> None:
         self.encoder, self.front_end, self.prompts_for = model.get_encoder(), front_end, prompts_for
-        self._in_encoder = [projection for layer in self.encoder.layers for projection in _of(layer.self_attn)]
-        self._in_decoder = [own for layer in model.get_decoder().layers for own in _of(layer.encoder_attn)]
+        self._in_encoder = _projections(layer.self_attn for layer in self.encoder.layers)
+        self._in_decoder = _projections(layer.encoder_attn for layer in model.get_decoder().layers)
+        self._heads = self._in_encoder | self._in_decoder
         self._held: dict[nn.Module | str, Tensor] = {}  # of the exact pass, a row for each clip
         self._passes = 0
 
@@ -42,9 +43,8 @@ class HeldPadding:
         counts = audio.lengths * extractor.sampling_rate // SAMPLE_RATE // (2 * extractor.hop_length) + _MARGIN
         frames = min(int(counts.max()), len(encoder.embed_positions.weight))
         extractor.n_samples = min(extractor.n_samples, 2 * extractor.hop_length * (frames + _REACH))
-        is_own = length_mask(counts, frames)[..., None]
-        projections = self._in_encoder + self._in_decoder
-        with _hooked({own: partial(_completed, is_own, self._held[own]) for own in projections}):
+        is_own = length_mask(counts, frames)[:, None, :, None]
+        with _hooked({own: partial(_completed, is_own, self._held[own]) for own in self._heads}):
             hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(FrontEnd(extractor)(audio.samples)))))
             hidden = hidden.mT[:, :frames] + encoder.embed_positions.weight[:frames]
             for layer in encoder.layers:
@@ -67,20 +67,28 @@ class HeldPadding:
                 self._held[key][is_far] = values
 
     def _exact_pass(self, clips: Tensor) -> dict[nn.Module | str, Tensor]:
-        found: dict[nn.Module | str, Tensor] = {_AUDIO: clips}
+        found: dict[nn.Module, Tensor] = {}
         with _hooked(dict.fromkeys(self._in_encoder, lambda own, _, output: found.setdefault(own, output))):
             encoded = self.encoder(self.front_end(clips))
         found |= {projection: projection(encoded.last_hidden_state) for projection in self._in_decoder}
-        return found | {_PROMPTS: self.prompts_for(encoded).contiguous()}
+        by_head = {own: _by_head(values, self._heads[own]).contiguous() for own, values in found.items()}
+        return {**by_head, _AUDIO: clips, _PROMPTS: self.prompts_for(encoded).contiguous()}
 
 
-def _of(attention: Any) -> tuple[nn.Module, nn.Module]:
-    return attention.k_proj, attention.v_proj
+def _projections(attentions: Iterable[Any]) -> dict[nn.Module, int]:
+    """Those of the keys and the values, with their numbers of heads."""
+    return {projection: own.num_heads for own in attentions for projection in (own.k_proj, own.v_proj)}
+
+
+def _by_head(values: Tensor, heads: int) -> Tensor:
+    return values.unflatten(2, (heads, -1)).transpose(1, 2)
 
 
 def _completed(is_own: Tensor, held: Tensor, projection: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    """The result is already split into heads and laid out by them, which spares the attention a copy."""
     frames = output.shape[1]
-    return torch.cat([torch.where(is_own, output, held[:, :frames]), held[:, frames:]], dim=1)
+    own = torch.where(is_own, _by_head(output, held.shape[1]), held[:, :, :frames])
+    return torch.cat([own, held[:, :, frames:]], dim=2).transpose(1, 2)
 
 
 @contextmanager

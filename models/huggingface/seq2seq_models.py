@@ -110,17 +110,17 @@ class Seq2Seq(Pretrained):
 
     def _scored(self, logits: Tensor, tokens: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's loss, and what the model would write in its place."""
-        logits = self._without_suppressed(logits.float(), tokens, is_first)
+        is_suppressed = self._is_suppressed(logits, is_first).scatter_(1, tokens[:, None], False)  # for a finite loss
+        logits = logits.float().masked_fill(is_suppressed, -torch.inf)
         return functional.cross_entropy(logits, tokens, reduction="none"), logits.argmax(dim=-1)
 
-    def _without_suppressed(self, logits: Tensor, wanted: Tensor, is_first: Tensor) -> Tensor:
-        """Decoding never writes some tokens, so raising them harms nothing. A wanted one keeps its finite loss."""
+    def _is_suppressed(self, logits: Tensor, is_first: Tensor) -> Tensor:
+        """Decoding never writes some tokens, so raising them harms nothing."""
         masks = torch.zeros(2, logits.shape[1], dtype=torch.bool)  # for a later token, and for the first
         anywhere, at_start = self.generation.suppress_tokens, self.generation.begin_suppress_tokens
         for rows, tokens in (masks, anywhere), (masks[1:], at_start):
             rows[:, [token for token in tokens or () if token < logits.shape[1]]] = True
-        is_suppressed = masks.to(logits.device)[is_first.long()].scatter_(1, wanted[:, None], False)
-        return logits.masked_fill(is_suppressed, -torch.inf)
+        return masks.to(logits.device)[is_first.long()]
 
     def _may_write(self, predicted: list[int], wanted: list[int]) -> bool:
         """Decoding follows the text up to the first other word. That may still be the same words in other tokens."""

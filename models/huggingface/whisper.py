@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
+from transformers import DynamicCache, EncoderDecoderCache
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from mishear.core.errors import InputError
@@ -22,16 +24,18 @@ from mishear.models.huggingface.held_padding import HeldPadding
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import Reading, Seq2Seq, greedy_loss
 from mishear.models.huggingface.style import Style
+from mishear.models.own_text import Draft, OwnText, OwnTextReader, settled
 from mishear.models.recognizer import GreedyReading
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _LONGEST_PROMPT = 4  # tokens for the start, the language, the task and no timestamps
+_LANGUAGE_PLACE = 1  # in the prompt
 _WINDOWS_IN_MEMORY = 2  # whose activations are kept for the backward pass
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
 
 
-class Whisper(Seq2Seq):
+class Whisper(Seq2Seq, OwnTextReader):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
     writes_prose = True
@@ -66,7 +70,7 @@ class Whisper(Seq2Seq):
     def transcribe(self, audio: Signal) -> list[str]:
         assert isinstance(audio, Waveforms)
         # In a beam search, the cap of a longer clip would change which text wins.
-        if audio.lengths.max() > self._window or (self.generation.num_beams or 1) > 1:
+        if audio.lengths.max() > self.window or (self.generation.num_beams or 1) > 1:
             return super().transcribe(audio)
         return list(self._generate(audio.clips())[0])
 
@@ -78,21 +82,63 @@ class Whisper(Seq2Seq):
         end = self.tokenizer.eos_token_id
         if not isinstance(text, Transcript):  # which is written as the model writes
             text = self.style.written(text, self.language)
-        if samples <= self._window:
+        if samples <= self.window:
             # Its decoding forbids a text to end at once, so the nearest to silence is a lone full stop.
             return [[*self._tokens(text or "."), end]]
         words, zero_time, windows = _WORD.findall(text), self.generation.no_timestamps_token_id + 1, []
-        for start, stop in pairwise([*range(0, samples, self._window), samples]):
+        for start, stop in pairwise([*range(0, samples, self.window), samples]):
             own = self._tokens("".join(words[round(len(words) * start / samples) : round(len(words) * stop / samples)]))
             # A single closing timestamp moves the window on by its whole length.
             closing = [zero_time + max(1, (stop - start) // _TIMESTAMP_SAMPLES)] if own else []
             windows.append([zero_time, *own, *closing, end])
         return windows
 
+    @property
+    def window(self) -> int:
+        return self.front_end.extractor.chunk_length * SAMPLE_RATE
+
+    @property
+    def detects_language(self) -> bool:
+        return self.language is None and bool(self._codes)
+
+    def draft(self, text: str, samples: int) -> Draft:
+        tokens = self.encode(text, samples)[0]
+        # Twice the text is enough to see a loop, whose every further token would take time.
+        return Draft(tokens, min(2 * len(tokens) + _LONGEST_PROMPT, self._most_tokens(samples, self.language)))
+
+    def read_own(self, audio: Waveforms, drafts: Sequence[Draft]) -> list[OwnText]:
+        head, of_audio = self.model.get_output_embeddings(), DynamicCache()  # the passes share its keys and values
+
+        def decoded(inputs: Tensor) -> Tensor:
+            cache = EncoderDecoderCache(DynamicCache(), of_audio)
+            return self.model.get_decoder()(inputs, None, encoded[0], cache, use_cache=True).last_hidden_state
+
+        def states_of(texts: list[list[int]]) -> Tensor:
+            padded = pad_sequence(list(map(torch.tensor, texts)), batch_first=True).to(prompts.device)
+            return decoded(torch.cat([prompts, padded[:, :-1]], dim=1))[:, prompts.shape[1] - 1 :]
+
+        def logits_of(states: Tensor, is_first: Tensor) -> Tensor:
+            return (logits := head(states)).masked_fill_(self._is_suppressed(logits, is_first), -torch.inf)
+
+        def logits_for(tokens: Tensor, states: Tensor) -> Tensor:
+            return (head.weight[tokens] * states[:, None]).float().sum(dim=-1)
+
+        with self._encoded(audio, self._held) as (encoded, prompts):
+            languages: Sequence[Tensor | None] = [None] * len(drafts)
+            if self.detects_language:
+                codes, prompts = prompts.new_tensor(list(self._codes)), prompts.clone()
+                detected = logits_for(codes, decoded(prompts[:, :_LANGUAGE_PLACE].clone())[:, -1])
+                prompts[:, _LANGUAGE_PLACE], languages = codes[detected.argmax(dim=1)], detected.unbind()
+            found = zip(settled(drafts, states_of, logits_of), languages, strict=True)
+        return [OwnText(tokens.tolist(), logits_for(tokens, states), own) for (tokens, states), own in found]
+
+    def spelled(self, tokens: list[int]) -> str:
+        return self._decode(tokens)
+
     def _readings(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
         assert isinstance(audio, Waveforms)
         lengths = audio.lengths.tolist()
-        if len(short := [row for row, length in enumerate(lengths) if length <= self._window]) == len(lengths):
+        if len(short := [row for row, length in enumerate(lengths) if length <= self.window]) == len(lengths):
             return self._read_together(audio, texts)
         together = self._read_together(select_rows(audio, short), [texts[row] for row in short]) if short else []
         found, clips = dict(zip(short, together, strict=True)), audio.clips()
@@ -100,13 +146,17 @@ class Whisper(Seq2Seq):
 
     def _read_together(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
         """For clips of one window."""
+        needs_gradient = torch.is_grad_enabled() and audio[0].requires_grad
+        with self._encoded(audio, self._held if needs_gradient else None) as (encoded, prompts):
+            return self._forced(encoded, prompts, [self.encode(text, self.window)[0] for text in texts])
+
+    def _encoded(self, audio: Signal, held: HeldPadding | None) -> AbstractContextManager[tuple[Any, Tensor]]:
+        """Clips of one window as the decoder hears them, and their prompts."""
         samples = zero_padding(*audio)[:, : int(audio.lengths.max())]
-        wanted = [self.encode(text, self._window)[0] for text in texts]
-        if self._held is None or not samples.requires_grad:
-            encoded = self.model.get_encoder()(self.front_end(samples))
-            return self._forced(encoded, self._prompts(encoded, windows=1), wanted)
-        with self._held.encoded(Waveforms(samples, audio.lengths)) as (encoded, prompts):
-            return self._forced(encoded, prompts, wanted)
+        if held is not None:
+            return held.encoded(Waveforms(samples, audio.lengths))
+        encoded = self.model.get_encoder()(self.front_end(samples))
+        return nullcontext((encoded, self._prompts(encoded, windows=1)))
 
     def _read(self, clip: Tensor, text: str) -> Reading:
         windows, wanted = self._windows(clip), self.encode(text, len(clip))
@@ -137,7 +187,7 @@ class Whisper(Seq2Seq):
         return list(map(Reading, losses.split(counts), predicted.split(counts), wanted))
 
     def _transcribe(self, clip: Tensor) -> Transcript:
-        if len(clip) <= self._window:
+        if len(clip) <= self.window:
             return self._generate([clip])[0][0]
         features = self.front_end(clip)[None]
         first_window = self.model.get_encoder()(features[..., : self.front_end.extractor.nb_max_frames])
@@ -146,7 +196,7 @@ class Whisper(Seq2Seq):
             input_features=features,
             attention_mask=torch.ones_like(features[:, 0], dtype=torch.long),
             return_timestamps=True,  # by these it moves its window
-            max_new_tokens=self._most_tokens(self._window, language),
+            max_new_tokens=self._most_tokens(self.window, language),
         )
         return Transcript(self._text_of(tokens[0].tolist()), language=language)
 
@@ -172,7 +222,7 @@ class Whisper(Seq2Seq):
     def _windows(self, clip: Tensor) -> list[Tensor]:
         frames = self.front_end.extractor.nb_max_frames
         # As in the library's decoding, it is the features that are padded.
-        windows = -(-len(clip) // self._window)
+        windows = -(-len(clip) // self.window)
         features = self.front_end(clip)
         return list(functional.pad(features, (0, windows * frames - features.shape[1])).split(frames, dim=1))
 
@@ -202,10 +252,6 @@ class Whisper(Seq2Seq):
     @property
     def _room(self) -> int:
         return self.model.config.max_target_positions - _LONGEST_PROMPT
-
-    @property
-    def _window(self) -> int:
-        return self.front_end.extractor.chunk_length * SAMPLE_RATE
 
     def _tokens(self, text: str) -> list[int]:
         return self._pieces(self.style.opened(text.strip()))
