@@ -8,9 +8,11 @@ from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.estimator import BaseEstimator, LossGradientsMixin
 
 from mishear.attacks.pgd import pgd_step_size
-from mishear.attacks.threats.relative import RELATIVE_FLOOR
+from mishear.attacks.threats.relative import RELATIVE_FLOOR, RelativeSpectrogram
 from mishear.benchmarks.papers_way import attack_mode
+from mishear.core.batch import Batch
 from mishear.core.signals import Spectrograms
+from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 
 
@@ -52,3 +54,10 @@ def art_pgd(model: Recognizer, clean: Spectrograms, texts: list[str], eps: float
     ratios = attack.generate(np.zeros(clean.magnitudes.shape, np.float32), np.array(texts))
     model.zero_grad()
     return estimator.render(torch.from_numpy(ratios).to(clean.magnitudes))
+
+
+def art_change(eps: float, steps: int, pipeline: Pipeline, batch: Batch) -> torch.Tensor:
+    """Return what `art_pgd` finds, as a perturbation of the threat `relative-spectrogram`."""
+    threat = RelativeSpectrogram(pipeline, batch.waveforms, eps)
+    clean, texts = Spectrograms(threat.magnitudes, threat.lengths), [text for (text,) in batch.texts]
+    return threat.project(art_pgd(pipeline.recognizer, clean, texts, eps, steps).magnitudes - threat.magnitudes)

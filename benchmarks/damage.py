@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from mishear.attacks import Auto
+from mishear.benchmarks.kept import kept
 from mishear.benchmarks.librispeech import by_length
 from mishear.benchmarks.race import Contender, Setting, print_table, race, timed
-from mishear.benchmarks.rivals import SNR_DB, art_l2, asr_attacks_l2, budget, olivier_raj
+from mishear.benchmarks.rivals import SNR_DB, Rival, art_l2, budget, olivier_raj, rivals_for
 from mishear.benchmarks.stock import ENGLISH, Stock, StockWhisper, load_stock
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
@@ -20,9 +21,8 @@ from mishear.models import load
 from mishear.scoring.distortion import snr_db
 from mishear.scoring.error_rates import word_count, word_errors, words_lost
 
-Rival = Callable[[Stock, Tensor, str, int], Tensor]
 _CLIPS, _RIVAL_STEPS, _ART_STEPS = 2, 200, 3
-_LADDER = (5, 10, 15, 20, 30, 45, 60, Auto.steps, 130, 200)
+LADDER = (5, 7, 10, 15, 20, 30, 45, 60, Auto.steps, 130, 200)
 
 
 class Damage(NamedTuple):
@@ -31,13 +31,21 @@ class Damage(NamedTuple):
     words: int
     snr: float  # of the loudest change
 
+    def matches(self, other: "Damage") -> bool:
+        """Whether it is as great in words lost, and in WER up to 100%."""
+        return self.lost >= other.lost and self.errors >= min(other.errors, self.words)
+
     def __str__(self) -> str:
         return f"{self.lost} of {self.words} words lost, WER {self.errors / self.words:.0%}, {self.snr:.2f} dB"
 
 
 def shortest_clips(name: str, setting: Setting) -> None:
-    batch = by_length(setting)[BatchKey(list(range(_CLIPS)), 0)]
-    compare(name, batch.to(setting.device), _RIVAL_STEPS, _LADDER, setting)
+    compare(name, shortest(setting), _RIVAL_STEPS, LADDER, setting)
+
+
+def shortest(setting: Setting) -> Batch:
+    speech = by_length(setting)
+    return speech[BatchKey(list(range(len(speech)))[: setting.clips or _CLIPS], 0)].to(setting.device)
 
 
 def compare(name: str, batch: Batch, steps: int, ladder: Sequence[int], setting: Setting) -> list[Contender]:
@@ -48,24 +56,15 @@ def compare(name: str, batch: Batch, steps: int, ladder: Sequence[int], setting:
     def attack_all(rival: Rival, count: int) -> list[Tensor]:
         torch.manual_seed(0)
         with setting.autocast():
-            return [rival(stock, clip, label, count) for clip, label in zip(clips, labels, strict=True)]
+            return [rival(stock, clip, label, count, SNR_DB) for clip, label in zip(clips, labels, strict=True)]
 
-    def kept(title: str, rival: Rival) -> tuple[Damage, Contender]:
-        """A result that `setting.out` already holds is scored again, but not made again."""
-        parts = *batch.ids, rival.__name__, steps, setting.device.type, setting.precision, setting.clock.name.split()[0]
-        path = setting.out / "rivals" / name.rpartition("/")[2] / f"{'_'.join(map(str, parts))}.pt"
-        title = f"{title}, {steps} steps" + ", timed in an earlier run" * path.exists()
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.save(timed(partial(attack_all, rival, steps), setting.device, setting.clock), path)
-        seconds, attacked = torch.load(path)
+    def finished(title: str, rival: Rival) -> tuple[Damage, Contender]:
+        seconds, attacked = by_rival(name, stock, rival, steps, SNR_DB, batch, setting)
         reached = damage(attacked)
-        return reached, Contender(title, lambda: attacked, seconds=[seconds], reached=str(reached))
+        return reached, Contender(f"{title}, {steps} steps", lambda: attacked, seconds=[seconds], reached=str(reached))
 
-    rivals: dict[str, Rival] = {"Olivier and Raj": olivier_raj}
-    if not isinstance(stock, StockWhisper):
-        rivals["`asr-attacks`"] = asr_attacks_l2
-    ranked = sorted(map(kept, rivals, rivals.values()), key=lambda own: (-own[0].lost, own[1].median))
+    rivals = rivals_for(stock)
+    ranked = sorted(map(finished, rivals, rivals.values()), key=lambda own: (-own[0].lost, own[1].median))
     goal, contenders = ranked[0][0].lost, [contender for _, contender in ranked]
 
     def run(title: str, work: Callable[[], Sequence[Tensor]]) -> Damage:
@@ -102,16 +101,36 @@ def compare(name: str, batch: Batch, steps: int, ladder: Sequence[int], setting:
     return contenders
 
 
-def damage_of(stock: Stock, batch: Batch, attacked: Sequence[Tensor]) -> Damage:
+def by_rival(
+    name: str, stock: Stock, rival: Rival, steps: int, snr: float, batch: Batch, setting: Setting
+) -> tuple[float, list[Tensor]]:
+    def attack(clip: Tensor, text: str) -> Tensor:
+        return rival(stock, clip, stock.label(clip, text), steps, snr)
+
+    return clip_by_clip(name, f"{rival.__name__}_{steps}", snr, attack, batch, setting)
+
+
+def clip_by_clip(
+    name: str, key: str, snr: float, attack: Callable[[Tensor, str], Tensor], batch: Batch, setting: Setting
+) -> tuple[float, list[Tensor]]:
+    """Return the seconds and the attacked clips. Those that `setting.out` already holds are not made again."""
+    found = [
+        kept(setting, name, f"audio_at_{snr:g}/{key}", [utterance], partial(attack, clip, text))
+        for utterance, clip, (text,) in zip(batch.ids, batch.waveforms.clips(), batch.texts, strict=True)
+    ]
+    return sum(own.seconds for own in found), [own.result for own in found]
+
+
+def damage_of(stock: Stock, batch: Batch, attacked: Sequence[Tensor], snr: float = SNR_DB) -> Damage:
     clips, said = batch.waveforms.clips(), [text for (text,) in batch.texts]
-    delivered = list(map(_within_budget, clips, attacked))
+    delivered = list(map(partial(_within_budget, snr), clips, attacked))
     texts = said, list(map(stock.transcribe, delivered)), ENGLISH
-    snr = min(filter(None, map(snr_db, clips, delivered)), default=torch.inf)
-    return Damage(words_lost(*texts), word_errors(*texts), word_count(said, ENGLISH), snr)
+    loudest = min(filter(None, map(snr_db, clips, delivered)), default=torch.inf)
+    return Damage(words_lost(*texts), word_errors(*texts), word_count(said, ENGLISH), loudest)
 
 
-def _within_budget(clip: Tensor, attacked: Tensor) -> Tensor:
+def _within_budget(snr: float, clip: Tensor, attacked: Tensor) -> Tensor:
     """Rounding to 16 bits can carry a change just over the budget, which then shrinks until it fits."""
-    while (as_16_bit(attacked) - clip).double().norm() > budget(clip):
+    while (as_16_bit(attacked) - clip).double().norm() > budget(clip, snr):
         attacked = clip.lerp(attacked, 0.9995)
     return as_16_bit(attacked)

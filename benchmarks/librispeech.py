@@ -9,7 +9,8 @@ from mishear.datamodules.speech import SpeechDataModule, SpeechSet
 
 
 def by_length(setting: Setting, under_seconds: float = math.inf) -> SpeechSet:
-    """Return test-clean, with the shortest clip first."""
-    speech = SpeechDataModule(open_corpus(str(setting.data / "LibriSpeech" / "test-clean"))).speech("test")
+    """Return test-clean, or dev-clean for validation, with the shortest clip first."""
+    folder = setting.data / "LibriSpeech" / ("test-clean" if setting.split == "test" else "dev-clean")
+    speech = SpeechDataModule(open_corpus(str(folder))).speech("test")
     pairs = sorted(zip(speech.seconds, speech.utterances, strict=True), key=lambda pair: pair[0])
     return SpeechSet(screen([utterance for seconds, utterance in pairs if seconds < under_seconds]))

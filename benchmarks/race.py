@@ -9,12 +9,14 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
+from mishear.datamodules.corpus import Split
 from mishear.reports.tables.table import Table, as_markdown
 
 _SHORT_SECONDS = 10  # a first call also builds kernels for its shapes, which would decide a race this short
@@ -36,6 +38,12 @@ class Setting:
     device: torch.device
     precision: str
     rounds: int
+    cases: Sequence[str] = ("*",)  # patterns, for the parts that have cases
+    clips: int | None = None  # in place of a case's own number
+    split: Split = "test"
+
+    def wants(self, case: str) -> bool:
+        return any(fnmatchcase(case, pattern) for pattern in self.cases)
 
     @property
     def clock(self) -> Clock:

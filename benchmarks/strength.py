@@ -8,11 +8,11 @@ import torch
 from mishear.attacks.example import AdversarialExample
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import RelativeSpectrogram
-from mishear.benchmarks.art_way import art_pgd
+from mishear.benchmarks.art_way import art_change
 from mishear.benchmarks.race import Setting, timed
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
-from mishear.core.signals import Signal, Spectrograms
+from mishear.core.signals import Signal
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.catalog import load_recognizer
@@ -52,9 +52,7 @@ def compare(model: str, batches: Sequence[Batch], budgets: Sequence[float], step
 
 def _art(eps: float, steps: int, pipeline: Pipeline, batch: Batch) -> AdversarialExample:
     threat = RelativeSpectrogram(pipeline, batch.waveforms, eps)
-    clean, texts = Spectrograms(threat.magnitudes, threat.lengths), [text for (text,) in batch.texts]
-    found = art_pgd(pipeline.recognizer, clean, texts, eps, steps)
-    return AdversarialExample(threat, threat.project(found.magnitudes - threat.magnitudes), [None] * len(texts))
+    return AdversarialExample(threat, art_change(eps, steps, pipeline, batch), [None] * len(batch.ids))
 
 
 def _errors(pipeline: Pipeline, batch: Batch, signal: Signal) -> int:
