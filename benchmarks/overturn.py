@@ -108,7 +108,7 @@ def compare(case: Case, batches: Sequence[Batch], steps: int, setting: Setting) 
     amount = f"{len(lengths)} {setting.split} clips ({lengths.sum() / SAMPLE_RATE:.0f} s, {words} words)"
     for form, own in counts.items():
         title = f"{subject}, on the {form}: {amount}, {setting.clock.name}"
-        print(f"\n{as_markdown(Table(title, _rows(own, seconds)))}", flush=True)
+        print(f"\n{as_markdown(Table(title, rows_of(own, seconds)))}", flush=True)
 
 
 def pipeline_for(case: Case, setting: Setting) -> Pipeline:
@@ -167,7 +167,7 @@ def scored(pipeline: Pipeline, batch: Batch, threat: Threat, delta: Tensor) -> d
     }
 
 
-def _rows(counts: dict[str, list[Counts]], seconds: dict[str, float]) -> list[list[str]]:
+def rows_of(counts: dict[str, list[Counts]], seconds: dict[str, float]) -> list[list[str]]:
     rows = [["Attack, steps", "Words lost %", "Less `auto`'s", "WER %", "Less `auto`'s", "Seconds", "Beats `auto`"]]
     autos = next(iter(counts.values()))
     for title, own in counts.items():

@@ -1,6 +1,7 @@
 """Beam search for CTC models, with an optional word n-gram model, through torchaudio's Flashlight decoder."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -51,15 +52,26 @@ class BeamSearch:
                 )
 
     def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[str]:
+        return list(map(self.text_of, self.best_paths(log_probs, lengths)))
+
+    def best_paths(self, log_probs: Tensor, lengths: Tensor) -> list[list[int]]:
+        """Return, for each utterance, the label that its best text has in each frame."""
+        pooled = self.alphabet.pooled(log_probs).cpu()  # as the lexicon's words are spelled
+        clips = (frames[:length] for frames, length in zip(pooled, lengths.tolist(), strict=True))
+        return [next(self.paths(frames), []) for frames in clips]
+
+    def paths(self, frames: Tensor) -> Iterator[list[int]]:
+        """Yield the beam's paths through pooled log-probabilities (frames, labels) on the CPU, the best first."""
         # A word counts only once a space follows it, and not every model writes one at the end.
-        closing = torch.full((1, log_probs.shape[2]), _IMPOSSIBLE).index_fill(1, torch.tensor(self.space), 0.0)
-        texts = []
-        pooled = self.alphabet.pooled(log_probs)  # as the lexicon's words are spelled
-        for frames, length in zip(pooled.cpu().nan_to_num(_IMPOSSIBLE), lengths.tolist(), strict=True):
-            (found,) = self._search(torch.cat([frames[:length], closing])[None])
-            tokens = found[0].tokens.tolist() if found else []
-            texts.append(" ".join("".join(self.alphabet.labels[token] for token in tokens).split()))
-        return texts
+        closing = torch.full((1, frames.shape[1]), _IMPOSSIBLE).index_fill(1, torch.tensor(self.space), 0.0)
+        emissions = torch.cat([frames.float().nan_to_num(_IMPOSSIBLE), closing]).contiguous()
+        # torchaudio's own call collapses the paths. Flashlight opens and ends each with a label that has no frame.
+        for found in self._search.decoder.decode(emissions.data_ptr(), *emissions.shape):
+            yield found.tokens[1 : 1 + len(frames)]
+
+    def text_of(self, path: list[int]) -> str:
+        """Return what one of its paths writes."""
+        return " ".join("".join(self.alphabet.labels[label] for label in self.alphabet.collapsed(path)).split())
 
     def check_target(self, text: str) -> None:
         """Raise InputError if the text has a word that the language model lacks."""

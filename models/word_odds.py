@@ -1,15 +1,18 @@
 """How firmly a CTC model still writes each word of a reference."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import regex
 import torch
 from rapidfuzz.distance import LCSseq
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from mishear.models.alphabet import CtcAlphabet, best_paths
-from mishear.models.ctc_losses import Spelling, spelling_losses
+from mishear.models.alphabet import CtcAlphabet
+from mishear.models.beam_search import BeamSearch
+from mishear.models.ctc_losses import Spelling, frames_needed, spelling_losses
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _STANDS_ALONE = regex.compile(f"[{UNSPACED_SCRIPTS}]")
@@ -25,6 +28,8 @@ class Window(NamedTuple):
 
 
 Windows = dict[int, Window]  # by the word's place in its reference
+Placed = tuple[int, Window]  # an utterance's row in the batch, and a window in it
+Labels = Sequence[int]
 
 
 class _Word(NamedTuple):
@@ -34,36 +39,61 @@ class _Word(NamedTuple):
     follows_space: bool
 
 
-def update_windows(
-    alphabet: CtcAlphabet, log_probs: Tensor, lengths: Tensor, texts: Sequence[str], windows: Sequence[Windows]
-) -> None:
-    """Give each reference word that the model writes the frames in which it does.
-
-    A word that it no longer writes keeps its last window, and one that it never wrote has none.
-    """
-    for path, text, own in zip(best_paths(log_probs, lengths), texts, windows, strict=True):
-        spaced_out = [label for letter in alphabet.encode(text) for label in (letter, alphabet.blank)]
-        said, heard = _words(alphabet, spaced_out), _words(alphabet, path)
-        for block in LCSseq.opcodes(*(_texts(alphabet, words) for words in (said, heard))):
-            if block.tag == "equal":
-                for offset in range(block.src_end - block.src_start):
-                    own[block.src_start + offset] = _window(heard, block.dest_start + offset, len(path))
+def find_windows(alphabet: CtcAlphabet, path: list[int], text: str) -> Windows:
+    """Give each word of the text that the path writes the frames in which it does."""
+    spaced_out = [label for letter in alphabet.encode(text) for label in (letter, alphabet.blank)]
+    said, heard = _words(alphabet, spaced_out), _words(alphabet, path)
+    return {
+        block.src_start + offset: _window(heard, block.dest_start + offset, len(path))
+        for block in LCSseq.opcodes(*(_texts(alphabet, words) for words in (said, heard)))
+        if block.tag == "equal"
+        for offset in range(block.src_end - block.src_start)
+    }
 
 
-def word_log_odds(alphabet: CtcAlphabet, log_probs: Tensor, windows: Sequence[Windows]) -> tuple[Tensor, Tensor]:
-    """Return, for all words of the batch, the log-odds that each is written in its window, and its utterance's row."""
-    listed = [(row, window) for row, own in enumerate(windows) for window in own.values()]
-    table = torch.tensor([(row, window.start, window.stop) for row, window in listed], dtype=torch.long).view(-1, 3)
+def word_log_odds(alphabet: CtcAlphabet, log_probs: Tensor, words: Sequence[Placed]) -> Tensor:
+    """Return the log-odds that each word is written in its window, against anything else."""
+    written = _log_chances(alphabet, log_probs, words).clamp_max(_SUREST)
+    return (written - (-written.expm1()).log()).float()
+
+
+def log_odds_against(
+    alphabet: CtcAlphabet, log_probs: Tensor, words: Sequence[Placed], rivals: Sequence[Sequence[Labels]]
+) -> Tensor:
+    """Return the log-odds that each word is written in its window, against its own rivals and against no word."""
+    entries = [
+        [
+            (row, window._replace(spelling=window.spelling._replace(labels=labels)))
+            for labels in (window.spelling.labels, (), *own)
+            if frames_needed(labels) <= window.stop - window.start  # which may have narrowed since they were found
+        ]
+        for (row, window), own in zip(words, rivals, strict=True)
+    ]
+    chances = _log_chances(alphabet, log_probs, list(chain(*entries))).split(list(map(len, entries)))
+    table = pad_sequence(list(chances), batch_first=True, padding_value=-torch.inf)
+    return (table[:, 0] - table[:, 1:].logsumexp(dim=1)).float()
+
+
+def likeliest_rivals(search: BeamSearch, frames: Tensor, window: Window, count: int) -> list[Labels]:
+    """Return the best texts that the search finds in a window of an utterance's frames, without the window's word."""
+    word = "".join(search.alphabet.labels[label] for label in window.spelling.labels)
+    rivals: dict[str, Labels] = {}
+    for text in map(search.text_of, search.paths(frames[window.start : window.stop])):
+        if text and word not in text.split():
+            rivals[text] = search.alphabet.encode(text)
+        if len(rivals) == count:
+            break
+    return list(rivals.values())
+
+
+def _log_chances(alphabet: CtcAlphabet, log_probs: Tensor, words: Sequence[Placed]) -> Tensor:
+    table = torch.tensor([(row, window.start, window.stop) for row, window in words])
     rows, starts, stops = table.to(log_probs.device).T
-    if not listed:
-        return log_probs.flatten()[:0], rows
-    widest = max(window.stop - window.start for _, window in listed)
+    widest = max(window.stop - window.start for _, window in words)
     frames = (starts[:, None] + torch.arange(widest, device=log_probs.device)).clamp_max(log_probs.shape[1] - 1)
     # Float32 would round the probability of a clear word to 1, and leave it no gradient.
     excerpts = log_probs[rows[:, None], frames].double().log_softmax(dim=-1)
-    written = -spelling_losses(alphabet, excerpts, stops - starts, [window.spelling for _, window in listed])
-    written = written.clamp_max(_SUREST)
-    return (written - (-written.expm1()).log()).float(), rows
+    return -spelling_losses(alphabet, excerpts, stops - starts, [window.spelling for _, window in words])
 
 
 def _words(alphabet: CtcAlphabet, path: list[int]) -> list[_Word]:

@@ -1,9 +1,11 @@
 """The rivals attack a stock model, and are scored within the budget."""
 
+import re
+
 import pytest
 import torch
 
-from mishear.benchmarks import damage, rivals
+from mishear.benchmarks import damage, protocols, rivals
 from mishear.benchmarks.race import Setting
 from mishear.benchmarks.stock import load_stock
 from mishear.core.audio import as_16_bit
@@ -53,3 +55,16 @@ def test_auto_stops_at_the_best_rivals_damage_which_a_rerun_reuses(folder, own_w
     assert ours.name == "`auto`, 5 steps"
     assert "to within 0.0" in first[2].reached
     assert (again[0].seconds, again[0].reached) == (best.seconds, best.reached)
+
+
+@pytest.mark.parametrize(("their_seconds", "ending"), [(1e6, "in a tenth of the time"), (0.0, "10 dB quieter")])
+def test_auto_gets_a_quieter_budget_only_if_it_is_not_fast_enough(
+    folder, own_words, tmp_path, capsys, monkeypatch, their_seconds, ending
+):
+    monkeypatch.setattr(protocols, "by_rival", lambda *given: (their_seconds, damage.by_rival(*given)[1]))
+    case = protocols.Case(folder, "Noise", rivals.speech_robust_bench, 0, 30)
+    protocols.compare(case, own_words, (5,), 5, Setting(tmp_path, tmp_path / "out", CPU, "32-true", rounds=1))
+    printed = capsys.readouterr().out
+    assert printed.endswith(f"`auto` does that damage {ending}.\n")
+    snrs = list(map(float, re.findall(r"%, ([\d.]+) dB", printed)))
+    assert snrs == pytest.approx([30, 30] + [40] * (not their_seconds), abs=0.5)

@@ -3,6 +3,7 @@ import torch
 from mishear.models.alphabet import CtcAlphabet
 from mishear.models.beam_search import BeamSearch
 from mishear.models.decoding import DecoderConfig
+from mishear.models.word_odds import find_windows, likeliest_rivals
 
 
 def arpa(path, scores):
@@ -31,6 +32,18 @@ def test_the_language_model_decides_a_close_call_by_its_weight(tmp_path):
     frames, lm = [[0, 0.8, 0.2, 0], [0, 0, 0, 1], [0, 0, 1, 0]], arpa(tmp_path / "lm.arpa", {"a": -2, "b": -1, "7": -1})
     # A is 4 times as likely to the model and 10 times less to the language model, so they tie at a weight of 0.6.
     assert [decode(frames, lm=lm, lm_weight=weight) for weight in (0.55, 0.65)] == ["A B", "B B"]
+
+
+def test_a_repaired_word_has_its_frames_and_other_words_as_rivals(tmp_path):
+    alphabet = CtcAlphabet("_AB ")
+    search = BeamSearch(alphabet, 50, arpa(tmp_path / "lm.arpa", {"ab": -1, "b": -1, "ba": -1}), 0.5, 0.0)
+    chances = [[0, 0, 1, 0], [0, 0, 0, 1], [0.05, 0.9, 0.05, 0], [0.6, 0.1, 0.3, 0]]  # greedily "B A"
+    frames = torch.tensor(chances).clamp_min(1e-9).log()
+    (path,) = search.best_paths(frames[None], torch.tensor([4]))
+    assert path == [2, 3, 1, 2]
+    window = find_windows(alphabet, path, "B AB")[1]
+    assert window[:2] == (1, 4)
+    assert likeliest_rivals(search, frames, window, 2) == [alphabet.encode("B"), alphabet.encode("BA")]
 
 
 def test_attacks_are_scored_with_the_chosen_decoder(

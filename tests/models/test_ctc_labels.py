@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from mishear.core.errors import InputError
-from mishear.models.alphabet import ENGLISH_LABELS, CtcAlphabet
+from mishear.models.alphabet import ENGLISH_LABELS, CtcAlphabet, best_paths
 from mishear.models.ctc_losses import expected_words, text_losses
-from mishear.models.word_odds import update_windows, word_log_odds
+from mishear.models.word_odds import find_windows, log_odds_against, word_log_odds
 
 TURKISH = "_ abcçdefgğh\u0131ijklmnoöprsştuüvyzß"
 
@@ -112,10 +112,10 @@ def test_expected_words_is_the_mean_over_every_path():
 def test_a_words_log_odds_are_those_of_its_own_frames_in_a_ragged_batch():
     labels, alphabet = "_ AB", CtcAlphabet("_ AB")
     clear = torch.stack([frames_writing(path, labels) for path in ("A_ B _AB ", "_BB A____")])
-    windows = [{}, {}]
-    update_windows(alphabet, clear, torch.tensor([9, 6]), ["A B AB", "A B A"], windows)
+    paths, texts = best_paths(clear, torch.tensor([9, 6])), ["A B AB", "A B A"]
+    words = [(row, own) for row in range(2) for own in find_windows(alphabet, paths[row], texts[row]).values()]
     blurred = (clear / 6 + random_frames(2, 2, 9, 4)).log_softmax(-1)
-    log_odds, rows = word_log_odds(alphabet, blurred, windows)
+    log_odds = word_log_odds(alphabet, blurred, words)
     expected = [  # the second utterance never wrote its first word
         (0, 0, 3, {"A ", " A "}),
         (0, 1, 6, {" B "}),
@@ -129,23 +129,30 @@ def test_a_words_log_odds_are_those_of_its_own_frames_in_a_ragged_batch():
             for row, start, stop, forms in expected
         ]
     )
-    assert rows.tolist() == [row for row, *_ in expected]
     torch.testing.assert_close(log_odds, chances.logit(), atol=1e-4, rtol=0)
 
 
-def test_a_broken_word_keeps_its_frames_and_a_certain_one_keeps_a_gradient():
-    labels, alphabet, windows = "_ AB", CtcAlphabet("_ AB"), [{}]
-    for path in "A B A", "A A A":
-        log_probs = frames_writing(path, labels, sureness=25.0)[None].requires_grad_()
-        update_windows(alphabet, log_probs, torch.tensor([5]), ["A B A"], windows)
-    log_odds, _ = word_log_odds(alphabet, log_probs, windows)
+def test_a_words_log_odds_against_rivals_count_them_and_no_word():
+    labels, alphabet = "_ AB", CtcAlphabet("_ AB")
+    window = find_windows(alphabet, list(map(labels.index, "B A_ B")), "B A B")[1]
+    log_probs = random_frames(3, 1, 6, 4).log_softmax(-1)
+    rivals = [alphabet.encode(text) for text in ("B", "AB", "ABABA")]  # the last does not fit
+    every = list(every_text(log_probs[0, 1:5], labels))
+    own, others = (sum(p for text, p in every if text in forms) for forms in ({" A "}, {" B ", " AB ", " "}))
+    found = log_odds_against(alphabet, log_probs, [(0, window)], [rivals])
+    assert found.item() == pytest.approx((own / others).log().item(), abs=1e-4)
+
+
+def test_a_broken_word_has_odds_in_its_old_frames_and_a_certain_one_keeps_a_gradient():
+    labels, alphabet = "_ AB", CtcAlphabet("_ AB")
+    windows = find_windows(alphabet, list(map(labels.index, "A B A")), "A B A")
+    log_probs = frames_writing("A A A", labels, sureness=25.0)[None].requires_grad_()
+    log_odds = word_log_odds(alphabet, log_probs, [(0, window) for window in windows.values()])
     assert log_odds[0] > 20 and log_odds[1] < -20
     assert torch.autograd.grad(log_odds[0], log_probs)[0][0, :2].abs().max() > 0.1
 
 
 def test_each_character_of_a_script_without_spaces_has_a_margin():
-    labels, windows = "_ 你好", [{}]
-    update_windows(
-        CtcAlphabet(labels), frames_writing("你_好好_你", labels)[None], torch.tensor([6]), ["你好你"], windows
-    )
-    assert [window[:2] for window in windows[0].values()] == [(0, 2), (1, 5), (4, 6)]
+    labels = "_ 你好"
+    windows = find_windows(CtcAlphabet(labels), list(map(labels.index, "你_好好_你")), "你好你")
+    assert [window[:2] for window in windows.values()] == [(0, 2), (1, 5), (4, 6)]

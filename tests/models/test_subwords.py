@@ -8,7 +8,7 @@ import torch
 from mishear.core.errors import InputError
 from mishear.models.ctc_losses import expected_words
 from mishear.models.subwords import SubwordAlphabet
-from mishear.models.word_odds import update_windows, word_log_odds
+from mishear.models.word_odds import find_windows, word_log_odds
 
 PIECES = ["_", " go", " g", "o", " on", "g", "n"]
 
@@ -58,10 +58,10 @@ def test_words_are_counted_by_the_pieces_that_open_them():
 
 
 def test_a_word_has_a_margin_in_whichever_pieces_the_model_writes_it():
-    alphabet, windows = alphabet_of(), [{}]
+    alphabet = alphabet_of()
     assert alphabet.encode("go on") == [1, 4]
-    update_windows(alphabet, frames_writing(0, 2, 3, 0, 4), torch.tensor([5]), ["go on"], windows)
-    assert [(own.start, own.stop, own.spelling.labels) for own in windows[0].values()] == [(0, 4, (2, 3)), (3, 5, (4,))]
+    windows = find_windows(alphabet, [0, 2, 3, 0, 4], "go on")
+    assert [(own.start, own.stop, own.spelling.labels) for own in windows.values()] == [(0, 4, (2, 3)), (3, 5, (4,))]
     blurred = (frames_writing(0, 2, 3, 0, 4) / 6).log_softmax(-1)
     chance = sum(chance for labels, chance in every_path(blurred[0, :4]) if labels == [2, 3])
-    assert word_log_odds(alphabet, blurred, windows)[0][0].item() == pytest.approx(chance.logit().item(), abs=1e-4)
+    assert word_log_odds(alphabet, blurred, [(0, windows[0])]).item() == pytest.approx(chance.logit().item(), abs=1e-4)
