@@ -5,7 +5,8 @@ import re
 import pytest
 import torch
 
-from mishear.benchmarks import damage, protocols, rivals
+from mishear.attacks.threats import Snr
+from mishear.benchmarks import damage, overturn, protocols, rivals
 from mishear.benchmarks.race import Setting
 from mishear.benchmarks.stock import load_stock
 from mishear.core.audio import as_16_bit
@@ -57,7 +58,7 @@ def test_auto_stops_at_the_best_rivals_damage_which_a_rerun_reuses(folder, own_w
     assert (again[0].seconds, again[0].reached) == (best.seconds, best.reached)
 
 
-@pytest.mark.parametrize(("their_seconds", "ending"), [(1e6, "in a tenth of the time"), (0.0, "10 dB quieter")])
+@pytest.mark.parametrize(("their_seconds", "ending"), [(1e6, "in a tenth of the time"), (1e-6, "10 dB quieter")])
 def test_auto_gets_a_quieter_budget_only_if_it_is_not_fast_enough(
     folder, own_words, tmp_path, capsys, monkeypatch, their_seconds, ending
 ):
@@ -66,5 +67,13 @@ def test_auto_gets_a_quieter_budget_only_if_it_is_not_fast_enough(
     protocols.compare(case, own_words, (5,), 5, Setting(tmp_path, tmp_path / "out", CPU, "32-true", rounds=1))
     printed = capsys.readouterr().out
     assert printed.endswith(f"`auto` does that damage {ending}.\n")
-    snrs = list(map(float, re.findall(r"%, ([\d.]+) dB", printed)))
-    assert snrs == pytest.approx([30, 30] + [40] * (not their_seconds), abs=0.5)
+    tried = re.findall(r"steps at (\d+) dB.*%, ([\d.]+) dB", printed)
+    assert [int(budget) for budget, _ in tried] == [30, 30] + [40] * (their_seconds < 1)
+    assert all(float(reached) >= int(budget) for budget, reached in tried)
+
+
+def test_a_pretrained_model_under_an_snr_also_faces_the_rivals(folder, own_words, tmp_path, capsys):
+    case, unpadded = overturn.Case(folder, Snr, 35), own_words._replace(audio=own_words.waveforms.clips()[0][None])
+    overturn.compare(case, [unpadded], 1, Setting(tmp_path, tmp_path / "out", CPU, "32-true", rounds=1))
+    lost = dict(re.findall(r"^\| (.*), 5 +\| ([\d.]+)", capsys.readouterr().out, re.MULTILINE))
+    assert min(float(lost[rival]) for rival in ("Olivier and Raj", "Speech Robust Bench", "`asr-attacks`")) > 0
