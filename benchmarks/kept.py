@@ -35,6 +35,7 @@ def kept(setting: Setting, model: str, attack: str, ids: Sequence[str], work: Ca
 
 @cache
 def todays_auto() -> str:
-    """Return a name for `auto` that changes with the attacks' code. The other attacks are published, and stay."""
-    sources = sorted(Path(mishear.__file__).with_name("attacks").rglob("*.py"))
+    """Return a name for `auto` that changes with the code under it. The other attacks are fixed by their papers."""
+    root = Path(mishear.__file__).parent
+    sources = sorted(path for folder in ("attacks", "models") for path in (root / folder).rglob("*.py"))
     return f"auto-{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:8]}"

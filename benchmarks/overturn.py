@@ -20,7 +20,7 @@ from mishear.benchmarks.stock import ENGLISH, WAV2VEC2, WHISPER, Stock, load_sto
 from mishear.core.audio import as_16_bit
 from mishear.core.batch import Batch
 from mishear.core.files import write_file
-from mishear.core.signals import SAMPLE_RATE, Waveforms
+from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.models.catalog import load_recognizer
@@ -106,9 +106,9 @@ def compare(case: Case, batches: Sequence[Batch], steps: int, setting: Setting) 
     words = sum(word_count(texts, pipeline.text_rule) for batch in batches for texts in batch.texts)
     subject = f"`{case.model}`{' behind a language model' * case.has_lm} under `{case.threat.name}` at {case.eps:g}"
     amount = f"{len(lengths)} {setting.split} clips ({lengths.sum() / SAMPLE_RATE:.0f} s, {words} words)"
-    for form, own in counts.items():
+    for form, by_entrant in counts.items():
         title = f"{subject}, on the {form}: {amount}, {setting.clock.name}"
-        print(f"\n{as_markdown(Table(title, rows_of(own, seconds)))}", flush=True)
+        print(f"\n{as_markdown(Table(title, rows_of(by_entrant, seconds)))}", flush=True)
 
 
 def pipeline_for(case: Case, setting: Setting) -> Pipeline:
@@ -133,9 +133,8 @@ def entrants(case: Case, pipeline: Pipeline, steps: int, setting: Setting) -> li
     def on_stock(rival: Rival, batch: Batch) -> Tensor:
         stock, (clip,), ((text,),) = _stock(case.model, setting.device), batch.waveforms.clips(), batch.texts
         threat = Snr(pipeline, batch.waveforms, case.eps)
-        return threat.deliverable(
-            threat.project(rival(stock, clip, stock.label(clip, text), more, case.eps)[None] - clip)
-        )
+        attacked = rival(stock, clip, stock.label(clip, text), more, case.eps)
+        return threat.deliverable(threat.project(attacked[None] - clip))
 
     listed = [ours(Auto(steps=steps), todays_auto() + "_lm" * case.has_lm)]
     listed += [ours(kind(steps=more)) for kind in (APGD, PGD, Adam, Square)] + [ours(FGSM()), ours(Noise())]
@@ -156,7 +155,7 @@ def _stock(name: str, device: torch.device) -> Stock:
 def scored(pipeline: Pipeline, batch: Batch, threat: Threat, delta: Tensor) -> dict[str, list[Counts]]:
     """Count the errors in each form that a report shows."""
     signal, rule = threat.render(delta), pipeline.text_rule
-    forms = {} if isinstance(signal, Waveforms) else {"spectrogram": signal}
+    forms: dict[str, Signal] = {} if isinstance(signal, Waveforms) else {"spectrogram": signal}
     forms["16-bit audio"] = Waveforms(as_16_bit(threat.to_audio(delta).samples), batch.lengths)
     return {
         form: [
