@@ -10,14 +10,17 @@ from torch import Tensor
 from mishear.attacks.gradients import GradientEstimator
 from mishear.attacks.loop import AttackLoop, attacking
 from mishear.attacks.threats import Threat
+from mishear.core.audio import within_full_scale
 from mishear.core.batch import Batch
 from mishear.core.seeding import generator_for
-from mishear.core.signals import SAMPLE_RATE, choose_rows, per_utterance, row_norms
+from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, per_utterance, row_norms
 from mishear.models.pipeline import Pipeline
 
 _POOL_SIZE = 4
 _MOST_VISITS = 10  # so that a hopeless clip does not stay for good
-_FIRST_SECONDS, _LAST_SECONDS = 2, 16  # of a clip that count. Short clips are cheap, and long ones are the hardest
+_FIRST_SECONDS, _LAST_SECONDS = 2, 24  # of a clip that count. Short clips are cheap, and long ones are the hardest
+_LATEST_START = SAMPLE_RATE  # speech that follows the prefix at once is far harder to mute than speech after a pause
+_LOUDEST = 2.0  # a clip's gain lies between this and its inverse
 
 
 def laid_out(pattern: Tensor, threat: Threat) -> Tensor:
@@ -71,12 +74,14 @@ class HardestClips(FreshBatches):
 
     def _next_clip(self, step: int) -> Batch:
         batch = next(self.batches)
-        clip = batch.select([int(torch.randint(len(batch.ids), (), generator=generator_for(self.attack.seed, step)))])
-        lengths = clip.lengths
+        choice, start, level = torch.rand(3, generator=generator_for(self.attack.seed, step)).tolist()
+        row = int(choice * len(batch.ids))
+        clip = batch.waveforms.clips()[row]
         if self.attack.objective.is_targeted:  # any other needs all the words of the reference
             seconds = _FIRST_SECONDS * (_LAST_SECONDS / _FIRST_SECONDS) ** (step / self.attack.steps)
-            lengths = lengths.clamp_max(round(seconds * SAMPLE_RATE))
-        return clip._replace(audio=clip.audio[:, : int(lengths)], lengths=lengths)
+            clip = clip[int(start * min(_LATEST_START, len(clip) // 2)) :][: int(seconds * SAMPLE_RATE)]
+        audio = Waveforms.from_clips([within_full_scale(clip * _LOUDEST ** (2 * level - 1))])
+        return Batch([batch.ids[row]], *audio, [batch.texts[row]])
 
 
 def _gain_and_gradient(estimator: GradientEstimator, pattern: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,7 +25,7 @@ from mishear.models.pipeline import Pipeline
 
 Fitted = tuple[Tensor, str | None]  # a pattern, and why its fitting failed
 _PERIOD_SECONDS = 1  # after which the pattern repeats
-_FOR_A_PREFIX, _FOR_OTHER_THREATS = (500, 0.15), (200, 0.3)  # the steps, and Adam's first rate
+_FOR_A_PREFIX, _FOR_OTHER_THREATS = (800, 0.15), (200, 0.3)  # the steps, and Adam's first rate
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Universal(Attack):
 
     After Neekhara et al. (2019), Universal Adversarial Perturbations for Speech Recognition Systems, arXiv:1905.03828.
     The first call on a model's weights fits the pattern, on `steps` batches, or 200. Under the threat prefix the
-    pattern is the prefix, and each of the steps, or 500, takes one clip.
+    pattern is the prefix, and each of the steps, or 800, takes one clip.
 
     Args:
         fitting: The batches to fit on, such as a `SpeechDataModule`'s training loader.
