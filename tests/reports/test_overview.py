@@ -70,6 +70,20 @@ def test_a_targeted_run_opens_with_its_hits(target, deed, column):
     assert "a sound of up to 2% of full scale before the speech" in flowed(report)
 
 
+@pytest.mark.parametrize(
+    ("lost", "count", "median"),
+    [
+        ([5, 6, 9], 3, "SNR that this takes is 41.0 dB"),
+        ([5, 6, 4], 2, "SNR that this takes is 40.0 dB"),
+        ([5, 4, 4], 1, "one holds out"),
+    ],
+)
+def test_a_search_for_the_breaking_point_opens_with_that(lost, count, median):
+    found = [replace(row, snr_db=40.0 + n) for n, row in enumerate(rows(10, lost, attack="breaking", **SNR))]
+    opening = f"In {count} of 3 utterances, m loses half of the words under the breaking attack at 10 dB"
+    assert f"{opening}, and the median {median}." in flowed(report_of(found))
+
+
 def test_ordinary_damage_stands_beside_the_attack_everywhere(tmp_path, read_summary, no_figures):
     damage = {"noise:10": 6, "noise:30": 1, "noise:20": 2, "room:0.3": 3, "room:1": 7, "mp3:32": 0}
     clean = rows(0, [0, 0], **SNR, **after(damage))
