@@ -1,12 +1,13 @@
 """What the attacker wants."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from mishear.attacks.frame_margins import FrameMargins
 from mishear.attacks.penalties import Penalty
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
@@ -68,13 +69,25 @@ class Untargeted(Objective):
         return Gain(pipeline.loss(signal, target_batch.texts, target_batch.sources, self.temperature))
 
 
+@dataclass(frozen=True)
 class Targeted(Objective):
     """Lowers the loss of the target texts, which a subclass puts into the target batch."""
 
     is_targeted = True
+    margins: FrameMargins | None = field(default=None, kw_only=True)
+
+    def with_margins(self) -> Self:
+        """Return the objective with `FrameMargins` in place of the loss of a recogniser that they suit."""
+        return replace(self, margins=FrameMargins())
+
+    def for_one_run(self) -> Self:
+        return self.with_margins() if self.margins else self
 
     def gain(self, pipeline: Pipeline, signal: Signal, target_batch: Batch) -> Gain:
-        loss, promising = pipeline.assess(signal, target_batch.texts, target_batch.sources)
+        if self.margins and self.margins.suits(pipeline):
+            loss, promising = self.margins.assess(pipeline, signal, target_batch)
+        else:
+            loss, promising = pipeline.assess(signal, target_batch.texts, target_batch.sources)
         return Gain(-loss, promising)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from mishear.attacks import costs
 from mishear.attacks.attack import Attack
 from mishear.attacks.loop import AttackLoop
-from mishear.attacks.objectives import SameVoice, SameWords
+from mishear.attacks.objectives import Objective, SameVoice, SameWords, Targeted
 from mishear.attacks.rules.carlini_wagner import CarliniWagnerRule
 from mishear.attacks.rules.qin import QinRule
 from mishear.attacks.rules.shrinking import ShrinkingRule
@@ -18,8 +18,16 @@ _ROUNDING_ROOM_DB = 0.1  # so that a success on the bound is still quiet enough 
 _QIN_PROGRESS = 0.95  # decoding takes time, so a candidate must cost less than this share of the last success
 
 
+class _QuietestAttack(Attack):
+    needs_budget, seeks_quietest = False, True
+
+    def objective_for(self, pipeline: Pipeline) -> Objective:
+        objective = super().objective_for(pipeline)
+        return objective.with_margins() if isinstance(objective, Targeted) else objective
+
+
 @dataclass(frozen=True, kw_only=True)
-class CarliniWagner(Attack):
+class CarliniWagner(_QuietestAttack):
     """The target at the lowest peak: Adam inside a bound on each sample, which shrinks at each success.
 
     Carlini and Wagner (2018), Audio Adversarial Examples: Targeted Attacks on Speech-to-Text, arXiv:1801.01944.
@@ -29,7 +37,6 @@ class CarliniWagner(Attack):
     """
 
     name = "cw"
-    needs_budget, seeks_quietest = False, True
 
     steps: int = 1000
     relative_step_size: float = 0.3
@@ -63,21 +70,20 @@ class Qin(CarliniWagner):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Minimal(Attack):
+class Minimal(_QuietestAttack):
     """The target at the highest SNR: descent inside a bound on the change's norm, which shrinks at each success.
 
     It is mishear's own, and adapts its bound as do Rony et al. (2019), Decoupling Direction and Norm, arXiv:1811.09600.
 
     Args:
-        relative_step_size: A share of the bound.
+        relative_step_size: The first step, as a share of the bound.
         enough_snr: End at the first success with this SNR, in dB.
     """
 
     name = "minimal"
-    needs_budget, seeks_quietest = False, True
 
     steps: int = 200
-    relative_step_size: float = 0.06
+    relative_step_size: float = 0.1
     enough_snr: float | None = bounded(None, at_least=0, at_most=100)
 
     def build(self, pipeline: Pipeline) -> AttackLoop:

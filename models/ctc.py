@@ -48,8 +48,11 @@ class CtcRecognizer(Recognizer):
 
     def assess(self, audio: Signal, texts: Sequence[str]) -> Assessment:
         log_probs, lengths = self(audio)
-        heard = map(TextRule(language=self.alphabet.language).same_words, self.decode(log_probs, lengths), texts)
-        return Assessment(self.losses_from(log_probs, lengths, texts), list(heard))
+        return Assessment(self.losses_from(log_probs, lengths, texts), self.writes(log_probs, lengths, texts))
+
+    def writes(self, log_probs: Tensor, lengths: Tensor, texts: Sequence[str]) -> list[bool]:
+        """Say whether what `forward` returned decodes to each text."""
+        return list(map(TextRule(language=self.alphabet.language).same_words, self.decode(log_probs, lengths), texts))
 
     def transcribe(self, audio: Signal) -> list[str]:
         return self.decode(*self(audio))

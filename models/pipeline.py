@@ -97,7 +97,11 @@ class Pipeline(nn.Module):
 
     def assess(self, signal: Signal, texts: Sequence[Transcripts], sources: Tensor | None = None) -> Assessment:
         """Return each utterance's loss, and whether all its streams may well say their texts."""
-        losses, promising = self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts))
+        return self.over_streams(self.recognizer.assess(self.recognizer_input(signal, sources), self.flattened(texts)))
+
+    def over_streams(self, assessment: Assessment) -> Assessment:
+        """Return an assessment of each utterance, from one of each stream."""
+        losses, promising = assessment
         return Assessment(losses.view(-1, self.streams).sum(dim=1), list(map(all, self.grouped(promising))))
 
     def transcribe(self, signal: Signal, sources: Tensor | None = None) -> list[Transcripts]:

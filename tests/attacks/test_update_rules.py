@@ -90,11 +90,12 @@ def test_cw_ends_within_one_shrinking_of_the_lowest_peak(change):
     assert 1 <= found.abs().max() * normal.abs().sum() <= 1 / 0.8 + 0.01
 
 
-def test_minimal_ends_near_the_lowest_norm(change):
+def test_minimal_ends_near_the_lowest_norm_though_most_samples_hardly_matter(change):
     torch.manual_seed(0)
     normal, clip = torch.randn(2000), (torch.randn(2000) * 3000).round() / 32768
-    found = change(past_a_plane(normal, clip), clip, math.inf, attack="minimal", target="YES", steps=400)
-    assert 1 <= found.norm() * normal.norm() <= 1.6
+    normal[500:] *= 0.05
+    found = change(past_a_plane(normal, clip), clip, math.inf, attack="minimal", target="YES")
+    assert 1 <= found.norm() * normal.norm() <= 1.05
 
 
 def test_an_snr_out_of_reach_still_gives_the_quietest_success(change):
