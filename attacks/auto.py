@@ -35,12 +35,13 @@ class Auto(Attack):
     def build(self, pipeline: Pipeline) -> WorstOf:
         self._check_chooses_by_transcripts()
         make = StageMaker(whole := self.loop(pipeline, EXPLORE))
+        enough_wer = 1.0 if whole.description.holds_silence else _ENOUGH_WER
         if whole.objective.is_targeted:
             stages = targeted_stages(make)
         elif isinstance(pipeline.recognizer, CtcRecognizer):
             stages = ctc_stages(make)
         elif isinstance(pipeline.recognizer, OwnTextReader):
-            stages = decoder_stages(make, pipeline.recognizer)
+            stages, enough_wer = decoder_stages(make), 1.0  # they seek no added words
         else:
             stages = general_stages(make)
         first = stages[0].attack
@@ -48,5 +49,4 @@ class Auto(Attack):
             stages.append(Stage(make.part(0.3, first.objective, first.rule), ignores_defenses=True))
         noise = replace(make.part(0, first.objective, NoiseRule(1.0), random_start=False), steps=_NOISE_STEPS)
         fallback = Fallback(noise, make.part(_SEARCH_SHARE, first.objective, SquareRule(Square.patch_share)))
-        enough_wer = 1.0 if whole.description.holds_silence else _ENOUGH_WER
         return WorstOf(replace(whole.description, step_size=None), stages, fallback, enough_wer)

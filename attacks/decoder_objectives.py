@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import product
+from itertools import product, starmap
 from typing import Self
 
 import torch
@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from mishear.attacks.objectives import Gain, Untargeted
 from mishear.attacks.token_margins import Piece, SpelledText
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, Waveforms, select_rows
 from mishear.models.own_text import OwnText, OwnTextReader
 from mishear.models.pipeline import Pipeline
-from mishear.scoring.error_rates import words_lost
+from mishear.scoring.error_rates import word_count, words_lost
 from mishear.scoring.harm import harm
 from mishear.scoring.text_rules import TextRule
 
@@ -23,13 +23,20 @@ _SLACK = 3.0  # log-odds below even, at which a word or a language counts as saf
 _GROWTH, _HEAVIEST = 1.1, 200.0  # of a word's weight, which starts at 1
 
 
+def loses_every_word(said: Transcripts, heard: Transcripts, rule: TextRule) -> bool:
+    """Say whether words were said and none of them is left."""
+    return words_lost(said, heard, rule) == word_count(said, rule) > 0
+
+
 @dataclass(frozen=True)
 class OwnWordMargins(Untargeted):
     """A term for each reference word, measured in the text that the decoder itself writes at this step.
 
     Under teacher forcing, every margin after the first wrong word would belong to a text that is no longer written.
-    The error scores are the harm of that greedy text. It suits `MomentumRule` with a decay of 0.4, and a first step
-    of 2 in a box or 0.6 in a ball. A clip longer than the model's window has the reference's loss at `temperature`.
+    The error scores are the harm of that greedy text, and a pass is promising where it `loses_every_word`. It suits
+    `MomentumRule` with a decay of 0.4, and a first step of 2 in a box or 0.6 in a ball.
+
+    A clip longer than the model's window has the reference's loss at `temperature`, and the first window's text.
 
     Args:
         seeks_language: Where the language is detected, push for one in which the words are lost. Otherwise such a
@@ -61,8 +68,10 @@ class OwnWordMargins(Untargeted):
                 (gain,) = model.tempered_loss(select_rows(audio, [row]), [follower.said], self.temperature)
             gains.append(gain - follower.language_term(own, self.seeks_language))
         values = torch.stack(gains).view(-1, pipeline.streams).sum(dim=1)
-        pairs = zip(target_batch.texts, pipeline.grouped([follower.heard for follower in followers]), strict=True)
-        return Gain(values, error_scores=values.new_tensor([harm(*pair, pipeline.text_rule) for pair in pairs]))
+        heard = pipeline.grouped([follower.heard for follower in followers])
+        outcomes = [(*pair, pipeline.text_rule) for pair in zip(target_batch.texts, heard, strict=True)]
+        promising = list(starmap(loses_every_word, outcomes))
+        return Gain(values, promising, values.new_tensor(list(starmap(harm, outcomes))))
 
 
 class _Follower:
