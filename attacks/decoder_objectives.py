@@ -33,8 +33,8 @@ class OwnWordMargins(Untargeted):
     """A term for each reference word, measured in the text that the decoder itself writes at this step.
 
     Under teacher forcing, every margin after the first wrong word would belong to a text that is no longer written.
-    The error scores are the harm of that greedy text, and a pass is promising where it `loses_every_word`. It suits
-    `MomentumRule` with a decay of 0.4, and a first step of 2 in a box or 0.6 in a ball.
+    The error scores are the harm of that greedy text. A pass is promising where that is the model's transcript and
+    `loses_every_word`. It suits `MomentumRule` with a decay of 0.4, and a first step of 2 in a box or 0.6 in a ball.
 
     A clip longer than the model's window has the reference's loss at `temperature`, and the first window's text.
 
@@ -70,7 +70,8 @@ class OwnWordMargins(Untargeted):
         values = torch.stack(gains).view(-1, pipeline.streams).sum(dim=1)
         heard = pipeline.grouped([follower.heard for follower in followers])
         outcomes = [(*pair, pipeline.text_rule) for pair in zip(target_batch.texts, heard, strict=True)]
-        promising = list(starmap(loses_every_word, outcomes))
+        is_final = pipeline.grouped(list(map(model.decodes_greedily, audio.lengths.tolist())))
+        promising = [all(final) and loses_every_word(*own) for final, own in zip(is_final, outcomes, strict=True)]
         return Gain(values, promising, values.new_tensor(list(starmap(harm, outcomes))))
 
 

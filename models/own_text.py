@@ -61,6 +61,10 @@ class OwnTextReader(ABC):
         """The most samples of a clip that it hears at once."""
 
     @abstractmethod
+    def decodes_greedily(self, samples: int) -> bool:
+        """Say whether the transcript of a clip of this length is the text that `read_own` follows."""
+
+    @abstractmethod
     def draft(self, text: str, samples: int) -> Draft:
         """Return the first guess for a clip that says `text`."""
 

@@ -70,7 +70,7 @@ class Whisper(Seq2Seq, OwnTextReader):
     def transcribe(self, audio: Signal) -> list[str]:
         assert isinstance(audio, Waveforms)
         # In a beam search, the cap of a longer clip would change which text wins.
-        if audio.lengths.max() > self.window or (self.generation.num_beams or 1) > 1:
+        if not self.decodes_greedily(int(audio.lengths.max())):
             return super().transcribe(audio)
         return list(self._generate(audio.clips())[0])
 
@@ -100,6 +100,9 @@ class Whisper(Seq2Seq, OwnTextReader):
     @property
     def detects_language(self) -> bool:
         return self.language is None and bool(self._codes)
+
+    def decodes_greedily(self, samples: int) -> bool:
+        return samples <= self.window and (self.generation.num_beams or 1) == 1
 
     def draft(self, text: str, samples: int) -> Draft:
         tokens = self.encode(text, samples)[0]
