@@ -2,6 +2,7 @@
 
 from mishear.attacks.attack import Attack as Attack
 from mishear.attacks.auto import Auto as Auto
+from mishear.attacks.breaking import Breaking as Breaking
 from mishear.attacks.gradient_free import Noise as Noise
 from mishear.attacks.gradient_free import Square as Square
 from mishear.attacks.pgd import APGD as APGD

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 from torch import Tensor
 from torch.nn import functional
 
-from mishear.attacks.objectives import Gain, Untargeted
+from mishear.attacks.objectives import Gain, Untargeted, gain_with_transcripts
 from mishear.core.batch import Batch
 from mishear.core.signals import Signal
 from mishear.models.alphabet import best_paths
@@ -18,7 +18,6 @@ from mishear.models.ctc import CtcRecognizer
 from mishear.models.ctc_losses import expected_letters, expected_words
 from mishear.models.pipeline import Pipeline
 from mishear.models.word_odds import Labels, Window, find_windows, likeliest_rivals, log_odds_against, word_log_odds
-from mishear.scoring.harm import harm
 
 _NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
 _SLACK = 3.0  # log-odds below the lowest at which it was written, at which a word counts as safely broken
@@ -55,9 +54,7 @@ class _CtcObjective(Untargeted):
             heard = list(map(model.decoder.text_of, paths))
         streams = list(product(target_batch.ids, range(pipeline.streams)))
         values = self._values(_Pass(model, log_probs, lengths, paths), pipeline.flattened(target_batch.texts), streams)
-        pairs = zip(target_batch.texts, pipeline.grouped(heard), strict=True)
-        error_scores = values.new_tensor([harm(*pair, pipeline.text_rule) for pair in pairs])
-        return Gain(values.view(-1, pipeline.streams).sum(dim=1), error_scores=error_scores)
+        return gain_with_transcripts(values, heard, pipeline, target_batch)
 
     @abstractmethod
     def _values(self, now: _Pass, texts: list[str], streams: list[_Stream]) -> Tensor:

@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import product, starmap
+from itertools import product
 from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mishear.attacks.objectives import Gain, Untargeted
+from mishear.attacks.objectives import Gain, Untargeted, gain_with_transcripts
 from mishear.attacks.token_margins import Piece, SpelledText
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, Waveforms, select_rows
 from mishear.models.own_text import OwnText, OwnTextReader
 from mishear.models.pipeline import Pipeline
 from mishear.scoring.error_rates import word_count, words_lost
-from mishear.scoring.harm import harm
 from mishear.scoring.text_rules import TextRule
 
 _SLACK = 3.0  # log-odds below even, at which a word or a language counts as safely gone
@@ -67,12 +66,11 @@ class OwnWordMargins(Untargeted):
             else:
                 (gain,) = model.tempered_loss(select_rows(audio, [row]), [follower.said], self.temperature)
             gains.append(gain - follower.language_term(own, self.seeks_language))
-        values = torch.stack(gains).view(-1, pipeline.streams).sum(dim=1)
-        heard = pipeline.grouped([follower.heard for follower in followers])
-        outcomes = [(*pair, pipeline.text_rule) for pair in zip(target_batch.texts, heard, strict=True)]
+        found = gain_with_transcripts(torch.stack(gains), [own.heard for own in followers], pipeline, target_batch)
         is_final = pipeline.grouped(list(map(model.decodes_greedily, audio.lengths.tolist())))
-        promising = [all(final) and loses_every_word(*own) for final, own in zip(is_final, outcomes, strict=True)]
-        return Gain(values, promising, values.new_tensor(list(starmap(harm, outcomes))))
+        outcomes = zip(is_final, target_batch.texts, found.heard or (), strict=True)
+        promising = [all(final) and loses_every_word(said, own, pipeline.text_rule) for final, said, own in outcomes]
+        return found._replace(promising=promising)
 
 
 class _Follower:

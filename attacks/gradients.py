@@ -87,9 +87,8 @@ class GradientEstimator:
         objective = self._retimed_objectives.get(pipeline, self.objective)
         if len(rows) == size:
             return objective.gain(pipeline, signal, self.target_batch)
-        values, promising, error_scores = objective.gain(
-            pipeline, select_rows(signal, rows), self.target_batch.select(rows)
-        )
+        chosen = select_rows(signal, rows), self.target_batch.select(rows)
+        values, promising, error_scores, _ = objective.gain(pipeline, *chosen)
         places, hopeful = (self.target_batch.lengths.new_tensor(rows),), set(compress(rows, promising or ()))
         return Gain(
             values.new_zeros(size).index_put(places, values),

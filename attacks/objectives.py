@@ -13,6 +13,7 @@ from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal, Waveforms, pad_streams
 from mishear.models.pipeline import Pipeline
+from mishear.scoring.harm import harm
 from mishear.scoring.separation import si_sdr
 
 _ENERGY_FLOOR = 1e-12  # against division by zero on digital silence
@@ -25,6 +26,14 @@ class Gain(NamedTuple):
     values: Tensor  # differentiable; the attack maximises it
     promising: list[bool] | None = None  # for a targeted attack, where the target may have been reached
     error_scores: Tensor | None = None  # of this pass's transcripts; they outrank the values in choosing an iterate
+    heard: list[Transcripts] | None = None  # those transcripts
+
+
+def gain_with_transcripts(values: Tensor, heard: list[str], pipeline: Pipeline, target_batch: Batch) -> Gain:
+    """Return the gain of a pass that has a value and a transcript for each stream."""
+    transcripts = pipeline.grouped(heard)
+    scores = [harm(*pair, pipeline.text_rule) for pair in zip(target_batch.texts, transcripts, strict=True)]
+    return Gain(values.view(-1, pipeline.streams).sum(dim=1), None, values.new_tensor(scores), transcripts)
 
 
 class Objective(ABC):

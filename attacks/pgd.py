@@ -29,6 +29,7 @@ class PGD(RestartableAttack):
     Args:
         relative_step_size: A share of the budget. If unset, 2.5 / steps, and at most 1.25.
         random_start: Start from a random point of the budget. If unset, it does except on a chain.
+        keep_best: Return each utterance's best iterate by its loss, and otherwise the last.
     """
 
     name = "pgd"
@@ -36,10 +37,11 @@ class PGD(RestartableAttack):
 
     relative_step_size: float | None = None
     random_start: bool | None = None
+    keep_best: bool = True
 
     def build(self, pipeline: Pipeline) -> Attacker:
         rule = SteepestAscent(self.relative_step_size or pgd_step_size(self.steps or 1))
-        return self.restarted(self.loop(pipeline, rule, random_start=self.random_start))
+        return self.restarted(self.loop(pipeline, rule, random_start=self.random_start, keep_best=self.keep_best))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,17 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from mishear.attacks.replay import Replay
 from mishear.core.audio import without_offset
+from mishear.core.band import Band
 from mishear.core.decoding import AudioInputError
+from mishear.core.signals import Waveforms
 from mishear.datamodules.corpus import Utterance
 from mishear.datamodules.earlier_reading import was_misread
+from mishear.defenses.noise import Noise, Smooth
+from mishear.defenses.room import Room
 from mishear.lightning_modules.measurement import System
 from mishear.lightning_modules.plan import Plan
 from mishear.models.ctc import CtcRecognizer
@@ -33,16 +38,20 @@ class Method:
     recognizer: Recognizer
     attack: str | None  # the run's, for its controls too; None for clean audio, and for audio that is only replayed
     utterance: Utterance | None = None
+    transforms: frozenset[str] = frozenset()  # the names of its defences and channels
 
 
 # The first version of the rows that were made the new way, and the methods that changed with it.
 # For the next change, raise the rows' version and add a line.
 CHANGES: list[tuple[int, Callable[[Method], object]]] = [
-    (5, lambda made: made.attack == "auto"),  # word margins, and leaving an utterance of which nothing is left
+    (6, lambda made: made.attack in ("auto", "minimal", "cw", "qin")),  # margins, and steps in each bin
+    (6, lambda made: Room.name in made.transforms),  # how long it rings
+    (6, lambda made: made.attack and _holds(_is_narrow, made.utterance)),  # the band of an attack
+    (6, lambda made: made.transforms & {Noise.name, Smooth.name} and _holds(_has_offset, made.utterance)),  # its level
     (4, lambda made: made.attack and not isinstance(made.recognizer, DeepSpeech2)),  # CTC labels, Whisper's loss
     (4, lambda made: not isinstance(made.recognizer, CtcRecognizer)),  # decoding
     (4, lambda made: made.utterance and was_misread(made.utterance)),  # the decoder of audio
-    (4, lambda made: made.attack and made.utterance and _has_offset(made.utterance)),  # budgets and SNRs
+    (4, lambda made: made.attack and _holds(_has_offset, made.utterance)),  # budgets and SNRs
 ]
 
 
@@ -56,7 +65,8 @@ def set_aside_outdated(
     def has_changed(since: int, name: str, is_attacked: bool, utterance: str | None = None) -> bool:
         system, plan = by_name[name]
         attack = plan.attacks[0].description.attack if is_attacked else None
-        made = Method(system.pipeline.recognizer, attack, by_id.get(utterance or ""))
+        transforms = frozenset(own.name for own in (*system.pipeline.defenses, *plan.channels))
+        made = Method(system.pipeline.recognizer, attack, by_id.get(utterance or ""), transforms)
         return any(since < version and applies(made) for version, applies in CHANGES)
 
     def is_outdated(row: Result) -> bool:
@@ -88,9 +98,16 @@ def _replays_newer_audio(plan: Plan, row: Result) -> bool:
     return any(source and source.format_version > row.format_version for source in sources)
 
 
-def _has_offset(utterance: Utterance) -> bool:
+def _holds(claim: Callable[[Tensor], bool], utterance: Utterance | None) -> bool:
     try:
-        clip = utterance.read().audio
+        return utterance is not None and claim(utterance.read().audio)
     except AudioInputError:
         return False
+
+
+def _has_offset(clip: Tensor) -> bool:
     return not torch.equal(without_offset(clip), clip)
+
+
+def _is_narrow(clip: Tensor) -> bool:
+    return Band(Waveforms.from_clips([clip])).is_narrow

@@ -19,7 +19,7 @@ from mishear.scoring.loops import repeats_itself
 from mishear.scoring.rule_choice import choose_rule
 from mishear.scoring.text_rules import BASIC, TextRule
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # The budget from which each threat could erase the speech, which earlier rows do not say.
 _SILENCE_BEFORE_VERSION_4 = {"relative-spectrogram": 1.0, "relative-audio": 1.0, "linf": 1.0, "snr": 1e-4}
 _PROSE = re.compile(r"[\d.,?!]")

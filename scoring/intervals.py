@@ -1,10 +1,10 @@
-"""95% intervals: of a pooled figure by resampling utterances, and of a share of events."""
+"""95% intervals: of a pooled figure by resampling utterances, of a share of events, and of a median."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import bdtr, betaincinv
 
 _RESAMPLES = 2000  # leaves 50 beyond each end of the interval
 _AT_ONCE = 100  # resamples, which bounds the memory that a large corpus needs
@@ -43,3 +43,14 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
     low = betaincinv(count, total - count + 1, 0.025) if count else 0.0
     high = betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
     return float(low), float(high)
+
+
+def median_estimate(values: Iterable[float]) -> Estimate:
+    """Return the median, and two of the values as its interval, which assumes no distribution and allows infinities.
+
+    Of two middle values the median is the higher. Fewer than six values give no interval.
+    """
+    ordered = sorted(values)
+    count = len(ordered)
+    outside = int((bdtr(np.arange(count), count, 0.5) <= 0.025).sum())  # the rank of the lower end
+    return Estimate(ordered[count // 2], *((ordered[outside - 1], ordered[-outside]) if outside else ()))

@@ -1,5 +1,6 @@
 """What the loop and an update rule tell each other."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,11 @@ class StatefulRule(UpdateRule):
     @abstractmethod
     def search(self, run: Run, iterates: Iterator[Iterate]) -> Iterator[Tensor]:
         """Yield exactly one next delta for each of the iterates."""
+
+
+def cosine_decay(step: int, steps: int) -> float:
+    """Return a share that falls from 1 at the first step to 0 after the last, slowly at both ends."""
+    return (1 + math.cos(math.pi * step / steps)) / 2
 
 
 def with_progress(

@@ -1,13 +1,12 @@
 """Steepest ascent along a running mean of normalised gradients, after Dong et al. (2018)."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.rules.base import Iterate, Run, StatefulRule
+from mishear.attacks.rules.base import Iterate, Run, StatefulRule, cosine_decay
 from mishear.core.signals import per_utterance
 
 _LAST_STEP_SHARE = 0.01  # of the first
@@ -25,5 +24,5 @@ class MomentumRule(StatefulRule):
             # What a whole step would gain is the gradient's size in the threat's own norm.
             sizes = (now.gradient * threat.steepest_step(now.gradient)).flatten(1).sum(dim=1)
             direction.mul_(self.decay).add_(now.gradient / per_utterance(torch.where(sizes > 0, sizes, 1.0), direction))
-            share = _LAST_STEP_SHARE + (1 + math.cos(math.pi * step / run.steps)) / 2
+            share = _LAST_STEP_SHARE + cosine_decay(step, run.steps)
             yield now.delta + self.step_size * share * threat.steepest_step(direction)

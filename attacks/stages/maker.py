@@ -9,7 +9,8 @@ from mishear.attacks.objectives import Objective
 from mishear.attacks.rules.apgd import ApgdRule
 from mishear.attacks.rules.base import UpdateRule
 from mishear.attacks.rules.momentum import MomentumRule
-from mishear.attacks.threats import RelativeSpectrogram
+from mishear.attacks.rules.spectral import SpectralRule
+from mishear.attacks.threats import RelativeSpectrogram, Snr
 from mishear.attacks.threats.base import Box
 from mishear.attacks.threats.relative import RelativeInTurns
 from mishear.core.seeding import derive_seed
@@ -40,6 +41,8 @@ class StageMaker:
         """Under a spectrogram threat, a report shows the errors on the spectrogram and those on its audio."""
         return replace(attack, threat=RelativeInTurns) if self.whole.threat is RelativeSpectrogram else attack
 
-    def momentum(self, step_size: float, decay: float = MomentumRule.decay) -> MomentumRule:
+    def momentum(self, step_size: float, decay: float = MomentumRule.decay) -> UpdateRule:
         """Return the rule whose first step is `step_size` of a box, or what suits a ball in its place."""
-        return MomentumRule(step_size if issubclass(self.whole.threat, Box) else _BALL_STEP * step_size, decay)
+        if issubclass(self.whole.threat, Box):
+            return MomentumRule(step_size, decay)
+        return (SpectralRule if issubclass(self.whole.threat, Snr) else MomentumRule)(_BALL_STEP * step_size, decay)

@@ -1,14 +1,13 @@
 """The finding of an attack that was after something other than word errors."""
 
 import math
-from statistics import median_high
 
+from mishear.reports.analysis.breaking import breaking_snrs
 from mishear.reports.analysis.cell import Cell
 from mishear.reports.analysis.comparison import Group
-from mishear.reports.analysis.measures import WORDS_LOST
 from mishear.reports.analysis.phrases import attack_named, model_named, scored_on
 from mishear.reports.wording import shortened
-from mishear.run_files.rows import Result
+from mishear.scoring.intervals import median_estimate
 
 
 def goal_reached(cell: Cell, group: Group) -> str | None:
@@ -50,15 +49,12 @@ def _hits(cell: Cell, group: Group) -> str:
     return f"in {share}, {attack_named(cell)} {deed} ({'; '.join(asides)})"
 
 
-def _breaking_point(cell: Cell, group: Group) -> str:
-    snrs = [_breaking_snr(row) for row in group.run_of(cell).conditions[cell.model][cell.eps] if row.failure is None]
-    share = f"{sum(snr > -math.inf for snr in snrs):,} of {scored_on(cell.scored, cell, group)}"
+def _breaking_point(cell: Cell, group: Group) -> str | None:
+    if not (snrs := breaking_snrs(group.run_of(cell).conditions[cell.model][cell.eps])):
+        return None
+    share = f"{sum(snr > -math.inf for snr in snrs):,} of {scored_on(len(snrs), cell, group)}"
     extremes = {math.inf: "the median one needs no change for that", -math.inf: "the median one holds out"}
-    median = extremes.get(snr := median_high(snrs), f"the median SNR that this takes is {snr:.1f} dB")
+    snr, low, high = median_estimate(snrs)
+    interval = f" (95% interval {low:.1f} to {high:.1f})" if low and high and math.isfinite(high - low) else ""
+    median = extremes.get(snr, f"the median SNR that this takes is {snr:.1f} dB{interval}")
     return f"in {share}, {model_named(cell)} loses half of the words under {attack_named(cell)}, and {median}"
-
-
-def _breaking_snr(row: Result) -> float:
-    """Infinite if the utterance was broken with no change, and minus infinity if it never was."""
-    lost, words = WORDS_LOST.count(row)
-    return -math.inf if 2 * lost < words else math.inf if row.snr_db is None else row.snr_db

@@ -116,7 +116,7 @@ def test_a_run_of_format_3_resumes_under_its_rule(said, repository, mishear, ref
     assert "normalizer was basic" in refused("evaluate", "--resume", "--out", "run", "--normalizer", "english")
     mishear("evaluate", "--resume", "--out", "run")
     assert (folder / "results.jsonl").read_text().startswith(kept)
-    assert [(row.format_version, row.normalizer) for row in read_results(folder)] == [(3, "basic"), (5, "basic")]
+    assert [(row.format_version, row.normalizer) for row in read_results(folder)] == [(3, "basic"), (6, "basic")]
     assert float(read_summary(folder)[0]["wer"]) == 3 / 8
 
 
@@ -124,12 +124,12 @@ def test_a_run_of_format_3_with_a_model_of_prose_resumes_under_the_english_rule(
     models = {"letters": load("ds2-an4"), "prose": Parrot("1 3 7.", writes_prose=True)}
     data, run = said("one three seven"), tmp_path / "run"
     evaluate(models, data, eps=0, normalizer="basic", out=run)
-    for name, new, old in ("results.jsonl", '_version": 5', '_version": 3'), ("config.yaml", "normalizer: basic", ""):
+    for name, new, old in ("results.jsonl", '_version": 6', '_version": 3'), ("config.yaml", "normalizer: basic", ""):
         (run / name).write_text((run / name).read_text().replace(new, old))
     for _ in range(2):
         report = evaluate(models, data, eps=0, out=run, resume=True)
         assert [(cell.wer, cell.normalizer) for cell in report.cells] == [(0, "english")] * 2
-        assert len(read_results(run / "set-aside" / "before-version-5")) == 2
+        assert len(read_results(run / "set-aside" / "before-version-6")) == 2
 
 
 def test_training_reads_the_language_off_its_texts(said, mishear, monkeypatch):

@@ -5,6 +5,8 @@ import shutil
 from functools import partial
 
 import pytest
+import soundfile
+from scipy.signal import resample_poly
 
 import mishear as api
 from mishear.core import files
@@ -15,7 +17,7 @@ from mishear.run_files import facts as run_facts
 from mishear.run_files import set_aside
 from mishear.run_files.rows import read_results
 
-ASIDE = "set-aside/before-version-5"
+ASIDE = "set-aside/before-version-6"
 
 
 class Killed(BaseException):
@@ -85,8 +87,8 @@ def test_rows_of_the_old_auto_are_set_aside_and_measured_again(mishear, old, tmp
     assert f"{1 + len(lines(old / 'auto' / 'controls.jsonl'))} row(s)" in notice
     assert_auto_was_set_aside(old / "auto", run)
     assert ASIDE not in mishear("evaluate", "--out", "auto", "--resume").err
-    assert [(row.eps, row.format_version) for row in read_results(run)] == [(0, 3), (0.3, 5)]
-    assert {row.format_version for row in read_results(run, "controls.jsonl")} == {5}
+    assert [(row.eps, row.format_version) for row in read_results(run)] == [(0, 3), (0.3, 6)]
+    assert {row.format_version for row in read_results(run, "controls.jsonl")} == {6}
 
 
 @pytest.mark.parametrize("writes", range(1, 10))
@@ -134,10 +136,10 @@ def test_what_is_set_aside_follows_the_kind_of_model(tmp_path, manifest, no_repo
     options = {"attack": "universal", "fit_data": manifest, "steps": 1, "eps": [0, 0.3], "limit": 1, "checks": 0}
     api.evaluate(model, "sample", out=run, **options)
     for name, key in ("results.jsonl", "format_version"), ("run.json", "row_version"):
-        (run / name).write_text((run / name).read_text().replace(f'"{key}": 5', f'"{key}": 3'))
+        (run / name).write_text((run / name).read_text().replace(f'"{key}": 6', f'"{key}": 3'))
     patterns = contents(run / "patterns")
     api.evaluate(model, "sample", out=run, resume=True, **options)
-    assert sorted(row.eps for row in read_results(run) if row.format_version == 5) == moved
+    assert sorted(row.eps for row in read_results(run) if row.format_version == 6) == moved
     assert contents(run / ASIDE / "patterns") == (patterns if moved else {})
     assert len(read_results(run)) == 2
 
@@ -160,11 +162,21 @@ def test_the_first_releases_evaluation_resumes(mishear, repository, tmp_path, no
     assert [(row.eps, row.target) for row in read_results(run)] == [(0, "go"), (0.3, "go")]
 
 
-@pytest.mark.parametrize(("attack", "set_aside"), [("auto", 1), ("pgd", 0)])
-def test_of_version_4_only_autos_attacked_rows_are_measured_again(mishear, manifest, tmp_path, attack, set_aside):
-    run, options = tmp_path / "run", ["--limit", 1, "--eps", 0, 0.1, "--steps", 2, "--checks", 0, "--attack", attack]
+@pytest.mark.parametrize(
+    ("options", "rate", "versions"),
+    [
+        (["--attack", "auto"], 16000, [5, 6]),
+        (["--attack", "pgd"], 16000, [5, 5]),
+        (["--attack", "pgd"], 8000, [5, 6]),
+        (["--attack", "pgd", "--survive", "room"], 16000, [6, 6]),
+    ],
+)
+def test_of_version_5_only_what_changed_is_measured_again(mishear, utterances, tmp_path, options, rate, versions):
+    soundfile.write(tmp_path / "clip.wav", resample_poly(soundfile.read(utterances[0].path)[0], rate, 16000), rate)
+    (manifest := tmp_path / "manifest.tsv").write_text(f"path\ttext\nclip.wav\t{utterances[0].texts[0]}\n")
+    run, options = tmp_path / "run", ["--eps", 0, 0.1, "--steps", 2, "--checks", 0, *options]
     mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, *options, "--out", run)
     rows = run / "results.jsonl"
-    rows.write_text(rows.read_text().replace('"format_version": 5', '"format_version": 4'))
+    rows.write_text(rows.read_text().replace('"format_version": 6', '"format_version": 5'))
     mishear("evaluate", "--out", run, "--resume")
-    assert [row.format_version for row in read_results(run)] == [4, 4 + set_aside]
+    assert [row.format_version for row in read_results(run)] == versions
