@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from mishear.core.batch import Batch
     from mishear.core.errors import InputError
     from mishear.core.signals import Waveforms
-    from mishear.jobs import Outcome, attack, evaluate, train, transfer
+    from mishear.jobs import Outcome, attack, benchmark, evaluate, train, transfer
     from mishear.models import CtcModule, Pipeline, Recognizer, Separator, load, load_separator
+    from mishear.reports.leaderboard.board import Leaderboard
     from mishear.reports.report import Report
 
 __all__ = [
     "Batch",
     "CtcModule",
     "InputError",
+    "Leaderboard",
     "Outcome",
     "Pipeline",
     "Recognizer",
@@ -23,13 +25,15 @@ __all__ = [
     "Separator",
     "Waveforms",
     "attack",
+    "benchmark",
     "evaluate",
     "load",
     "load_separator",
     "train",
     "transfer",
 ]
-_HOMES = ("core.errors", "core.batch", "models", "reports.report", "jobs")  # the quickest to import come first
+# The quickest to import come first.
+_HOMES = ("core.errors", "core.batch", "models", "reports.report", "reports.leaderboard.board", "jobs")
 
 # PyTorch's idle threads otherwise spin thirty times as long, on cores that other jobs need. It reads this on import.
 if "OMP_WAIT_POLICY" not in os.environ:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from mishear.cli.parsing import parse
 from mishear.core.errors import InputError
 from mishear.jobs import comparison, inference
+from mishear.jobs.benchmarking.job import BenchmarkSettings, run_benchmark
 from mishear.jobs.evaluation import EvaluateSettings, run_evaluation
 from mishear.jobs.launching.processes import is_first_process
 from mishear.jobs.recording_attack import RecordingSettings, score_recording
@@ -17,9 +18,10 @@ from mishear.jobs.training import run_training
 from mishear.jobs.training_settings import RecognizerSettings
 from mishear.jobs.transfer_run import TransferSettings, run_transfer
 from mishear.reports.analysis.checks import summarize_checks
+from mishear.reports.leaderboard.board import Leaderboard
 from mishear.reports.report import Report
 from mishear.reports.tables.recording import format_recording
-from mishear.run_files.names import FIGURES_FOLDER, MODEL_FILE, PAGE_FILE
+from mishear.run_files.names import FIGURES_FOLDER, MODEL_FILE, PAGE_FILE, SCORECARD_FILE
 
 S = TypeVar("S", bound=RunSettings)
 
@@ -43,6 +45,11 @@ class _EvaluateFlags(Printing, EvaluateSettings):
 
 
 @dataclass(frozen=True)
+class _BenchmarkFlags(Printing, BenchmarkSettings):
+    """The flags of `benchmark`."""
+
+
+@dataclass(frozen=True)
 class _TransferFlags(Printing, TransferSettings):
     """The flags of `transfer`."""
 
@@ -62,6 +69,14 @@ def train(argv: Sequence[str]) -> None:
 def evaluate(argv: Sequence[str]) -> None:
     settings, folder = _with_folder(_EvaluateFlags, argv)
     _show(run_evaluation(settings), folder, settings)
+
+
+def benchmark(argv: Sequence[str]) -> None:
+    settings, folder = _with_folder(_BenchmarkFlags, argv)
+    board = run_benchmark(settings)
+    if is_first_process():
+        _print(board, settings)
+        log.info("The page is %s, and %s is the result to pass on.", folder / PAGE_FILE, folder / SCORECARD_FILE)
 
 
 def transfer(argv: Sequence[str]) -> None:
@@ -106,5 +121,5 @@ def _show(scores: Report, folder: Path, printing: Printing) -> None:
         log.info("The report is %s, with every measure and the audio.", folder / PAGE_FILE)
 
 
-def _print(scores: Report, printing: Printing) -> None:
+def _print(scores: Report | Leaderboard, printing: Printing) -> None:
     print(f"{scores.table}\n\n{scores.details}" if printing.details else scores, flush=True)

@@ -16,11 +16,12 @@ COMMANDS = {
     "demo": "harden a small model and attack a separation chain, on bundled synthetic speech",
     "train": "train a recogniser, adversarially or on clean speech, or a separator",
     "evaluate": "measure error rates across models and attack budgets",
+    "benchmark": "rank models by a fixed protocol, whose figures can be quoted and compared",
     "attack": "attack one recording of your own, and show what the model hears before and after",
     "transfer": "score the audio that an evaluation saved on other models",
     "transcribe": "print what a recogniser hears in audio files",
     "separate": "split a recording into one file for each speaker",
-    "report": "compare runs on one page, and export its tables and figures",
+    "report": "compare runs on one page or rank benchmarks, and export its tables and figures",
     "gpu-check": "run every training, attack and command on this machine's GPU, and compare it with the CPU",
 }
 _OWN_MODULES = ("demo", "gpu_check")

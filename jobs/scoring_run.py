@@ -16,6 +16,7 @@ from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules import LoaderConfig, SpeechDataModule
 from mishear.datamodules.batching import Shard
 from mishear.datamodules.corpus import Utterance
+from mishear.defenses.recordings import FromRecordings
 from mishear.jobs.launching.signals import stoppable
 from mishear.jobs.method_changes import set_aside_outdated
 from mishear.jobs.run import Run, naming_of
@@ -107,8 +108,16 @@ def _brought_up_to_date(folder: Path, facts: RunFacts, work: Work, utterances: S
     return update_facts(folder, facts, row_version=FORMAT_VERSION, left_out=left_out)
 
 
+def model_fingerprints(systems: Sequence[System]) -> dict[str, str]:
+    """Return what tells a resumed run that a model's weights have changed."""
+    return {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s in systems}
+
+
 def _fingerprints(work: Work) -> dict[str, str]:
-    fingerprints = {f"the model {s.name}": f"#{checksum(s.pipeline.state_dict())[:8]}" for s, _ in work}
+    fingerprints = model_fingerprints([system for system, _ in work])
+    for channel in work[0][1].channels_at(0):
+        if isinstance(channel, FromRecordings):
+            fingerprints[f"the audio of {channel.name}@{channel.recordings.name}"] = str(channel.recordings)
     replays = [attack for attack in work[0][1].attacks if isinstance(attack, Replay)]
     if files := [replay.folder / str(row.audio) for replay in replays for row in replay.rows.values()]:
         fingerprints["the attacked audio"] = digest_of(len(files), sorted(crc32(file.read_bytes()) for file in files))

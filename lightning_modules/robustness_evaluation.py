@@ -79,7 +79,6 @@ class RobustnessEvaluation(LightningModule):
         """Take a job's own pipeline and plan, and add only the rows that `ledger` lacks."""
         self.system, self.pipeline, self._is_in_a_job = system, system.pipeline, True
         self.plan, self.ledger = plan, ledger
-        self._check_same_channels()
         self.audio = SavedAudio(ledger.folder, plan.saved_ids, ledger.results.values())
 
     def is_finished(self, utterance: str) -> bool:
@@ -123,15 +122,6 @@ class RobustnessEvaluation(LightningModule):
     def finished(self, result: Result, seconds: float) -> Result:
         """Return the row to keep, given the time that its attack took."""
         return result
-
-    def _check_same_channels(self) -> None:
-        """A channel's name in the rows holds the checksum of its files."""
-        for row in self.ledger.results.values():
-            if changed := sorted((row.survival or {}).keys() ^ set(map(str, self.plan.channels_at(row.eps)))):
-                raise InputError(
-                    f"cannot resume {self.ledger.folder}: the files or the sweep of the channel "
-                    f"{changed[0].rsplit('#', 1)[0]} have changed; restore them, or choose another --out"
-                )
 
     def _tell_narrow_bands(self, batch: Batch) -> None:
         if any(own.description.eps and own.description.made_against is None for own in self.plan.attacks):

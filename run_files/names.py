@@ -2,7 +2,9 @@
 
 CONFIG_FILE = "config.yaml"
 FACTS_FILE = "run.json"
+NAMING_FILE = "naming.json"
 ROSTER_FILE = "utterances.json.gz"
+SCORECARD_FILE = "benchmark.json"
 LOCK_FILE = ".lock"
 MODEL_FILE = "model.safetensors"
 STATE_FILE = "last.ckpt"

@@ -8,8 +8,7 @@ from pathlib import Path
 from mishear.core.errors import InputError
 from mishear.core.files import read_text, write_file
 from mishear.run_files.containment import holds_file
-
-NAMING_FILE = "naming.json"
+from mishear.run_files.names import NAMING_FILE
 
 
 @dataclass(frozen=True)

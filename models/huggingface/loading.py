@@ -36,8 +36,8 @@ _UNUSABLE = (InputError, ImportError, OSError, ValueError, TypeError, RuntimeErr
 
 def load_pretrained(name: str) -> Recognizer:
     """Load the recogniser of a Hub id or a folder, in float32."""
-    if not Path(name).is_dir():
-        hub_file(name, "config.json")  # tells a failed download from a model that cannot be used
+    # This tells a failed download from a model that cannot be used. The cache has a folder for each commit.
+    revision = None if Path(name).is_dir() else hub_file(name, "config.json").parent.name
     with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
@@ -65,6 +65,7 @@ def load_pretrained(name: str) -> Recognizer:
                 torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
         recognizer = adapter(model, *parts)
+        recognizer.revision = revision
         recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
         return recognizer
 

@@ -56,32 +56,37 @@ _STYLE = {
 
 def draw_figures(comparison: Comparison, folder: Path, with_pdf: bool) -> dict[str, bytes]:
     """Write every figure into `folder`'s `figures/`, and return the PNGs by their names, without the suffix."""
-    pngs = {}
-    with _styled():
-        for name, figure in chain(_curves(comparison), _others(comparison)):
-            pngs[name] = _png(figure)
-            write_file(folder / FIGURES_FOLDER / f"{name}.png", pngs[name])
-            if with_pdf:
-                figure.set_layout_engine("none")  # it is laid out already
-                figure.savefig(pdf := io.BytesIO(), format="pdf")
-                write_file(folder / FIGURES_FOLDER / f"{name}.pdf", pdf.getvalue())
-    return pngs
+    with styled():
+        figures = chain(_curves(comparison), _others(comparison))
+        return {name: write_figure(figure, name, folder, with_pdf) for name, figure in figures}
+
+
+def write_figure(figure: Figure, name: str, folder: Path, with_pdf: bool) -> bytes:
+    """Write one figure into `folder`'s `figures/`, and return its PNG."""
+    write_file(folder / FIGURES_FOLDER / f"{name}.png", png := to_png(figure))
+    if with_pdf:
+        figure.set_layout_engine("none")  # it is laid out already
+        figure.savefig(pdf := io.BytesIO(), format="pdf")
+        write_file(folder / FIGURES_FOLDER / f"{name}.pdf", pdf.getvalue())
+    return png
 
 
 def draw_curves(comparison: Comparison) -> dict[str, bytes]:
     """Return the PNGs of the figures that need only rows, by the same names. No file is written."""
-    with _styled():
-        return {name: _png(figure) for name, figure in _curves(comparison)}
+    with styled():
+        return {name: to_png(figure) for name, figure in _curves(comparison)}
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def styled() -> Iterator[None]:
+    """Meanwhile, figures are made and drawn in the style of all reports."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # a name in a script that the font lacks
         yield
 
 
-def _png(figure: Figure) -> bytes:
+def to_png(figure: Figure) -> bytes:
+    """Draw a figure."""
     FigureCanvasAgg(figure).print_png(png := io.BytesIO())  # savefig would draw everything twice
     return png.getvalue()
 

@@ -54,7 +54,7 @@ class _Allowance:
 
     def fill(self, noun: str, part: str, contents: Iterable[Any], *options: object) -> list[Markup]:
         """Render each of `contents` by the macro `part` of parts.html. `noun` names those that are dropped."""
-        render, kept = getattr(_templates().get_template("parts.html").module, part), []
+        render, kept = getattr(templates().get_template("parts.html").module, part), []
         for content in contents:
             html = render(content, *options)
             if (size := len(html.encode(errors="backslashreplace"))) <= self.free:
@@ -97,7 +97,7 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
     audio.dropped["audio example"] += len(leading[_MOST_LEADING:] + others[_MOST_OTHERS:])
     omissions = [counted(count, noun) for part in allowances for noun, count in part.dropped.items() if count]
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
-    template = _templates().get_template("page.html")
+    template = templates().get_template("page.html")
     html = template.render(
         **parts,
         title=shortened(comparison.title, 200),
@@ -115,7 +115,8 @@ def write_page(comparison: Comparison, figures: Mapping[str, bytes], folder: Pat
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
+    """Return the templates of every page."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,

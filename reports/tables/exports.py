@@ -24,11 +24,11 @@ _LATEX_HEAD = r"% For \input. The preamble needs \usepackage[T1]{fontenc} and \u
 
 def write_tables(comparison: Comparison, folder: Path) -> None:
     """Write `tables.md` and `tables.tex`, with a section for each group of evaluations and one for training."""
-    markdown, latex = [f"# {_escaped(comparison.title)}", *map(_paragraph, findings(comparison))], [_LATEX_HEAD]
+    markdown, latex = [f"# {_escaped(comparison.title)}", *map(markdown_paragraph, findings(comparison))], [_LATEX_HEAD]
 
     def add_section(title: str, introduction: list[str], tables: list[Table], remarks: list[str]) -> None:
-        markdown.extend([f"## {_escaped(title)}", *map(_paragraph, introduction)])
-        markdown.extend([*map(_markdown_table, tables), *map(_paragraph, remarks)])
+        markdown.extend([f"## {_escaped(title)}", *map(markdown_paragraph, introduction)])
+        markdown.extend([*map(markdown_table, tables), *map(markdown_paragraph, remarks)])
         *full, last = _in_pages(tables[0])
         latex.extend([*(as_latex(part, stacks=False) for part in full), as_latex(last, introduction + remarks, False)])
         latex.extend(map(as_latex, tables[1:]))
@@ -41,6 +41,14 @@ def write_tables(comparison: Comparison, folder: Path) -> None:
     if histories := comparison.histories:
         add_section("Training", [], [history_table(histories)], comparison.other_remarks)
     write_file(folder / MARKDOWN_FILE, "\n\n".join(markdown) + "\n")
+    write_file(folder / LATEX_FILE, "\n\n".join(latex) + "\n")
+
+
+def write_plain_tables(title: str, tables: Sequence[Table], notes: Sequence[str], folder: Path) -> None:
+    """Write the same two files for tables that share their notes."""
+    markdown = [f"# {_escaped(title)}", *map(markdown_table, tables), *map(markdown_paragraph, notes)]
+    write_file(folder / MARKDOWN_FILE, "\n\n".join(markdown) + "\n")
+    latex = [_LATEX_HEAD, as_latex(tables[0], notes), *map(as_latex, tables[1:])]
     write_file(folder / LATEX_FILE, "\n\n".join(latex) + "\n")
 
 
@@ -63,11 +71,14 @@ def _escaped(text: str) -> str:
     return _MARKDOWN_MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _paragraph(text: str) -> str:
+def markdown_paragraph(text: str) -> str:
+    """Render a plain text, in which nothing becomes markup."""
     return _MARKDOWN_LIST.sub(r"\1\\\2", _escaped(text))
 
 
-def _markdown_table(table: Table) -> str:
+def markdown_table(table: Table) -> str:
+    """Render a table of plain texts under its title, with each interval beside its number."""
+
     def value(text: str) -> str:
         number, _, interval = text.partition("\n")
         return _escaped(f"{number} ({interval})" if interval else number)

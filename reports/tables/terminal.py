@@ -38,8 +38,21 @@ def wrapped(paragraphs: Iterable[str]) -> str:
     return "\n".join(textwrap.fill(own, _COLUMNS, break_long_words=False, break_on_hyphens=False) for own in paragraphs)
 
 
+def in_terminal(table: Table) -> str:
+    """Render a table with each interval beside its number, or below it if that would be too wide."""
+    header, *rows = _with_short_intervals(table)
+    if max(map(len, (beside := as_text(Table(table.title, [header, *rows]))).splitlines())) <= _COLUMNS:
+        return beside
+    lines = [[value.partition("\n")[part] for value in row] for row in rows for part in (0, 2)]
+    return as_text(Table(table.title, [header, *filter(any, lines)]))
+
+
+def _with_short_intervals(table: Table) -> list[list[str]]:
+    return [[re.sub(r"(\n[\d.]+) to (?=\d)", r"\1-", value) for value in row] for row in table.rows]
+
+
 def _group(group: Group) -> str:
-    rows = [[re.sub(r"(\n\S+) to ", r"\1-", value) for value in row] for row in overview_table(group.cells).rows]
+    rows = _with_short_intervals(overview_table(group.cells))
     has_intervals = any("\n" in value for row in rows for value in row[1:])
     below = [measures_explained(group.cells) + " Brackets hold 95% intervals." * has_intervals]
     below += [*explain_budgets(group.headline_cells), *group.remarks, *notes(group.cells)]

@@ -152,4 +152,4 @@ def test_damage_is_scored_on_clean_audio_and_a_resume_notices_other_files(mishea
     mishear("evaluate", "--out", out, "--resume")
     assert survival(0) == whole
     soundfile.write(hum / "a.wav", np.hanning(50), 16000)
-    assert "background:0@hum have changed" in mishear("evaluate", "--out", out, "--resume", status=2).err
+    assert "the audio of background@hum was" in mishear("evaluate", "--out", out, "--resume", status=2).err

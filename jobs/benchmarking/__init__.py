@@ -1,0 +1,1 @@
+"""`benchmark`: the suites, and the job that runs one."""

@@ -1,0 +1,1 @@
+"""Benchmarks ranked in one table."""
