@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mishear.benchmarks.machine import speech_folder
 from mishear.core.errors import InputError
-from mishear.experiments import grid, librispeech, open_questions, shipped, thesis
+from mishear.experiments import grid, leaderboard, librispeech, open_questions, shipped, thesis
 from mishear.experiments.page import update
 from mishear.experiments.runs import completed
 
@@ -23,13 +23,17 @@ PARTS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m mishear.experiments", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=(names := [*PARTS, *leaderboard.COMMANDS]), default=names)
     parser.add_argument("--out", type=Path, default=Path("runs/results"), help="Where the runs are kept.")
     parser.add_argument("--page", type=Path, default=Path("docs/results.md"))
     options = parser.parse_args(argv)
     try:
         data = speech_folder()
         for name in options.parts:
+            if command := leaderboard.COMMANDS.get(name):
+                leaderboard.enter(options.page.parent, name, completed(name, command, options.out, data))
+                print(f"Entered {name} in the leaderboard.", flush=True)
+                continue
             part = PARTS[name]
             if part.prepare is not None:
                 part.prepare(options.out)

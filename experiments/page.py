@@ -1,7 +1,7 @@
 """The generated blocks of the page. Each lies between `<!-- NAME -->` and `<!-- end -->`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,10 @@ def update(page: Path, name: str, part: Part, outcomes: Outcomes) -> None:
     if part.figure is not None:
         write_file(page.with_name(FIGURES_FOLDER) / f"{name}.png", part.figure(outcomes))
         pieces.insert(0, f"![The WERs of the table below]({FIGURES_FOLDER}/{name}.png)")
+    write_block(page, name, pieces)
+
+
+def write_block(page: Path, name: str, pieces: Sequence[str]) -> None:
     block = "\n\n".join([f"<!-- {name} -->", *pieces, "<!-- end -->"])
     text, found = re.subn(rf"<!-- {re.escape(name)} -->.*?<!-- end -->", lambda _: block, read_text(page), flags=re.S)
     if found != 1:
