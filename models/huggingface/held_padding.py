@@ -67,12 +67,12 @@ class HeldPadding:
                 self._held[key][is_far] = values
 
     def _exact_pass(self, clips: Tensor) -> dict[nn.Module | str, Tensor]:
-        found: dict[nn.Module, Tensor] = {}
+        found: dict[Any, Tensor] = {}
         with _hooked(dict.fromkeys(self._in_encoder, lambda own, _, output: found.setdefault(own, output))):
             encoded = self.encoder(self.front_end(clips))
         found |= {projection: projection(encoded.last_hidden_state) for projection in self._in_decoder}
         by_head = {own: _by_head(values, self._heads[own]).contiguous() for own, values in found.items()}
-        return {**by_head, _AUDIO: clips, _PROMPTS: self.prompts_for(encoded).contiguous()}
+        return by_head | {_AUDIO: clips, _PROMPTS: self.prompts_for(encoded).contiguous()}
 
 
 def _projections(attentions: Iterable[Any]) -> dict[nn.Module, int]:
