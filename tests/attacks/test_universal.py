@@ -7,9 +7,10 @@ import torch
 from safetensors.torch import load_file
 
 import mishear as api
-from mishear.attacks import PGD, Adam
+from mishear.attacks import PGD, Adam, Noise, Universal
 from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
+from mishear.core.signals import Waveforms
 
 ROOM = 10_240  # the samples of a prefix
 
@@ -50,6 +51,13 @@ def test_a_prefix_is_one_sound_before_every_clip_and_is_measured_against_silence
         for own in (rows, read_rows(tmp_path / "again"))
     )
     assert after == before
+
+
+def test_a_fitted_prefix_beats_noise_on_speech_that_it_never_met(trained, speech):
+    clip, fitting = speech.audio[2:, : speech.lengths[2]], [speech.select([0])]
+    attacks = Universal(threat="prefix", steps=40, fitting=fitting), Noise(threat="prefix", seed=0)
+    fitted, noise = (Waveforms.from_clips(attack(trained, clip, speech.texts[2:])) for attack in attacks)
+    assert trained.transcribe(noise) == speech.texts[2:] != trained.transcribe(fitted)
 
 
 @pytest.mark.parametrize("kind", [PGD, Adam])
