@@ -58,6 +58,7 @@ def _in_each_precision() -> dict[str, Check]:
 
 def _once() -> dict[str, Check]:
     return {
+        "commands/benchmark": work.benchmark_command,
         "commands/transfer": work.transfer_command,
         "commands/report": work.report_command,
         "commands/transcribe": work.transcribe_command,

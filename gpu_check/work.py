@@ -1,5 +1,6 @@
 """Checks that attacks, trainings and commands run, and do something."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ from torch.nn.utils import parameters_to_vector
 
 from mishear.datamodules.catalog import open_corpus
 from mishear.gpu_check.bench import DATA, RANDOM_RECOGNIZERS, RECOGNIZER, SEPARATOR, Bench, require
-from mishear.jobs import evaluate, train
+from mishear.jobs import benchmark, evaluate, train
+from mishear.jobs.benchmarking.suites import STANDARD
 from mishear.models import load_separator
 from mishear.run_files.history import read_history
-from mishear.run_files.names import METRICS_FILE, MODEL_FILE, PAGE_FILE
+from mishear.run_files.names import METRICS_FILE, MODEL_FILE, PAGE_FILE, SCORECARD_FILE
 
 _SNR_SLACK = 0.01  # dB
 
@@ -65,6 +67,14 @@ def train_command(bench: Bench) -> str:
 def evaluate_command(bench: Bench) -> str:
     """With the control attacks."""
     return _wrote(_evaluation(bench), PAGE_FILE)
+
+
+def benchmark_command(bench: Bench) -> str:
+    """The standard suite with a few steps, which only Python can ask for."""
+    parts = {name: {**own, "steps": bench.sized(8, 1), "checks": 0} for name, own in STANDARD.parts.items()}
+    suite, out = replace(STANDARD, name="shortened", parts=parts), bench.new_folder()
+    benchmark(RECOGNIZER, DATA, suite=suite, limit=bench.sized(4, 1), trainer=bench.trainer_options, out=out)
+    return _wrote(out, SCORECARD_FILE)
 
 
 def attack_command(bench: Bench) -> str:

@@ -7,10 +7,11 @@ import pytest
 import yaml
 
 from mishear.experiments import __main__ as experiments
-from mishear.experiments import tables
+from mishear.experiments import leaderboard, tables
 from mishear.experiments.curves import wer_curves
 from mishear.experiments.page import Part
 from mishear.experiments.runs import arguments
+from mishear.jobs.benchmarking.suites import STANDARD
 from mishear.run_files.rows import Result
 
 COMMANDS = {name: command for part in experiments.PARTS.values() for name, command in part.commands.items()}
@@ -24,8 +25,17 @@ def test_the_page_was_made_by_todays_commands(repository):
         assert shown == (part.commands if block.strip() else {})
 
 
+def test_the_leaderboard_shows_its_stored_results_of_todays_suite(repository):
+    manual = repository / "docs"
+    boards = {file.name.partition("-")[0] for file in (manual / "leaderboard").iterdir()}
+    assert boards
+    for name in boards:
+        assert "\n\n".join(leaderboard.block_of(manual, name)) in (manual / "leaderboard.md").read_text()
+        assert leaderboard.board_of(manual, name).scorecard.suite_version == STANDARD.version
+
+
 def test_every_command_is_understood(mishear, tmp_path):
-    for name, command in COMMANDS.items():
+    for name, command in (COMMANDS | leaderboard.COMMANDS).items():
         assert yaml.safe_load(mishear(*arguments(name, command, tmp_path), "--print_config").out)["out"] == name
 
 

@@ -21,6 +21,7 @@ import json, os, sys
 import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from mishear.cli.main import main
+from mishear.jobs.benchmarking.suites import STANDARD
 from mishear.reports.figures import drawing
 from mishear.lightning_modules.adversarial_training import AdversarialTraining as Module
 
@@ -48,6 +49,8 @@ def on_train_end(self):
 for hook in setup, on_train_start, training_step, on_train_end:
     setattr(Module, hook.__name__, hook)
 drawing.draw_figures = lambda *_: {}
+for part in STANDARD.parts.values():
+    part.update(steps=1, checks=0)
 ports = os.environ["PORTS"].split()
 for number, command in enumerate(json.loads(sys.argv[1])):
     os.environ["MASTER_PORT"] = ports[number]
@@ -126,6 +129,7 @@ def slurm_commands(an4):
         ],
         "chain": ["evaluate", *chain, "--limit", 2, "--steps", 2, "--checks", 0],
         "lone": ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 1, "--eps", 0],
+        "ranked": ["benchmark", "--recognizer", "ds2-an4", "--data", an4, "--limit", 2, "--max_seconds", 1.5],
         "nan": [
             "train",
             "--data",
@@ -164,6 +168,9 @@ def test_slurm_tasks_score_each_utterance_once_and_skip_a_bad_step_together(
         assert scores(tmp_path / name) == scores(alone)
         assert [cell["wer"] for cell in read_summary(tmp_path / name)] == [cell["wer"] for cell in read_summary(alone)]
     assert (tmp_path / "scores" / "checks.txt").read_text() == (tmp_path / "scores-alone" / "checks.txt").read_text()
+
+    (entry,) = json.loads((tmp_path / "ranked" / "benchmark.json").read_text())["entries"]
+    assert {len(shares) for shares in entry["shares"]} == {2} and len(read_rows(tmp_path / "ranked" / "snr")) == 6
 
     assert "1 steps skipped" in first[1]
     zero, one = (torch.load(tmp_path / f"rank-{rank}.pt", weights_only=True) for rank in "01")
