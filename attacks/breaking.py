@@ -38,7 +38,7 @@ class Breaking(Attack):
 
     threat: str | None = Unbounded.name
     steps: int = 88
-    relative_step_size: float = 0.35
+    relative_step_size: float = BoundaryRule.step_size
 
     def build(self, pipeline: Pipeline) -> AttackLoop:
         keep = Keep(enough=0.0, progress=_PROGRESS, is_success=is_broken)
@@ -46,13 +46,13 @@ class Breaking(Attack):
         if loop.objective.name != Untargeted.name:
             raise InputError("the attack breaking has no target; use minimal, or on a chain --objective untargeted")
         if isinstance(pipeline.recognizer, CtcRecognizer):
-            return replace(loop, objective=_HalfTheWords(WordMargins()))
+            return replace(loop, objective=HalfTheWords(WordMargins()))
         follows_own_text = isinstance(pipeline.recognizer, OwnTextReader)
-        return replace(loop, objective=_HalfTheWords(OwnWordMargins() if follows_own_text else Untargeted(2.0)))
+        return replace(loop, objective=HalfTheWords(OwnWordMargins() if follows_own_text else Untargeted(2.0)))
 
 
 @dataclass(frozen=True)
-class _HalfTheWords(Objective):
+class HalfTheWords(Objective):
     """Another objective, whose pass is promising where it has lost half of the words."""
 
     name = Untargeted.name

@@ -42,7 +42,7 @@ class AttackLoop:
     keep_best: bool = True  # return each utterance's best iterate, for one more forward pass; otherwise the last
     # Which iterate that says the target to return, before any other. None ignores successes.
     keep_success: Keep | None = field(default_factory=Keep)
-    warm_up: "AttackLoop | None" = None  # an attack under the same threat, whose result is the start
+    warm_up: "AttackLoop | None" = None  # an attack on the same values, whose result is the start
     sees_16_bits: bool = False  # the model gets rounded audio, with the gradient passing straight through
 
     @property
@@ -120,7 +120,7 @@ class AttackLoop:
 
     def _start(self, pipeline: Pipeline, batch: Batch, threat: Threat) -> Tensor:
         if self.warm_up is not None:
-            return self.warm_up(pipeline, batch).delta
+            return threat.project(self.warm_up(pipeline, batch).delta)
         is_random = self.random_start or isinstance(threat, Prefix)  # a spectrum has no gradient in digital silence
         if not is_random and not self.objective.is_flat_when_clean:
             return threat.zero()

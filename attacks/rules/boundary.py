@@ -10,7 +10,7 @@ from mishear.attacks.rules.base import Iterate, Run, StatefulRule, cosine_decay
 from mishear.attacks.rules.spectral import SpectralAdam
 from mishear.core.signals import row_norms
 
-_START_DB = 36.0  # most models break here within a few steps, and a broken transcript is easier to keep than to find
+START_DB = 36.0  # most models break here within a few steps, and a broken transcript is easier to keep than to find
 _SHRINK_DB = 2.0  # after an early step that works
 _RETREAT_DB = 0.6  # after one that does not; it is less, since the next step often mends that
 _SEARCH_DB = 0.2, 2.0  # after the first and the last step, while none has worked yet
@@ -25,11 +25,12 @@ class BoundaryRule(StatefulRule):
     the first step, as a share of the norm.
     """
 
+    step_size: float = 0.35
     decay: float = 0.7  # of the gradient's running mean
 
     def search(self, run: Run, iterates: Iterator[Iterate]) -> Iterator[Tensor]:
         adam, clean_norm = SpectralAdam(run.threat, self.decay), row_norms(run.threat.center)
-        snr, has_worked = torch.full_like(clean_norm, _START_DB), torch.zeros_like(clean_norm, dtype=torch.bool)
+        snr, has_worked = torch.full_like(clean_norm, START_DB), torch.zeros_like(clean_norm, dtype=torch.bool)
         for step, now in enumerate(iterates):
             share, works = _LAST_SHARE + cosine_decay(step, run.steps), has_worked.new_tensor(now.promising)
             has_worked |= works
