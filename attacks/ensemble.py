@@ -125,7 +125,7 @@ class _Record:
 
     def _outcomes(self, delta: Tensor, rows: list[int]) -> list[_Outcome]:
         threat, chosen = self.example.threat, self.batch.select(rows)
-        audio = Waveforms(as_16_bit(threat.to_audio(delta).samples[rows]), chosen.lengths)
+        audio = Waveforms(as_16_bit(threat.to_audio(delta).samples[rows]), threat.clean.lengths[rows])
         signal = threat.render(delta)
         readings = [path.transcribe(audio, chosen.sources) for path in self.paths]
         if not isinstance(signal, Waveforms) and self.example.targets is None:

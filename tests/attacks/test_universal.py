@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 import mishear as api
-from mishear.attacks import PGD, Adam, Noise, Universal
+from mishear.attacks import PGD, Adam, Auto, Noise, Universal
 from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
@@ -67,6 +67,15 @@ def test_a_prefix_for_each_clip_leaves_the_clip_itself_alone(trained, speech, ki
     changed = kind(threat="prefix", steps=4, seed=0)(trained, audio, texts, lengths)
     assert torch.equal(changed[:, ROOM:], audio) and (changed[:, :ROOM].abs().amax(dim=1) == 0.02).all()
     assert torch.equal(kind(threat="prefix", eps=0)(trained, audio, texts, lengths), audio)
+
+
+def test_auto_judges_a_prefix_by_the_whole_clip(trained, speech, monkeypatch):
+    judged, transcribe = set(), trained.transcribe
+    monkeypatch.setattr(
+        type(trained), "transcribe", lambda _, audio, *more: judged.update(audio.lengths.tolist()) or transcribe(audio)
+    )
+    Auto(threat="prefix", steps=3, seed=0)(trained, speech.audio[:1], speech.texts[:1], speech.lengths[:1])
+    assert judged == {int(speech.lengths[0]) + ROOM}
 
 
 def test_a_prefix_is_refused_on_a_chain(chain, mixtures):
