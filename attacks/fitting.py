@@ -36,6 +36,11 @@ class FreshBatches:
         self.attack, self.pipeline = attack, pipeline
         self.batches: Iterator[Batch] = (batch.to(device) for batch in chain.from_iterable(repeat(batches)))
 
+    def skip(self, steps: int) -> None:
+        """Pass over a batch for each step that was taken before a stop."""
+        for _ in range(steps):
+            next(self.batches)
+
     def gradient(self, pattern: Tensor, step: int) -> Tensor:
         """Return the direction in which the pattern gains, at this step of the fit."""
         with attacking(self.pipeline, next(self.batches)) as batch:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -22,10 +23,12 @@ from mishear.core.progress import tracked
 from mishear.core.seeding import generator_for
 from mishear.core.signals import SAMPLE_RATE, Waveforms
 from mishear.models.pipeline import Pipeline
+from mishear.run_files.patterns import read_draft, write_draft
 
 Fitted = tuple[Tensor, str | None]  # a pattern, and why its fitting failed
 _PERIOD_SECONDS = 1  # after which the pattern repeats
 _FOR_A_PREFIX, _FOR_OTHER_THREATS = (800, 0.15), (200, 0.3)  # the steps, and Adam's first rate
+_STEPS_BETWEEN_DRAFTS = 10  # so that writing them takes no time beside the steps
 
 log = logging.getLogger(__name__)
 
@@ -94,24 +97,32 @@ class PatternAttack:
         weights = float(sum(weight.detach().sum() for weight in pipeline.parameters()))  # they may train meanwhile
         return pipeline.recognizer, pipeline.separator, pipeline.defenses, settings, repr(weights)
 
-    def fitted(self, pipeline: Pipeline, device: torch.device) -> Fitted:
-        """Return the pattern, and why it could not be fitted, if so."""
+    def fitted(self, pipeline: Pipeline, device: torch.device, draft: Path | None = None) -> Fitted:
+        """Return the pattern, and why it could not be fitted, if so. A stopped fit goes on from the file `draft`."""
         if (key := self.key(pipeline)) not in self.patterns:
             log.info("Fitting one perturbation in %d steps.", self.attack.steps)
             with torch.inference_mode(False):
-                self.patterns[key] = self._fit(pipeline, device)
+                self.patterns[key] = self._fit(pipeline, device, draft)
         pattern, failure = self.patterns[key]
         return pattern.to(device), failure
 
-    def _fit(self, pipeline: Pipeline, device: torch.device) -> Fitted:
+    def _fit(self, pipeline: Pipeline, device: torch.device, draft: Path | None) -> Fitted:
         attack, is_prefix = self.attack, self.attack.threat is Prefix
         silence = torch.zeros(PREFIX_SAMPLES if is_prefix else _PERIOD_SECONDS * SAMPLE_RATE, device=device)
         threat = attack.threat(pipeline, Waveforms.from_clips([silence]), attack.eps)
         pattern = threat.uniform([generator_for(attack.seed)])[0]
         audio = (HardestClips if is_prefix else FreshBatches)(attack, pipeline, self.fitting, device)
         direction, moved = AdamDirection(pattern), False
-        for step in tracked(range(attack.steps), "fitting", attack.steps, "steps"):
+        if draft and draft.exists():
+            (pattern, direction.mean, direction.square), direction.count = read_draft(draft, device)
+            moved = bool(direction.square.any())
+            audio.skip(direction.count)
+            log.info("Going on from step %d.", direction.count)
+        steps = range(direction.count, attack.steps)
+        for step in tracked(steps, "fitting", len(steps), "steps"):
             gradient = audio.gradient(pattern, step)
             rate = attack.rule.step_size * (1 + math.cos(math.pi * step / attack.steps)) / 2
             pattern, moved = (pattern + rate * direction(gradient)).clamp(-1, 1), moved or bool(gradient.any())
+            if draft and direction.count % _STEPS_BETWEEN_DRAFTS == 0:
+                write_draft(draft, torch.stack([pattern, direction.mean, direction.square]), direction.count)
         return pattern, None if moved else "zero or non-finite gradient"

@@ -154,11 +154,13 @@ class RobustnessEvaluation(LightningModule):
         if ranks.is_first and path and path.exists():
             found = read_pattern(path)
         elif ranks.is_first:
+            draft = path and path.with_suffix(".draft")
             with self.trainer.precision_plugin.forward_context():
-                pattern, failure = attack.fitted(self.pipeline, self.device)
+                pattern, failure = attack.fitted(self.pipeline, self.device, draft)
             found = pattern.cpu(), failure
-            if path:
+            if path and draft:
                 write_pattern(path, *found, description.threat, description.eps)
+                draft.unlink(missing_ok=True)
         ranks.wait()
         attack.patterns[attack.key(self.pipeline)] = next(filter(None, ranks.gathered(found)))
 

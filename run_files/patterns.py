@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from mishear.core.audio import encode_wav
@@ -32,3 +33,14 @@ def read_pattern(path: Path) -> tuple[Tensor, str | None]:
         facts = json.loads(file.metadata()["mishear"])
         check_format_version(path, facts["format_version"], FORMAT_VERSION)
         return file.get_tensor("pattern"), facts.get("failure")
+
+
+def write_draft(path: Path, state: Tensor, steps: int) -> None:
+    """Store a fit that is under way: its pattern and the optimiser's moments, stacked, after this many steps."""
+    write_file(path, safetensors.torch.save({"state": state.cpu(), "steps": torch.tensor(steps)}))
+
+
+def read_draft(path: Path, device: torch.device) -> tuple[Tensor, int]:
+    """Return what `write_draft` stored."""
+    stored = safetensors.torch.load(path.read_bytes())
+    return stored["state"].to(device), int(stored["steps"])

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 import mishear as api
 from mishear.attacks import PGD, Adam, Auto, Noise, Universal
+from mishear.attacks.fitting import FreshBatches
 from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
@@ -26,6 +27,29 @@ def test_a_universal_perturbation_beats_noise_on_speech_that_it_never_met(tmp_pa
     for row in fitted.results if threat == "linf" else ():
         change = read_audio(tmp_path / row.audio) - read_audio(tmp_path / row.clean_audio)
         torch.testing.assert_close(change, eps * pattern.tile(9)[: len(change)], atol=2e-5, rtol=0)
+
+
+def test_a_stopped_fit_goes_on_to_the_same_pattern(manifest, an4, tmp_path, monkeypatch):
+    taken, gradient = [], FreshBatches.gradient
+
+    def stopping_once(self, pattern, step):
+        taken.append(step)
+        if len(taken) == 11:
+            raise KeyboardInterrupt
+        return gradient(self, pattern, step)
+
+    def fit(out, **more):
+        options = {"attack": "universal", "threat": "linf", "eps": 0.004, "steps": 12, "limit": 1, "checks": 0}
+        api.evaluate("ds2-an4", an4, fit_data=manifest, loader={"batch_size": 1}, out=out, **options, **more)
+        (file,) = (out / "patterns" / "ds2-an4").iterdir()
+        return load_file(file)["pattern"]
+
+    whole = fit(tmp_path / "whole")
+    monkeypatch.setattr(FreshBatches, "gradient", stopping_once)
+    with pytest.raises((KeyboardInterrupt, SystemExit)):
+        fit(tmp_path / "stopped")
+    assert torch.equal(fit(tmp_path / "stopped", resume=True), whole)
+    assert taken == [*range(11), 10, 11]
 
 
 def test_a_prefix_is_one_sound_before_every_clip_and_is_measured_against_silence(mishear, read_rows, an4, tmp_path):
