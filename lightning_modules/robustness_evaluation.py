@@ -15,7 +15,7 @@ from mishear.attacks import Attack
 from mishear.attacks.defaults import defaults_for
 from mishear.attacks.example import AdversarialExample, Attacker, Description
 from mishear.attacks.settings import AttackSettings
-from mishear.attacks.threats import Unbounded
+from mishear.attacks.threats import Prefix, Unbounded
 from mishear.attacks.universal import PatternAttack
 from mishear.core.audio import read_audio
 from mishear.core.band import WHOLE_BAND, band_edges
@@ -124,7 +124,8 @@ class RobustnessEvaluation(LightningModule):
         return result
 
     def _tell_narrow_bands(self, batch: Batch) -> None:
-        if any(own.description.eps and own.description.made_against is None for own in self.plan.attacks):
+        conditions = [attack.description for attack in self.plan.attacks]
+        if any(own.eps and own.made_against is None and own.threat != Prefix.name for own in conditions):
             for name, edge in zip(batch.ids, band_edges(batch.waveforms), strict=True):
                 if edge not in self._edges_told:
                     log.info(
