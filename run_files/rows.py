@@ -109,11 +109,11 @@ class Result:
 
     @property
     def language_switches(self) -> int:
-        """The number of transcripts that were decoded in another language than the run's, or are in another script."""
+        """The number of transcripts with words that were decoded in another language than the run's, or script."""
         expected = self.language or ("en" if self.normalizer == "english" else None)
         streams = zip_longest(self.references, self.hypotheses, self.heard_languages or ())
         return sum(
-            bool(expected and language and language != expected) or changes_script(said, heard)
+            bool(expected and language and language != expected and self.rule(heard)) or changes_script(said, heard)
             for said, heard, language in streams
         )
 

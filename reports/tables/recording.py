@@ -56,7 +56,8 @@ def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]
     yield "Audio", str(folder / str(row.audio))
     if row.targets is not None and word_errors(row.targets, row.hypotheses, row.rule):
         budget = f", a {'lower' if row.eps_is_snr else 'larger'} --eps" * math.isfinite(row.eps)
-        yield "To hit it", f"try more --steps than {row.steps}{budget}, a shorter target or a longer recording"
+        room = "or a shorter target" if row.threat == "prefix" else "a shorter target or a longer recording"
+        yield "To hit it", f"try more --steps than {row.steps}{budget}, {room}"
 
 
 def _heard(row: Result, texts: Sequence[str]) -> str:
