@@ -11,6 +11,7 @@ from importlib.metadata import version
 from mishear.core.errors import choose, exit_status
 from mishear.core.progress import MessageHandler
 from mishear.core.quiet import quiet_libraries, silence_irrelevant_advice
+from mishear.core.startup import lasting_imports
 
 COMMANDS = {
     "demo": "harden a small model and attack a separation chain, on bundled synthetic speech",
@@ -50,7 +51,8 @@ def _run(command: str, argv: Sequence[str]) -> None:
     for variable, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
     name = command.replace("-", "_")
-    commands = importlib.import_module(f"mishear.cli.{name if name in _OWN_MODULES else 'commands'}")
+    with lasting_imports():
+        commands = importlib.import_module(f"mishear.cli.{name if name in _OWN_MODULES else 'commands'}")
     configure_messages()
     with quiet_libraries():
         getattr(commands, name)(argv)

@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import logging
 import os
@@ -31,6 +32,11 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The package's tests are the longest. At the end, they would leave the other cores idle."""
     items.sort(key=lambda item: item.path.name != "test_package.py")
+
+
+def pytest_collection_finish():
+    """The libraries' objects last, and every full collection would go through them all."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
