@@ -54,6 +54,6 @@ install: .venv/installed
 
 # These are test references. Their own dependencies are large, unused, and would downgrade ours.
 .venv/dev-installed: .venv/installed
-	$(BIN)/pip install --no-compile --editable '.[dev,bench,beam]'
+	$(BIN)/pip install --no-compile --editable '.[dev,bench]'
 	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks asr-attacks
 	touch $@
