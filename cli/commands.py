@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from mishear.cli.parsing import parse
 from mishear.core.errors import InputError
@@ -22,8 +21,6 @@ from mishear.reports.leaderboard.board import Leaderboard
 from mishear.reports.report import Report
 from mishear.reports.tables.recording import format_recording
 from mishear.run_files.names import FIGURES_FOLDER, MODEL_FILE, PAGE_FILE, SCORECARD_FILE
-
-S = TypeVar("S", bound=RunSettings)
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +106,7 @@ def report(argv: Sequence[str]) -> None:
     log.info("The page is %s, with the tables and figures beside it.", folder / PAGE_FILE)
 
 
-def _with_folder(kind: type[S], argv: Sequence[str]) -> tuple[S, Path]:
+def _with_folder[S: RunSettings](kind: type[S], argv: Sequence[str]) -> tuple[S, Path]:
     if (folder := (settings := parse(kind, argv)).folder) is None:
         raise InputError("--out is required: a new folder for the run")
     return settings, folder

@@ -6,15 +6,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import MISSING, Field, is_dataclass
-from typing import Any, NoReturn, TypeVar, get_args
+from typing import Any, NoReturn, get_args
 
 from mishear.cli.main import COMMANDS
 from mishear.core.errors import InputError
 from mishear.core.settings import field_docs, fields_by_key, takes_several
 from mishear.jobs.settings import JobSettings
 from mishear.run_files.config import config_text
-
-S = TypeVar("S", bound=JobSettings)
 
 _FLAG = re.compile(r"^--[\w.-]+")
 
@@ -24,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(message)
 
 
-def parse(kind: type[S], argv: Sequence[str]) -> S:
+def parse[S: JobSettings](kind: type[S], argv: Sequence[str]) -> S:
     """Return the settings that the flags and their config files give. A flag's words are joined by _ or by -."""
     words = [_FLAG.sub(lambda flag: "--" + flag[0][2:].replace("-", "_"), word) for word in argv]
     first = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import field, fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
-T = TypeVar("T")
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError)  # what stored values of the wrong form raise when used
 
 
@@ -67,7 +66,7 @@ def check_number(
             raise InputError(f"{name} must be {relation} {bound}, not {value}")
 
 
-def bounded(default: T, **bounds: float) -> T:
+def bounded[T](default: T, **bounds: float) -> T:
     """Declare a numeric field of a `Bounded` dataclass, with bounds as `check_number` takes them.
 
     The field may be None only if that is its default.
@@ -93,7 +92,7 @@ class Bounded:
                 check_number(self._prefix + option.name, value, **option.metadata["bounds"])
 
 
-def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, options: Mapping[str, T]) -> T:
     """Return the option of this name, or raise an InputError that lists the options of this `kind`."""
     if name not in options:
         raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(options)}")

@@ -3,11 +3,8 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 _SECONDS_BEFORE_BAR = 2
 _SECONDS_BETWEEN_LINES = 60
@@ -76,7 +73,7 @@ class MessageHandler(logging.StreamHandler):
             super().emit(record)
 
 
-def tracked(items: Iterable[T], title: str, total: int, unit: str, only_in_a_job: bool = False) -> Iterator[T]:
+def tracked[T](items: Iterable[T], title: str, total: int, unit: str, only_in_a_job: bool = False) -> Iterator[T]:
     """Yield the items under a meter. With `only_in_a_job`, there is none unless another is open around it."""
     if only_in_a_job and not Meter.shown:
         yield from items

@@ -4,11 +4,9 @@ import difflib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from mishear.core.errors import InputError
-
-T = TypeVar("T")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -29,7 +27,7 @@ def takes_several(field: Field[Any]) -> bool:
     return field.metadata.get("several", any(get_origin(part) is Sequence for part in get_args(field.type)))
 
 
-def validated(kind: type[T], values: T | Mapping[str, Any], prefix: str = "", may_lack: bool = False) -> T:
+def validated[T](kind: type[T], values: T | Mapping[str, Any], prefix: str = "", may_lack: bool = False) -> T:
     """Make settings from values by key, or raise InputError. A field with a `key` may hold any object.
 
     With `may_lack`, a required field that has no value is None.
@@ -49,7 +47,7 @@ def validated(kind: type[T], values: T | Mapping[str, Any], prefix: str = "", ma
     return kind(**checked)
 
 
-def part_of(kind: type[T], settings: object) -> T:
+def part_of[T](kind: type[T], settings: object) -> T:
     """Return those of a job's settings that `kind` also has, as one of that kind."""
     return kind(**{field.name: getattr(settings, field.name) for field in fields_by_key(kind).values()})
 

@@ -4,15 +4,13 @@ import heapq
 import random
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch.utils.data import DistributedSampler
 
 from mishear.core.errors import Bounded, InputError, bounded
 from mishear.core.seeding import derive_seed
 from mishear.run_files.training_state import START, Position
-
-T = TypeVar("T")
 
 _USUAL_SIZE, _USUAL_SECONDS = 32, 120.0
 _LENGTH_JITTER = 0.15
@@ -55,7 +53,7 @@ class Shard(NamedTuple):
 ALONE = Shard()
 
 
-class EpochSampler(DistributedSampler[T]):
+class EpochSampler[T](DistributedSampler[T]):
     """One process's batches, in an order that depends on the epoch alone, so that a run can go on from any position.
 
     It is a DistributedSampler only so that Lightning does not share its batches out a second time.

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -21,8 +21,6 @@ from mishear.models import Pipeline, Recognizer, load, load_separator
 from mishear.models.convtasnet.network import ConvTasNet, Dimensions
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
-
-T = TypeVar("T")
 
 DATA, RECOGNIZER, SEPARATOR = "sample", "ds2-sample", "convtasnet-small"
 RANDOM_RECOGNIZERS = ("deepspeech2", *random_models.BUILDERS)
@@ -64,7 +62,7 @@ class Bench:
     def in_precision(self, precision: str | None) -> "Bench":
         return replace(self, trainer=replace(self.trainer, precision=precision))
 
-    def on_cpu(self, name: str, work: Callable[["Bench"], T]) -> T:
+    def on_cpu[T](self, name: str, work: Callable[["Bench"], T]) -> T:
         """Return what `work` gives on the CPU in float32. It runs once for each name."""
         if name not in self._known:
             self._known[name] = work(replace(self, trainer=TrainerConfig("cpu", precision="32-true")))
@@ -74,7 +72,7 @@ class Bench:
         """Compute as a job does."""
         return self.trainer.with_precision().build().precision_plugin.forward_context()
 
-    def sized(self, full: T, tiny: T) -> T:
+    def sized[T](self, full: T, tiny: T) -> T:
         return tiny if self.is_tiny else full
 
     def new_folder(self) -> Path:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle, islice, pairwise
 from statistics import fmean, median
-from typing import TypeVar
 
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
@@ -26,7 +25,6 @@ from mishear.lightning_modules import AdversarialTraining
 from mishear.models import Pipeline
 from mishear.models.modes import full_precision
 
-T = TypeVar("T")
 Speech = list[tuple[Tensor, str]]
 
 _SNR = 35.0
@@ -109,7 +107,7 @@ def _mean_loss(pipeline: Pipeline, clips: Sequence[Tensor], texts: Sequence[str]
         return fmean(float(pipeline.loss(Waveforms.from_clips([clip]), [(text,)])) for clip, text in pairs)
 
 
-def _timed(device: torch.device, work: Callable[[], T]) -> tuple[float, T]:
+def _timed[T](device: torch.device, work: Callable[[], T]) -> tuple[float, T]:
     start, result = _now(device), work()
     return _now(device) - start, result
 

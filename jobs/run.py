@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from pytorch_lightning import Trainer
@@ -29,11 +29,9 @@ from mishear.run_files.names import MODEL_FILE
 from mishear.run_files.naming import Naming, read_naming, write_naming
 from mishear.run_files.roster import fingerprint
 
-S = TypeVar("S", bound=RunSettings)
-
 
 @dataclass(frozen=True)
-class Run(Generic[S]):
+class Run[S: RunSettings]:
     """`settings` are the job's, with the devices and the precision that it really has."""
 
     settings: S
@@ -95,7 +93,9 @@ def naming_of(settings: RunSettings) -> Naming:
 
 
 @contextmanager
-def started(job: Callable[[S], Any] | None, settings: S, within: Run[Any] | None = None) -> Iterator[Run[S]]:
+def started[S: RunSettings](
+    job: Callable[[S], Any] | None, settings: S, within: Run[Any] | None = None
+) -> Iterator[Run[S]]:
     """Launch the job's processes. The others wait until the first has `opened` the run, so it alone names bad input.
 
     A `job` of None takes only one device. One that is part of another runs `within` that, on its processes.

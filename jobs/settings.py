@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, is_dataclass
 from os import PathLike
 from pathlib import Path
 from textwrap import fill, indent
-from typing import Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from mishear.attacks import Attack
 from mishear.attacks.settings import options_of
@@ -17,9 +17,6 @@ from mishear.jobs.launching.trainer import TrainerConfig
 from mishear.run_files.config import read_config
 from mishear.run_files.folder import earlier_config
 
-P = ParamSpec("P")
-R = TypeVar("R")
-S = TypeVar("S", bound="JobSettings")
 PathName = str | PathLike[str]
 Values = Mapping[str, Any]
 
@@ -156,7 +153,7 @@ class DataSettings(LongRunSettings):
         return data if all(isinstance(name, str | None) for name in names) else "in memory"
 
 
-def with_keywords(settings_class: Callable[P, S], job: Callable[[S], R]) -> Callable[P, R]:
+def with_keywords[**P, S: "JobSettings", R](settings_class: Callable[P, S], job: Callable[[S], R]) -> Callable[P, R]:
     """Return `job` as a function whose signature and documentation are those of its settings."""
     kind: Any = settings_class
     signature, keys = inspect.signature(kind), {own.name: key for key, own in fields_by_key(kind).items()}

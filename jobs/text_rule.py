@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from mishear.core.errors import InputError
 from mishear.jobs.scoring_settings import ScoringSettings
@@ -14,12 +13,10 @@ from mishear.run_files.names import CONFIG_FILE, RESULTS_FILE
 from mishear.run_files.rows import read_results
 from mishear.scoring.text_rules import BASIC, TextRule
 
-S = TypeVar("S", bound=ScoringSettings)
-
 _FIRST_ROWS_WITH_A_RULE = 4
 
 
-def settled(settings: S, pipelines: Sequence[Pipeline], rule: TextRule) -> S:
+def settled[S: ScoringSettings](settings: S, pipelines: Sequence[Pipeline], rule: TextRule) -> S:
     """Give `rule` to the pipelines, and return the settings that name it. A resumed run keeps the rule that it had."""
     writes_prose = any(pipeline.recognizer.writes_prose for pipeline in pipelines)
     if (

@@ -3,7 +3,6 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,13 +11,12 @@ from torch.utils.checkpoint import checkpoint
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.signals import Signal, select_rows
 
-T = TypeVar("T")
 Loss = Callable[[Signal, Sequence[Transcripts]], Tensor]
 
 log = logging.getLogger(__name__)
 
 
-def in_parts(work: Callable[[Batch], T], batch: Batch) -> list[T]:
+def in_parts[T](work: Callable[[Batch], T], batch: Batch) -> list[T]:
     """The result for the whole batch, or else for its halves, their halves and so on, in order."""
     size = len(batch.ids)
     try:

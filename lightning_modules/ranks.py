@@ -3,12 +3,10 @@
 import functools
 import time
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pytorch_lightning import Trainer
 from torch import distributed
-
-T = TypeVar("T")
 
 _LONGEST_WAIT = timedelta(days=30)  # for a download, or for another's share of an evaluation
 _POLL_SECONDS = 0.02
@@ -33,7 +31,7 @@ class Ranks(NamedTuple):
                 time.sleep(_POLL_SECONDS)
             arrival.wait()
 
-    def gathered(self, value: T) -> list[T]:
+    def gathered[T](self, value: T) -> list[T]:
         """Every process's value, in the order of their ranks."""
         values = [value] * self.size
         if self.size > 1:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +21,6 @@ from mishear.models.separator import Separator
 from mishear.scoring.rule_choice import choose_rule, is_english
 from mishear.scoring.separation import best_order
 from mishear.scoring.text_rules import BASIC, TextRule
-
-T = TypeVar("T")
 
 
 class Pipeline(nn.Module):
@@ -154,7 +151,7 @@ class Pipeline(nn.Module):
             raise InputError(f"this pipeline needs {self.streams} transcript(s) for each utterance")
         return [text for transcripts in texts for text in transcripts]
 
-    def grouped(self, values: list[T]) -> list[tuple[T, ...]]:
+    def grouped[T](self, values: list[T]) -> list[tuple[T, ...]]:
         """Undo `flattened`: return a tuple for each utterance, from a value for each stream."""
         return [tuple(values[start : start + self.streams]) for start in range(0, len(values), self.streams)]
 

@@ -1,13 +1,9 @@
 """Sorting rows, cells and checks into groups."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """Return the items by their keys. The groups, and the items in each, keep the order in which they came."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
