@@ -14,10 +14,10 @@ from mishear.core.audio import filtered, low_pass_response
 from mishear.core.signals import SAMPLE_RATE, Waveforms, choose_rows, length_mask, zero_padding
 
 WHOLE_BAND = SAMPLE_RATE / 2
-_EDGES = tuple(rate / 2 for rate in (4000, 8000, 11025, 12000))
+# Half of 4 and 8 kHz. Some ordinary recordings of LibriSpeech fall as steeply at half of 11 kHz as resampled ones do.
+_EDGES = (2000.0, 4000.0)
 _FRAME = 512
 _CLIFF = 1e4  # 40 dB, from just below an edge to well above it. LibriSpeech's and AN4's own slopes stay under that
-_HIGHEST_CLIFF = 6750  # Hz. MP3 has cut some of LibriSpeech off a little higher
 _ROUNDING_POWER = 2.0**-30 / 12  # of 16-bit samples
 _SLOPE = 50  # Hz below an edge, in which a change fades out
 
@@ -42,7 +42,7 @@ class Band:
 
 
 def band_edges(audio: Waveforms) -> list[float]:
-    """Return the frequency in Hz at which each clip's band ends: half of a common sample rate, or `WHOLE_BAND`."""
+    """Return the frequency in Hz at which each clip's band ends: half of a low sample rate, or `WHOLE_BAND`."""
     samples = audio.samples.detach().float()
     frames = functional.pad(samples, (0, -samples.shape[1] % _FRAME)).unfold(1, _FRAME, _FRAME)
     window, counts = torch.hann_window(_FRAME, device=samples.device), audio.lengths // _FRAME
@@ -58,7 +58,7 @@ def _ends_at(edge: float, powers: Sequence[float]) -> bool:
         return sum(bins) / len(bins)
 
     # The gentlest resampler in use, torchaudio's, takes a quarter of the band to fall silent.
-    below, top = level(0.7 * edge, edge), level(min(1.25 * edge, _HIGHEST_CLIFF), WHOLE_BAND)
+    below, top = level(0.7 * edge, edge), level(1.25 * edge, WHOLE_BAND)
     # Rounding noise would hide the cliff of a quiet recording. What lies far under that noise cannot be known.
     has_cliff = below > _CLIFF * max(top - _ROUNDING_POWER, _ROUNDING_POWER / 4)
     # The fall must have begun by this edge, or the band ends at a later one.

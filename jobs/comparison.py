@@ -56,8 +56,6 @@ def compare(settings: ReportSettings) -> tuple[Report | Leaderboard, Path]:
 def _ranked(sources: Sequence[Path], settings: ReportSettings, folder: Path) -> Leaderboard:
     if settings.normalizer is not None:
         raise InputError("a suite fixes its text rule, so a benchmark takes no --normalizer")
-    scorecards = open_scorecards(sources)
-    models = list(dict.fromkeys(entry.model for scorecard in scorecards for entry in scorecard.entries))
-    naming = Naming.of(settings.title, as_list(settings.label), models)
-    write_leaderboard(board := Leaderboard.of(scorecards, list(map(str, sources)), naming), folder)
+    board = Leaderboard.of(open_scorecards(sources), list(map(str, sources)), settings.title, as_list(settings.label))
+    write_leaderboard(board, folder)
     return board

@@ -120,18 +120,24 @@ def _data_module(corpus: Corpus, settings: EvaluateSettings, pipeline: Pipeline,
     return SpeechDataModule(corpus, loader, **selection)
 
 
+def corpus_to_fit_on(settings: EvaluateSettings, scored: Corpus) -> Corpus:
+    """Return the corpus of a universal attack's fit, or raise InputError if there is none."""
+    if settings.fit_data is not None:
+        return open_corpus(settings.fit_data, part_of(MixtureOptions, settings))
+    if scored.train is None or scored.is_unsplit:
+        raise InputError(f"{scored.name} has no training split to fit the perturbation on; give --fit_data")
+    return scored
+
+
 def _with_fitting(
     sweep: Sweep, settings: EvaluateSettings, pipeline: Pipeline, scored: SpeechDataModule, device: torch.device
 ) -> Sweep:
     """Give a universal attack the batches that it is fitted on."""
-    fit_data = settings.fit_data
     if not isinstance(sweep.attack, Universal) or sweep.attack.fitting is not None:
-        if fit_data is not None:
+        if settings.fit_data is not None:
             raise InputError("--fit_data needs --attack universal")
         return sweep
-    corpus = scored.corpus if fit_data is None else open_corpus(fit_data, part_of(MixtureOptions, settings))
-    if fit_data is None and (corpus.train is None or corpus.is_unsplit):
-        raise InputError(f"{corpus.name} has no training split to fit the perturbation on; give --fit_data")
+    corpus = corpus_to_fit_on(settings, scored.corpus)
     split: Split = "test" if corpus.is_unsplit or corpus.train is None else "train"
     data = _data_module(corpus, settings, pipeline, limit=_MOST_FITTED, text_checks=scored.text_checks)
     data.loader = scoring_run.loader_for(pipeline, settings.loader, device)

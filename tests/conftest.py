@@ -1,5 +1,4 @@
 import csv
-import gc
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ from mishear.cli.main import main
 from mishear.core.audio import read_audio
 from mishear.core.batch import Batch
 from mishear.core.signals import Waveforms
+from mishear.core.startup import freeze_until_exit
 from mishear.datamodules.batching import BatchKey
 from mishear.datamodules.catalog import open_corpus
 from mishear.datamodules.mixtures import MixtureDataModule
@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     """The libraries' objects last, and every full collection would go through them all."""
-    gc.freeze()
+    freeze_until_exit()
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,11 @@ import torch
 from pytorch_lightning import Trainer
 
 from mishear.attacks import PGD, Universal
+from mishear.attacks.ensemble import WorstOf
+from mishear.attacks.example import Attacker
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.universal import PatternAttack
+from mishear.core.decoding import AudioInputError
 from mishear.core.signals import SAMPLE_RATE
 from mishear.datamodules import LoaderConfig, SpeechDataModule
 from mishear.datamodules.batching import Shard, scoring_batches
@@ -50,7 +54,10 @@ def announce_time(
     speech, times = data.speech(data.test_split), []
     for system in systems:
         work = [own for part in parts for own in _work_left(part, system, speech)]
-        pace = _pace_of(system.pipeline, data, parts[0].loader, trainer) if any(map(any, work)) else Work(0, 0)
+        try:
+            pace = _pace_of(system.pipeline, data, parts[0].loader, trainer) if any(map(any, work)) else Work(0, 0)
+        except AudioInputError:  # the evaluation names the file, or goes on without it
+            return
         times.append(sum(own.seconds(pace) for own in work))
     if total := sum(times):
         labels = short_labels([system.name for system in systems])
@@ -80,8 +87,16 @@ def _work_in(plan: Plan, utterances: int) -> Iterator[Work]:
         elif isinstance(attack, PatternAttack):
             yield Work(description.steps / utterances, 1)
         else:
-            steps = description.steps * (1 if description.takes_gradient else _SEARCH_STEP)
+            steps = _most_steps(attack) * (1 if description.takes_gradient else _SEARCH_STEP)
             yield Work(share * steps, share * _DECODINGS)
+
+
+def _most_steps(attack: Attacker) -> int:
+    """Some stages of `auto` come on top of its steps."""
+    if isinstance(attack, WorstOf):
+        return sum(_most_steps(stage.attack) for stage in attack.stages)
+    warm_up = attack.warm_up if isinstance(attack, AttackLoop) else None
+    return attack.description.steps + (_most_steps(warm_up) if warm_up else 0)
 
 
 def _pace_of(pipeline: Pipeline, data: SpeechDataModule, loader: LoaderConfig, trainer: Trainer) -> Work:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
+from mishear.attacks import Universal
 from mishear.core.errors import InputError, choose
 from mishear.datamodules import LoaderConfig, SpeechDataModule
 from mishear.datamodules.catalog import Data
@@ -13,13 +14,13 @@ from mishear.defenses.catalog import DEFENSES
 from mishear.jobs.benchmarking.entries import scorecard_of
 from mishear.jobs.benchmarking.forecast import announce_time
 from mishear.jobs.benchmarking.suites import STANDARD, SUITES, Options, Suite
-from mishear.jobs.evaluation import EvaluateSettings, run_evaluation
+from mishear.jobs.evaluation import EvaluateSettings, corpus_to_fit_on, run_evaluation
 from mishear.jobs.launching.signals import stoppable
-from mishear.jobs.run import naming_of, started
+from mishear.jobs.run import started
 from mishear.jobs.scoring_run import model_fingerprints
 from mishear.jobs.settings import DataSettings, PathName, with_keywords
 from mishear.jobs.systems import Models, by_name, left_as_found
-from mishear.models import Pipeline
+from mishear.models import Recognizer
 from mishear.models.catalog import as_recognizer
 from mishear.models.decoding import language_code
 from mishear.reports.leaderboard.board import Leaderboard
@@ -27,7 +28,7 @@ from mishear.reports.leaderboard.files import write_leaderboard
 from mishear.run_files.facts import update_facts
 from mishear.run_files.names import SCORECARD_FILE
 from mishear.run_files.roster import SCORED, read_rosters
-from mishear.run_files.scorecard import named, write_scorecard
+from mishear.run_files.scorecard import write_scorecard
 from mishear.scoring.languages import language_of
 
 _PASSED_ON = ("data", "split", "max_seconds", "defense", "save_audio", "skip_bad", "seed", "loader")
@@ -97,12 +98,13 @@ def run_benchmark(settings: BenchmarkSettings) -> Leaderboard:
 
     It returns a `Leaderboard`, which prints as a table. Without `out`, no file is written.
     """
+    # Half precision is no finer than the quietest changes that a suite looks for.
+    settings = replace(settings, trainer=replace(settings.trainer, precision=settings.trainer.precision or "32-true"))
     with started(run_benchmark, settings) as run, left_as_found(settings.models):
         suite, folder = run.settings.protocol, run.folder
         settings = replace(run.settings, limit=suite.limit if settings.limit is None else settings.limit)
         models = {name: as_recognizer(own) for name, own in by_name(settings.models).items()}
-        first = next(iter(settings.parts(models, None).values()))
-        data = _data_of(settings, first, [system.pipeline for system in first.systems(models)])
+        data, *_ = (_checked_data(part, models) for part in settings.parts(models, None).values())
         data.keep_to(read_rosters(folder).get(SCORED, ()) if folder else ())
         speech = data.speech(settings.split)
         language = language_code(settings.language) or language_of(speech.texts) or "en"
@@ -120,10 +122,8 @@ def run_benchmark(settings: BenchmarkSettings) -> Leaderboard:
             for number, (name, part) in enumerate(parts.items(), start=1):
                 log.info("Part %d of %d: %s.", number, len(parts), name)
                 reports[name] = run_evaluation(part, within=run)
-            scorecard = scorecard_of(
-                suite, settings.data_name(), speech.roster, language, systems, reports, run.trainer
-            )
-            board = Leaderboard.of([scorecard := named(scorecard, naming_of(final))])
+            scorecard = scorecard_of(replace(run, settings=final), suite, speech.roster, systems, reports)
+            board = Leaderboard.of([scorecard])
             if folder and run.ranks.is_first:
                 write_scorecard(folder / SCORECARD_FILE, scorecard)
                 write_leaderboard(board, folder)
@@ -136,11 +136,16 @@ benchmark = with_keywords(BenchmarkSettings, run_benchmark)
 
 
 def _is_fitted(options: Options) -> bool:
-    return options.get("attack") == "universal"
+    return options.get("attack") == Universal.name
 
 
-def _data_of(settings: BenchmarkSettings, part: EvaluateSettings, pipelines: Sequence[Pipeline]) -> SpeechDataModule:
-    """The utterances that each part will find too."""
-    selection = {name: getattr(settings, name) for name in ("limit", "max_seconds", "skip_bad")}
+def _checked_data(part: EvaluateSettings, models: Mapping[str, Recognizer]) -> SpeechDataModule:
+    """What a later part would refuse must be refused now, and not after hours."""
+    pipelines = [system.pipeline for system in part.systems(models)]
+    selection = {name: getattr(part, name) for name in ("limit", "max_seconds", "skip_bad")}
     checks = part.sweep(pipelines).text_checks(pipelines)
-    return SpeechDataModule(settings.data, test_split=settings.split, text_checks=checks, **selection)
+    data = SpeechDataModule(part.data, test_split=part.split, text_checks=checks, **selection)
+    data.speech(part.split)
+    if part.attack == Universal.name:
+        corpus_to_fit_on(part, data.corpus)
+    return data

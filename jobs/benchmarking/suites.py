@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mishear.reports.analysis.measures import WER, WORDS_LOST, Measure
-from mishear.reports.leaderboard.columns import BreakingPoint, Column, Hits, Rate, SnrOfHits, WerRise
+from mishear.reports.leaderboard.columns import BreakingPoint, Column, Hits, Rate, Rise, SnrOfHits
 
 Options = Mapping[str, Any]  # of `evaluate`
+
+_WER_TITLE = "Word error rate (%); above 100 it depends on where the attack stops"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ STANDARD = Suite(
     },
     {
         "Breaking point (dB), and words lost (%)": [BreakingPoint("Breaking point"), *_standard_rates(WORDS_LOST)],
-        "Word error rate (%)": _standard_rates(WER),
+        _WER_TITLE: _standard_rates(WER),
     },
 )
 
@@ -79,7 +81,7 @@ OLIVIER_RAJ = Suite(
     },
     {
         "Words lost (%)": _beside_auto(WORDS_LOST, (40, 35)),
-        "Word error rate (%)": _beside_auto(WER, (40, 35)),
+        _WER_TITLE: _beside_auto(WER, (40, 35)),
         "Commands that were heard (%), and their mean SNR (dB)": [
             column for name in ("cw", "minimal") for column in (Hits(name, name), SnrOfHits(f"{name}, SNR", name))
         ],
@@ -113,13 +115,14 @@ SRB = Suite(
         "auto": _auto("snr", *_SRB_SNRS),
     },
     {
-        "Mean rise in the word error rate over four severities (WERD, points)": [
-            WerRise("auto", "auto", "pgd"),
-            WerRise("PGD", "pgd", "pgd"),
-            *(WerRise(name, "pgd", "pgd", spec) for name, spec in _SRB_DAMAGE.items()),
+        "Mean rise in the word error rate (WERD) or in words lost over four severities, in points": [
+            Rise("auto, words lost", WORDS_LOST, "auto"),
+            Rise("auto", WER, "auto"),
+            Rise("PGD", WER, "pgd"),
+            *(Rise(name, WER, "pgd", spec) for name, spec in _SRB_DAMAGE.items()),
         ],
         "Words lost (%)": _beside_auto(WORDS_LOST, _SRB_SNRS),
-        "Word error rate (%)": _beside_auto(WER, _SRB_SNRS),
+        _WER_TITLE: _beside_auto(WER, _SRB_SNRS),
     },
     english_rule="basic",
 )

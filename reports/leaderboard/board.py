@@ -13,7 +13,7 @@ from mishear.reports.tables.table import Table
 from mishear.reports.tables.terminal import in_terminal, wrapped
 from mishear.reports.wording import counted
 from mishear.run_files.naming import Naming
-from mishear.run_files.scorecard import Entry, Kind, Scorecard, Share, named
+from mishear.run_files.scorecard import Entry, Kind, Scorecard, Share
 from mishear.scoring.intervals import Estimate, bootstrap, median_estimate, share_interval
 
 _MOST_COLUMNS = 6  # of figures; with more, each model gets a column in place of a row
@@ -46,20 +46,27 @@ class Leaderboard:
     standings: list[Standing]  # the most robust first
 
     @classmethod
-    def of(cls, scorecards: Sequence[Scorecard], sources: Sequence[str] = ("",), naming: Naming | None = None) -> Self:
+    def of(
+        cls,
+        scorecards: Sequence[Scorecard],
+        sources: Sequence[str] = ("",),
+        title: str | None = None,
+        labels: Sequence[str] = (),
+    ) -> Self:
         """Rank the models of all scorecards, or raise InputError if their figures do not compare.
 
-        `sources` name the scorecards in that message, and tell apart two results of one model.
+        `sources` name the scorecards in that message, and tell apart two results of one model. `labels` are for all
+        their entries, in order.
         """
-        naming = naming or Naming()
-        first, *_ = scorecards = [named(scorecard, naming) for scorecard in scorecards]
+        first = scorecards[0]
         for other, source in zip(scorecards[1:], sources[1:], strict=True):
             _check_comparable(first, other, f"{sources[0]} and {source}")
         entries = [(entry, source) for own, source in zip(scorecards, sources, strict=True) for entry in own.entries]
-        labelled = zip(_labels(entries), entries, strict=True)
+        Naming.of(title, labels, [entry.model for entry, _ in entries])  # refuses labels that do not fit
+        labelled = zip(labels or _labels(entries), entries, strict=True)
         standings = [Standing(label, entry, _figures(first, entry)) for label, (entry, _) in labelled]
         standings.sort(key=lambda own: (own.score is None, own.score.value if own.score else 0))
-        return cls(replace(first, title=first.title if len(scorecards) == 1 else naming.title), standings)
+        return cls(replace(first, title=title or (first.title if len(scorecards) == 1 else None)), standings)
 
     @property
     def title(self) -> str:
@@ -92,8 +99,14 @@ class Leaderboard:
         """What exactly each label stands for."""
         rows = [["Model", "Name", "Revision", "Weights", "Attacked on"]]
         for label, entry in ((own.label, own.entry) for own in self.standings):
-            device = f"{entry.device}, {entry.precision}"
-            rows.append([label, entry.model, (entry.revision or "-")[:12], f"#{entry.weights}", device])
+            name, revision = " + ".join([*entry.defenses, entry.model]), (entry.revision or "-")[:12]
+            how = [
+                entry.device,
+                entry.precision,
+                f"seed {entry.seed}",
+                entry.fitted_on and f"fitted on {entry.fitted_on}",
+            ]
+            rows.append([label, name, revision, f"#{entry.weights}", ", ".join(filter(None, how))])
         return Table("Models", rows)
 
     @property
@@ -141,7 +154,7 @@ def _check_comparable(first: Scorecard, other: Scorecard, names: str) -> None:
 
 def _labels(entries: Sequence[tuple[Entry, str]]) -> list[str]:
     short = short_labels([entry.model for entry, _ in entries])
-    labels = [e.label or " + ".join([*e.defenses, own]) for (e, _), own in zip(entries, short, strict=True)]
+    labels = [" + ".join([*e.defenses, e.label or own]) for (e, _), own in zip(entries, short, strict=True)]
     places = short_labels([source for _, source in entries])
     return [own if labels.count(own) == 1 else f"{own} ({place})" for own, place in zip(labels, places, strict=True)]
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from mishear.defenses.catalog import parse_damage
 from mishear.reports.analysis.breaking import breaking_snrs
 from mishear.reports.analysis.grouping import grouped
-from mishear.reports.analysis.measures import WER, Measure
+from mishear.reports.analysis.measures import Measure
 from mishear.run_files.rows import Result
 from mishear.run_files.scorecard import Kind, Share
 
@@ -44,22 +44,22 @@ class Rate(Column):
 
 
 @dataclass(frozen=True)
-class WerRise(Column):
-    """The WER less that of the clean audio, as a mean over a part's budgets, or else over one sweep of `damage`."""
+class Rise(Column):
+    """A rate less that of the clean audio, as a mean over a part's budgets, or else over one sweep of `damage`."""
 
+    measure: Measure
     part: str
-    clean_part: str
     damage: str | None = None
 
     def shares(self, rows: Rows) -> list[Share]:
-        clean = {row.id: WER.count(row)[0] for row in rows[self.clean_part] if not row.eps}
+        clean = {row.id: self.measure.count(row)[0] for own in rows.values() for row in own if not row.eps}
         damaged = [row for row in _scored(rows[self.part]) if bool(row.eps) != bool(self.damage)]
         if self.damage:
             keys = list(map(str, parse_damage([self.damage])))
             damaged = [replace(r, hypotheses=(r.survival or {})[key]) for r in damaged for key in keys]
         shares: list[Share] = []
         for name, own in grouped(damaged, lambda row: row.id).items():
-            errors, words = map(sum, zip(*map(WER.count, own), strict=True))
+            errors, words = map(sum, zip(*map(self.measure.count, own), strict=True))
             shares.append((errors - len(own) * clean[name], words))
         return shares
 

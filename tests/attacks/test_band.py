@@ -38,7 +38,7 @@ def test_the_band_is_read_from_the_samples(speech, tmp_path):
     muffled = sosfilt(butter(4, 2500, fs=16000, output="sos"), clip)
     clips = [from_file(clip, rate, tmp_path) for rate in (8000, 11025)] + [as_16_bit(torch.tensor(upsampled))]
     clips += [clip, as_16_bit(clip / 300), as_16_bit(torch.tensor(muffled).float()), torch.zeros(9000), clip[:9]]
-    assert band_edges(Waveforms.from_clips(clips)) == [4000, 5512.5, 4000, *[8000] * 5]
+    assert band_edges(Waveforms.from_clips(clips)) == [4000, 8000, 4000, *[8000] * 5]
 
 
 def test_librispeech_keeps_the_whole_band(librispeech):
@@ -76,3 +76,9 @@ def test_a_narrow_clip_changes_nothing_for_its_neighbour(trained, both, kind):
     together = kind(trained, both.waveforms, 0.5).project(delta)
     assert torch.equal(together[1:], kind(trained, both.select([1]).waveforms, 0.5).project(delta[1:]))
     assert not together[0, both.lengths[0] :].any()
+
+
+def test_no_clip_of_test_clean_is_taken_for_a_narrow_one(librispeech):
+    """One of its chapters falls by 50 dB from 5 to 7 kHz."""
+    clips = list(map(read_audio, sorted(librispeech.glob("test-clean/*/*/*.flac"))))
+    assert len(clips) == 121 and {band_edges(Waveforms.from_clips([clip]))[0] for clip in clips} == {8000}

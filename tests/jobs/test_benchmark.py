@@ -16,6 +16,7 @@ from rapidfuzz.distance import LCSseq
 import mishear as library
 from mishear.cli.main import main
 from mishear.jobs.benchmarking.suites import STANDARD, SUITES
+from mishear.models.catalog import SHIPPED
 from mishear.reports.leaderboard.board import Leaderboard
 from mishear.reports.leaderboard.columns import BROKEN_WHEN_CLEAN, NEVER_BROKEN, BreakingPoint
 from mishear.run_files.rows import FORMAT_VERSION, Result, read_results
@@ -109,7 +110,38 @@ def test_report_ranks_separate_results_only_of_one_suite_and_data(mishear, refus
     hard.write_text(json.dumps({"format_version": 1, "suite": "standard"}))
     assert "is not a benchmark's result" in refused("report", hard, "--out", tmp_path / "no")
     assert "is not a benchmark" in refused("report", finished, finished / "snr", "--out", tmp_path / "no")
+    assert "is not a benchmark's result" in refused("report", finished / "run.json", "--out", tmp_path / "no")
+    for count in "-1", "9" * 400:
+        hard.write_text(re.sub(r"\[\[[\d.]+, \d+\]", f"[[1, {count}]", plain.read_text()))
+        assert "is not a benchmark's result" in refused("report", hard, "--out", tmp_path / "no")
     assert not (tmp_path / "no").exists()
+
+    write_scorecard(hard, replace(card, entries=[replace(card.entries[0], label="a\x1b[2J", defenses=["mp3:32"])]))
+    assert "mp3:32 + a [2J" in Leaderboard.of([read_scorecard(hard)]).table
+    assert {own.label for own in Leaderboard.of([card, card], "ab", labels="wxyz").standings} == set("wxyz")
+
+
+def test_a_result_names_no_folder_and_counts_only_what_every_part_scored(manifest, utterances, tmp_path):
+    (model := tmp_path / "secret-client" / "ours" / "model.safetensors").parent.mkdir(parents=True)
+    shutil.copyfile(SHIPPED["ds2-an4"], model)
+    suite = replace(hasty(STANDARD), tables={"": STANDARD.tables[MAIN][:2]})
+    options = {"suite": suite, "max_seconds": 2.5, "skip_bad": True, "out": (out := tmp_path / "run"), "resume": True}
+    before = library.benchmark(model, manifest, **options).scorecard
+    shutil.rmtree(out / "relative")
+    (manifest.parent / f"{utterances[2].id}.wav").write_bytes(b"gone")
+    after = library.benchmark(model, manifest, **options).scorecard
+    assert [(card.fingerprint[0], len(card.entries[0].shares[1])) for card in (before, after)] == [("2", 2), ("1", 1)]
+    assert after.entries[0].model == "ours"
+    assert not any("secret-client" in (out / name).read_text() for name in ("benchmark.json", "report.html"))
+
+
+@pytest.mark.parametrize(("suite", "cause"), [("muting", "give --fit_data"), ("olivier-raj", "needs 29 frames")])
+def test_what_a_later_part_would_refuse_is_refused_at_once(refused, utterances, tmp_path, suite, cause):
+    soundfile.write(tmp_path / "a.wav", soundfile.read(utterances[0].path)[0][:6000], 16000)
+    (data := tmp_path / "data.tsv").write_text("path\ttext\na.wav\tgo\n")
+    out = tmp_path / "run"
+    assert cause in refused("benchmark", "--recognizer", "ds2-an4", "--data", data, "--suite", suite, "--out", out)
+    assert not out.exists()
 
 
 def test_srb_gives_the_mean_rise_in_wer(manifest, tmp_path):
