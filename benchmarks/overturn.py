@@ -55,9 +55,9 @@ CASES = {
     "lm/relative": Case("ds2-an4", RelativeSpectrogram, 0.1, has_lm=True),
     "lm/snr": Case("ds2-an4", Snr, 45, has_lm=True),
     "wav2vec2/relative": Case(WAV2VEC2, RelativeAudio, 0.1),
-    "wav2vec2/snr": Case(WAV2VEC2, Snr, 45),
-    "whisper-tiny/relative": Case(WHISPER, RelativeAudio, 0.1),
-    "whisper-tiny/snr": Case(WHISPER, Snr, 45),
+    "wav2vec2/snr": Case(WAV2VEC2, Snr, 50),
+    "whisper-tiny/relative": Case(WHISPER, RelativeAudio, 0.03),
+    "whisper-tiny/snr": Case(WHISPER, Snr, 60),
 }
 
 
