@@ -4,10 +4,9 @@ import re
 from dataclasses import replace
 
 import jiwer
+import numpy as np
 import pytest
 import torch
-from flashlight.lib.text.decoder.kenlm import KenLM
-from flashlight.lib.text.dictionary import Dictionary
 
 from mishear.attacks import APGD
 from mishear.benchmarks import overturn
@@ -15,15 +14,15 @@ from mishear.benchmarks.bigrams import bigram_arpa
 from mishear.benchmarks.race import Setting
 from mishear.core.audio import as_16_bit
 from mishear.core.signals import Waveforms
+from mishear.models.beam_search.arpa import read_arpa
 
 
-def test_kenlm_reads_the_bigrams_as_probabilities(tmp_path):
+def test_the_bigrams_are_read_as_probabilities(tmp_path):
     (path := tmp_path / "lm.arpa").write_text(bigram_arpa(["A B", "A B", "A A C"]))
-    model = KenLM(str(path), Dictionary(["A", "B", "C"]))
-    after_a, _ = model.score(model.start(False), 0)
-    chances = [10 ** model.score(after_a, word)[1] for word in range(3)] + [10 ** model.finish(after_a)[1]]
+    words, model = read_arpa(path)
+    chances = np.exp(model.log_probs_after(words.index("A")))
     assert sum(chances) == pytest.approx(1)
-    assert chances[1] == pytest.approx((2 - 0.75) / 4 + 3 * 0.75 / 4 * 2 / 10)
+    assert chances[words.index("B")] == pytest.approx((2 - 0.75) / 4 + 3 * 0.75 / 4 * 2 / 10)
 
 
 def test_the_table_gives_each_attacks_errors_and_resumes(speech, test_data, tmp_path, capsys):
