@@ -1,13 +1,15 @@
 """Training data for a separator: new mixtures at every step, made of single speakers' utterances."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy import fft  # it keeps its plans, and PyTorch's FFT took three times as long at these lengths
 from torch import Tensor
-from torch.nn import functional
 from torch.utils.data import Dataset
 
 from mishear.core.batch import Batch
@@ -80,34 +82,37 @@ class FreshMixtures(Dataset[Batch]):
 
     def __getitem__(self, key: tuple[int, int]) -> Batch:
         rng, size = random.Random(derive_seed(self.seed, "mixtures", *key)), self.mixing.batch_size
-        sources = torch.stack([self._sources(rng) for _ in range(size)])
+        sources = torch.empty(size, self.speakers, self.length, dtype=torch.float32)
+        for row in sources.numpy():
+            self._fill(row, rng)
         ids = [f"{key[0]}-{key[1]}-{row}" for row in range(size)]
         return Batch(ids, sources.sum(dim=1), torch.full((size,), self.length), [()] * size, sources)
 
-    def _sources(self, rng: random.Random) -> Tensor:
-        sources = torch.stack([self._excerpt(self._clip(rng.choice(paths)), rng) for paths in self._voices(rng)])
+    def _fill(self, sources: np.ndarray, rng: random.Random) -> None:
+        for source, paths in zip(sources, self._voices(rng), strict=True):
+            source[:] = self._excerpt(self._clip(rng.choice(paths)), rng)
         if rng.random() < self.mixing.partial_share:
             silent = rng.randint(1, int((1 - _SHORTEST_SHARE) * self.length))
-            sources[0].narrow(0, rng.choice([0, self.length - silent]), silent).zero_()
-        return sources
+            start = rng.choice([0, self.length - silent])
+            sources[0, start : start + silent] = 0
 
     def _voices(self, rng: random.Random) -> list[list[Audio]]:
         """Different ones, each by its share: the first to arrive in a race of exponential waiting times."""
         first = sorted(range(len(self.voices)), key=lambda voice: rng.expovariate(self.shares[voice]))
         return [self.voices[voice] for voice in first[: self.speakers]]
 
-    def _excerpt(self, clip: Tensor, rng: random.Random) -> Tensor:
+    def _excerpt(self, clip: Tensor, rng: random.Random) -> np.ndarray:
         """A random stretch at a random speed, colour and level. One FFT does both the speed and the colour."""
         unit = -(-self.length // (16 * _SPEED_STEPS)) * 16
         taken = unit * round(_SPEED_STEPS * (1 + rng.uniform(-self.mixing.speed, self.mixing.speed)))
         start = rng.randint(0, max(0, len(clip) - taken))
-        excerpt = clip[start : start + taken].float()
-        spectrum = torch.fft.rfft(excerpt, taken)
+        excerpt = clip[start : start + taken].float().numpy()
+        spectrum = fft.rfft(excerpt, taken)
         knots = [10 ** (rng.uniform(-1, 1) * self.mixing.equalizer_db / 20) for _ in range(_EQUALIZER_KNOTS)]
-        curve = functional.interpolate(torch.tensor([[knots]]), len(spectrum), mode="linear", align_corners=True)[0, 0]
-        changed = torch.fft.irfft(spectrum * curve, unit * _SPEED_STEPS)[: self.length]
+        curve = np.interp(np.arange(len(spectrum), dtype=float), np.linspace(0, len(spectrum) - 1, len(knots)), knots)
+        changed = fft.irfft(spectrum * curve.astype(np.float32), unit * _SPEED_STEPS)[: self.length]
         spoken = min(self.length, len(excerpt) * unit * _SPEED_STEPS / taken)
-        return changed * (random_level(rng) / max(float(changed.norm()) / spoken**0.5, _LEVEL_FLOOR))
+        return changed * (random_level(rng) / max(math.sqrt(np.square(changed).sum() / spoken), _LEVEL_FLOOR))
 
     def _clip(self, path: Audio) -> Tensor:
         if path in self._cache:
