@@ -6,3 +6,5 @@ from mishear.datamodules.mixing.fresh_mixtures import MixingConfig as MixingConf
 from mishear.datamodules.mixing.options import MixtureOptions as MixtureOptions
 from mishear.datamodules.mixtures import MixtureDataModule as MixtureDataModule
 from mishear.datamodules.speech import SpeechDataModule as SpeechDataModule
+from mishear.datamodules.unlabelled import UnlabelledDataModule as UnlabelledDataModule
+from mishear.datamodules.windows import WindowsConfig as WindowsConfig

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from mishear.core.batch import Batch
@@ -66,6 +67,14 @@ class SpeechSet(Dataset[Batch]):
     def has_faults(self) -> bool:
         """Whether an utterance has gone bad since the run began."""
         return any(utterance.fault for utterance in self.utterances)
+
+    def without_augmentation(self) -> "SpeechSet":
+        """Return the same utterances as they were recorded."""
+        return SpeechSet(Screened(self.utterances, self.seconds, []))
+
+    def clip(self, index: int) -> Tensor:
+        """Return one utterance's audio, without augmentation."""
+        return self._read(index).audio
 
     def __len__(self) -> int:
         return len(self.utterances)

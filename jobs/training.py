@@ -30,9 +30,10 @@ from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models import Recognizer, load, load_separator
 from mishear.models.catalog import name_of
-from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.huggingface.pretrained import ADAPTER_FOLDER, Pretrained
 from mishear.models.model_file import FAMILIES, save_model
-from mishear.models.provenance import add_to_hugging_face_folder
+from mishear.models.provenance import add_to_adapter_folder, add_to_hugging_face_folder
+from mishear.models.trained_parts import fixed_weights
 from mishear.reports.report import write_training_page
 from mishear.reports.wandb_panels import log_files
 from mishear.run_files.facts import read_facts, update_facts
@@ -100,18 +101,24 @@ def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataMod
             for logger in loggers:
                 log_files(logger, "model", files)
         ranks.wait()
-    if folder and (keeper.best_epoch < len(keeper.history) or state):
-        best = (load if isinstance(model, Recognizer) else load_separator)(str(folder / MODEL_FILE)).state_dict()
     if best:
-        model.load_state_dict(best)
+        model.load_state_dict(best, strict=False)
+    if isinstance(model, Pretrained):
+        model.merge_adapter()
+    if folder and (keeper.best_epoch < len(keeper.history) or state):
+        kept = (load if isinstance(model, Recognizer) else load_separator)(str(folder / MODEL_FILE))
+        model.load_state_dict(kept.state_dict())
 
 
 def _keep(model: Any, folder: Path | None, in_memory: dict[str, Tensor]) -> None:
     if folder is None:
-        in_memory.update({name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()})
+        fixed, state = fixed_weights(model), model.state_dict()
+        in_memory.update({name: state[name].to("cpu", copy=True) for name in state.keys() - fixed})
     elif isinstance(model, Pretrained):
         model.save(folder / MODEL_FILE)
-        add_to_hugging_face_folder(folder, training_audio(model))
+        add_to_hugging_face_folder(folder, audio := training_audio(model))
+        if (folder / ADAPTER_FOLDER).is_dir():
+            add_to_adapter_folder(folder / ADAPTER_FOLDER, audio)
     else:
         save_model(model, folder / MODEL_FILE, training_audio(model))
 

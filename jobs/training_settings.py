@@ -1,7 +1,7 @@
 """The arguments of `train`, for a recogniser and for a separator, and the module and data that each describes."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -10,25 +10,44 @@ from mishear.attacks import Attack
 from mishear.attacks.defaults import TRAINING
 from mishear.attacks.settings import AttackSettings
 from mishear.core.errors import InputError, choose
-from mishear.datamodules import AugmentationConfig, LoaderConfig, MixingConfig, MixtureDataModule, SpeechDataModule
+from mishear.core.signals import SAMPLE_RATE
+from mishear.datamodules import (
+    AugmentationConfig,
+    LoaderConfig,
+    MixingConfig,
+    MixtureDataModule,
+    SpeechDataModule,
+    UnlabelledDataModule,
+    WindowsConfig,
+)
 from mishear.datamodules.catalog import Data
 from mishear.jobs.launching.trainer import FittingConfig
 from mishear.jobs.settings import RECIPES, DataSettings, PathName, Values
 from mishear.jobs.systems import Model
-from mishear.lightning_modules import AdversarialTraining, AdversaryConfig, OptimizerConfig, SeparatorTraining
+from mishear.lightning_modules import (
+    AdversarialTraining,
+    AdversaryConfig,
+    ImitationConfig,
+    OptimizerConfig,
+    SeparatorTraining,
+    UnlabelledTraining,
+)
 from mishear.lightning_modules.callbacks.run_keeper import SAVE_MINUTES
 from mishear.lightning_modules.training_module import TrainingModule
-from mishear.models import Separator
-from mishear.models.catalog import as_recognizer, as_separator, hugging_face_source, name_of
+from mishear.models import Recognizer, Separator
+from mishear.models.catalog import as_recognizer, as_separator, is_hugging_face_model, name_of
 from mishear.models.convtasnet.dual_path import DualPathSeparator, DualPathSize
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.decoding import language_code
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.model_file import describe
+from mishear.models.own_text import OwnTextReader
 from mishear.run_files.config import read_config
 from mishear.run_files.names import CONFIG_FILE, MODEL_FILE
 from mishear.scoring.rule_choice import choose_rule, is_english
+
+_LORA_LR = 5e-4  # an adapter starts from zero, and needs larger steps than a weight
 
 
 class Prepared(NamedTuple):
@@ -44,7 +63,7 @@ class TrainingSettings(DataSettings):
     """What every training takes. An option that is not given has its recipe's value.
 
     Args:
-        task: recognizer, or separator, which has options of its own.
+        task: recognizer; or unlabelled or separator, which have options of their own.
         validation: Data to validate on, in place of the corpus's own or a held-out part.
         epochs: Passes over the training data; the same as trainer.max_epochs.
         save_minutes: Also save the state this often, within an epoch.
@@ -54,7 +73,7 @@ class TrainingSettings(DataSettings):
     command = "train"
     recipe: ClassVar[str]  # under all other configs
 
-    task: Literal["recognizer", "separator"] = "recognizer"
+    task: Literal["recognizer", "unlabelled", "separator"] = "recognizer"
     validation: Data | None = field(default=None, metadata={"key": "validation", "several": False})
     epochs: int | None = None
     save_minutes: float = SAVE_MINUTES
@@ -73,8 +92,9 @@ class TrainingSettings(DataSettings):
             given["separator"] = given.pop("recognizer")  # Python's first argument is the model of either task
         settings: Any = super().of(given, may_lack)
         if settings.model is not None and (changed := kind.merged([given]).get("network")):
+            option = "separator" if kind is SeparatorSettings else "recognizer"
             raise InputError(
-                f"--network.{min(changed)} cannot change a trained model; leave out --{settings.task} for a new one"
+                f"--network.{min(changed)} cannot change a trained model; leave out --{option} for a new one"
             )
         return settings
 
@@ -108,6 +128,8 @@ class RecognizerSettings(TrainingSettings):
         step_size: A share of the budget for pgd, fgsm and apgd.
         attack_fields: The names and values of an attack's fields that have no option, as config.yaml holds them.
         language: A code such as de, for the case and numerals of texts. If unset, the one that they are plainly in.
+        lora: Train only LoRA adapters of this rank, on a Hugging Face model's linear layers.
+        freeze: The parts that stay fixed, as they appear in the weights' names, such as decoder; or nothing.
         adversary: An `AdversaryConfig`, or a dict of some of its fields.
         network: The size of a new DeepSpeech2, as a dict.
         augment: An `AugmentationConfig`, or a dict of some of its fields.
@@ -126,6 +148,8 @@ class RecognizerSettings(TrainingSettings):
     step_size: float | None = None
     attack_fields: list[tuple[str, Any]] | None = field(default=None, metadata={"python_only": True})
     language: str | None = None
+    lora: int | None = None
+    freeze: str | Sequence[str] | None = None
     adversary: AdversaryConfig = field(default_factory=AdversaryConfig)
     network: Architecture = field(default_factory=Architecture)
     augment: AugmentationConfig = field(default_factory=AugmentationConfig)
@@ -135,28 +159,28 @@ class RecognizerSettings(TrainingSettings):
     def layers(cls, given: Values) -> list[Values]:
         """The values for a pretrained model override those of the shipped recipes, and no others."""
         layers, files = super().layers(given), [RECIPES[cls.recipe], *cls.config_files(given)]
-        model = cls.merged([*layers, given]).get("recognizer")
+        model = (values := cls.merged([*layers, given])).get("recognizer")
         if isinstance(model, str | Path) and Path(model).suffix != ".ckpt":
-            is_pretrained = hugging_face_source(str(model)) is not None
+            is_pretrained = is_hugging_face_model(str(model))
         else:
             is_pretrained = model is not None and not isinstance(as_recognizer(model), DeepSpeech2)
         if is_pretrained:
             place = 1 + max(place for place, path in enumerate(files) if path in RECIPES.values())
             own_dropout = {} if isinstance(model, str | Path) else {"optimizer.dropout": None}
-            layers[place:place] = [read_config(RECIPES["huggingface"]), own_dropout]
+            own = [read_config(RECIPES["huggingface"]), own_dropout] if cls.recipe == RecognizerSettings.recipe else []
+            layers[place:place] = [*own, {"optimizer.lr": _LORA_LR} if values.get("lora") else {}]
         return layers
 
     def prepare(self) -> Prepared:
         model = DeepSpeech2(self.network) if self.model is None else as_recognizer(self.model)
-        selection: dict[str, Any] = {"limit": self.limit, "skip_bad": self.skip_bad, "seed": self.seed}
-        data = SpeechDataModule(self.data, self.loader, self.augment, validation=self.validation, **selection)
+        data = self._data(model, limit=self.limit, skip_bad=self.skip_bad, seed=self.seed, validation=self.validation)
         texts = [text for utterance in data.corpus.listed("train") for text in utterance.texts]
         found = choose_rule("auto", texts, writes_prose=False).language
         language = language_code(self.language) or (None if is_english(found) or model.writes_prose else found)
         options = {name: getattr(self, name) for name in ("attack", "threat", "steps", "step_size", "attack_fields")}
         attack = AttackSettings(**options).chosen_attack(TRAINING, self.seed)
         speaker = model.in_language(language) if language else model
-        module = AdversarialTraining(speaker, self.eps, attack, self.adversary, self.optimizer, self.seed)
+        module = self._module(speaker, self.eps, attack, self.adversary, self.optimizer, self.seed)
         data.text_checks = module.text_checks
         name = None if self.model is None else name_of(model)
         if self.folder and name == str(self.folder / MODEL_FILE) and self.resume:  # this very run named it so
@@ -166,6 +190,44 @@ class RecognizerSettings(TrainingSettings):
         loader = LoaderConfig(*self.loader.limits(), self.loader.workers)
         as_run = replace(self, model=name, attack=attack.name, steps=steps, network=network, loader=loader)
         return Prepared(module, data, as_run)
+
+    def _data(self, model: Recognizer, **selection: Any) -> SpeechDataModule:
+        return SpeechDataModule(self.data, self.loader, self.augment, **selection)
+
+    def _module(self, *arguments: Any) -> AdversarialTraining:
+        return AdversarialTraining(*arguments, **self._parts)
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return {"lora": self.lora, "freeze": self.freeze}
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnlabelledSettings(RecognizerSettings):
+    """The arguments of `train` for a recogniser that learns from its own frozen copy, without transcripts.
+
+    Args:
+        windows: A `WindowsConfig`, or a dict of some of its fields.
+        imitation: An `ImitationConfig`, or a dict of some of its fields.
+    """
+
+    recipe = "unlabelled"
+
+    windows: WindowsConfig = field(default_factory=WindowsConfig)
+    imitation: ImitationConfig = field(default_factory=ImitationConfig)
+
+    def prepare(self) -> Prepared:
+        if self.model is None:
+            raise InputError("training without transcripts starts from a trained model; give it as --recognizer")
+        return super().prepare()
+
+    def _data(self, model: Recognizer, **selection: Any) -> SpeechDataModule:
+        longest = model.window / SAMPLE_RATE if isinstance(model, OwnTextReader) else self.windows.seconds
+        windows = replace(self.windows, seconds=min(self.windows.seconds, longest))
+        return UnlabelledDataModule(self.data, self.loader, self.augment, windows=windows, **selection)
+
+    def _module(self, *arguments: Any) -> AdversarialTraining:
+        return UnlabelledTraining(*arguments, **self._parts, imitation=self.imitation)  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
@@ -233,4 +295,8 @@ class SeparatorSettings(TrainingSettings):
         return Prepared(SeparatorTraining(model, self.optimizer), data, settings)
 
 
-_TASKS: Mapping[str, type[TrainingSettings]] = {"recognizer": RecognizerSettings, "separator": SeparatorSettings}
+_TASKS: Mapping[str, type[TrainingSettings]] = {
+    "recognizer": RecognizerSettings,
+    "unlabelled": UnlabelledSettings,
+    "separator": SeparatorSettings,
+}

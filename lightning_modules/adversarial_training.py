@@ -16,6 +16,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mishear.attacks import PGD, Attack
 from mishear.attacks.catalog import ATTACKS
 from mishear.attacks.defaults import TRAINING
+from mishear.attacks.example import AdversarialExample
 from mishear.attacks.loop import AttackLoop
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import Unbounded
@@ -34,13 +35,15 @@ from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
+from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.modes import attention_for_any_length
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
+from mishear.models.trained_parts import Parts, choose_trained_parts
 from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
-_CLEAN, _ATTACKED = "", "attacked_"  # as they begin the names of scores
+CLEAN, ATTACKED = "", "attacked_"  # as they begin the names of scores
 
 
 class AdversarialTraining(TrainingModule):
@@ -58,6 +61,8 @@ class AdversarialTraining(TrainingModule):
         seed: Fixes the attack's random starts. If unset, the seed of `seed_everything`.
         freeze_batch_norm: Keep batch-norm statistics fixed, so that the attack and the weight update see the same
             function. If unset, they are fixed when a model that has trained before is attacked.
+        lora: Train only adapters of this rank, on a Hugging Face model's linear layers.
+        freeze: The parts that stay fixed, as they appear in the weights' names, such as decoder or encoder.layers.0.
     """
 
     model_path = "pipeline.recognizer"
@@ -71,6 +76,8 @@ class AdversarialTraining(TrainingModule):
         optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
         seed: int | None = None,
         freeze_batch_norm: bool | None = None,
+        lora: int | None = None,
+        freeze: Parts | None = None,
     ) -> None:
         model, seed = as_recognizer(recognizer), torch.initial_seed() if seed is None else seed
         language = model.alphabet.language if isinstance(model, CtcRecognizer) else model.language
@@ -86,8 +93,12 @@ class AdversarialTraining(TrainingModule):
             "seed": seed,
             "freeze_batch_norm": freeze_batch_norm,
         }
+        parts = {"lora": lora, "freeze": freeze if isinstance(freeze, str | None) else list(freeze)}
+        choose_trained_parts(model, lora, freeze, seed)
         name = attack.name if ATTACKS.get(attack.name) is type(attack) else type(attack).__name__
-        super().__init__(model, optimizer, settings | {"attack": {"name": name} | asdict(attack)})
+        super().__init__(model, optimizer, settings | parts | {"attack": {"name": name} | asdict(attack)})
+        if isinstance(model, Pretrained) and (lora or freeze):
+            self.trained_parts = parts
         self.pipeline, self.eps, self.adversary, self.seed = pipeline, attack.eps or 0.0, adversary, seed
         self.text_checks = [TextCheck(model)]  # for the DataModule, which names each text that cannot be spelled
         if not isinstance(loop := attack.build(pipeline), AttackLoop):
@@ -96,9 +107,8 @@ class AdversarialTraining(TrainingModule):
         validation = PGD(threat=attack.threat, eps=self.eps, steps=adversary.validation_steps, seed=seed)
         self.validation_attack = validation.resolved([pipeline]).build(pipeline)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
-        self.errors = {_CLEAN: self.clean_errors} | ({_ATTACKED: self.attacked_errors} if self.eps else {})
+        self.errors = {CLEAN: self.clean_errors} | ({ATTACKED: self.attacked_errors} if self.eps else {})
         self.has_checked_loss = False
-        model.prepare_for_training()
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -167,9 +177,14 @@ class AdversarialTraining(TrainingModule):
         signal, threat = example.signal, example.threat
         if self.adversary.clean_share:
             signal = type(signal)(*map(torch.cat, zip(signal, threat.render(threat.zero()), strict=True)))
-        self.step_tally.add("attack_failures", sum(failure is not None for failure in example.failures))
-        self.step_tally.add_to_mean("attack_snr_db", 20 * (row_norms(threat.center) / row_norms(example.delta)).log10())
+        self.tally_attack(example)
         return signal, batch.texts
+
+    def tally_attack(self, example: AdversarialExample) -> None:
+        """Count the inner attack's failures, and measure its loudness."""
+        ratios = row_norms(example.threat.center) / row_norms(example.delta)
+        self.step_tally.add("attack_failures", sum(failure is not None for failure in example.failures))
+        self.step_tally.add_to_mean("attack_snr_db", 20 * ratios.log10())
 
     def _training_losses(self, parts: list[tuple[Signal, list[Transcripts]]]) -> Tensor:
         if len(parts) == 1:
@@ -200,14 +215,14 @@ class AdversarialTraining(TrainingModule):
 
     def _readings(self, batch: Batch) -> dict[str, tuple[list[Transcripts], list[Transcripts], Tensor]]:
         texts, clean = batch.texts, batch.waveforms
-        readings = {_CLEAN: (texts, self.pipeline.transcribe(clean), self._losses(clean, texts))}
+        readings = {CLEAN: (texts, self.pipeline.transcribe(clean), self._losses(clean, texts))}
         if self.eps:
             example = self.validation_attack(self.pipeline, batch)
             signal = example.signal
             # An attack that could not run must not make these weights look like the best.
             outcomes = zip(self.pipeline.transcribe(signal), example.failures, strict=True)
             heard = [("",) if failure else own for own, failure in outcomes]
-            readings[_ATTACKED] = texts, heard, self._losses(signal, texts)
+            readings[ATTACKED] = texts, heard, self._losses(signal, texts)
         return readings
 
     def test_step(self, batch: Batch, batch_index: int) -> None:
@@ -225,8 +240,12 @@ class AdversarialTraining(TrainingModule):
             rates = errors.compute()
             errors.reset()
             scores |= {f"{kind}wer": rates["wer"], f"{kind}cer": rates["cer"]}
-        scores["score"] = fmean(scores[f"{kind}wer"] for kind in self.errors)
+        scores["score"] = self.score(scores)
         self.log_shared({f"{stage}_{name}": value for name, value in scores.items()})
+
+    def score(self, scores: Mapping[str, float]) -> float:
+        """Return the one figure by which weights are chosen, from those of a validation."""
+        return fmean(scores[f"{kind}wer"] for kind in self.errors)
 
 
 def _inner_attack(

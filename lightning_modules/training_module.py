@@ -23,12 +23,14 @@ from mishear.lightning_modules.tally import Tally
 from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models import Separator, lightning_checkpoint, provenance
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.trained_parts import fixed_weights
 from mishear.run_files.roster import signatures_of
 from mishear.run_files.training_state import migrate_average
 
 SCORE = "val_score"  # logged by each validation; lower is better
 _LR, _FINE_TUNING_LR = 1e-3, 2e-5  # the first would wipe out a large model's pretraining
 _COUNTS = ("attack_failures", "skipped_clips", "skipped_steps")
+_STATES = {"state_dict", "current_model_state"}  # with a moving average, the first holds that
 _IN_PROGRESS_BAR = ("train/loss", "val_wer", "val_attacked_wer", "val_si_sdri")
 
 
@@ -50,6 +52,8 @@ class TrainingModule(LightningModule):
             {argument: lightning_checkpoint.describe(model), **settings, "optimizer": asdict(optimizer)}
         )
         self.optimizer_settings = optimizer
+        # If there are any, the fixed weights load from the model's source, and checkpoints leave them out.
+        self.trained_parts: dict[str, Any] = {}
         self.most_steps: int | None = None  # for jobs, since Lightning's own max_steps loses its place in a resume
         self._own_callbacks: list[Callback] = []
         self.step_tally, self.epoch_tally, self.scores = Tally(), Tally(), Tally()
@@ -150,12 +154,19 @@ class TrainingModule(LightningModule):
         if "callbacks" not in checkpoint and self.trainer.state.status == "running":
             with validated_weights(self.trainer):  # with save_weights_only, Lightning does not ask its averaging
                 checkpoint["state_dict"] = {name: weight.clone() for name, weight in self.state_dict().items()}
+        fixed = fixed_weights(self)
+        for key in checkpoint.keys() & _STATES if fixed else ():
+            trained = {name: weight for name, weight in checkpoint[key].items() if name not in fixed}
+            checkpoint[key] = trained if self.trained_parts else self.state_dict() | trained
         checkpoint["mishear_epoch_tally"] = self.epoch_tally.sums
-        lightning_checkpoint.stamp(checkpoint, self.trained_model, self.model_path, training_audio(self))
+        model, audio = self.trained_model, training_audio(self)
+        lightning_checkpoint.stamp(checkpoint, model, self.model_path, audio, self.trained_parts)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.epoch_tally = Tally(checkpoint.get("mishear_epoch_tally"))
         migrate_average(checkpoint, self)
+        for key in checkpoint.keys() & _STATES if self.trained_parts else ():
+            checkpoint[key] = fixed_weights(self) | checkpoint[key]
         lightning_checkpoint.note_training_audio(self.trained_model, checkpoint)
 
 

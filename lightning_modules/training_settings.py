@@ -28,6 +28,19 @@ class AdversaryConfig(Bounded, prefix="adversary."):
 
 
 @dataclass(frozen=True)
+class ImitationConfig(Bounded, prefix="imitation."):
+    """The terms of the loss without transcripts, beside the mean divergence from the teacher's tokens or frames.
+
+    Args:
+        features: The weight of the squared error of Whisper's encoder, as a share of the teacher's variance.
+        language: The weight of the divergence from the language that the teacher detects.
+    """
+
+    features: float = bounded(3.0, at_least=0)
+    language: float = bounded(0.2, at_least=0)
+
+
+@dataclass(frozen=True)
 class OptimizerConfig(Bounded, prefix="optimizer."):
     """The optimiser, with a linear warm-up, a plateau and a cosine decay to zero.
 

@@ -15,8 +15,9 @@ from mishear.models import lightning_checkpoint
 from mishear.models.asteroid_files import HUB_FILE, asteroid_model
 from mishear.models.deepspeech2.upstream import upstream_model
 from mishear.models.hub import hub_file, is_hub_id
+from mishear.models.huggingface.pretrained import ADAPTER_CONFIG
 from mishear.models.inert_pickle import load_inert
-from mishear.models.model_file import is_model_file, load_model
+from mishear.models.model_file import is_difference, is_model_file, load_model
 from mishear.models.recognizer import Recognizer
 from mishear.models.separator import Separator
 
@@ -108,7 +109,13 @@ def hugging_face_source(name: str) -> str | None:
     path = Path(name).expanduser()
     if path.name == "model.safetensors" and path.is_file() and not is_model_file(path):
         path = path.parent
-    return name if is_hub_id(name) else str(path) if (path / "config.json").is_file() else None
+    is_folder = any((path / file).is_file() for file in ("config.json", ADAPTER_CONFIG))
+    return name if is_hub_id(name) else str(path) if is_folder else None
+
+
+def is_hugging_face_model(name: str) -> bool:
+    """Say whether `name` stands for such a model, or for a difference from one, without loading it."""
+    return hugging_face_source(name) is not None or is_difference(SHIPPED.get(name, Path(name).expanduser()))
 
 
 def load_separator(name: str, sample_rate: int | None = None) -> Separator:

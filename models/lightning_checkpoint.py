@@ -11,17 +11,17 @@ from mishear.core.signatures import Signatures
 from mishear.models import model_file, provenance
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.recognizer import Recognizer
+from mishear.models.trained_parts import choose_trained_parts, fixed_weights
 from mishear.models.weights import load_weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in version 1, a checkpoint holds every weight and no adapter
 KEY = "mishear_model"
 
 
 def describe(model: nn.Module) -> dict[str, Any]:
     """Return plain values from which `rebuild` makes a model of this shape. Of a user's own class it has the name."""
     if isinstance(model, Pretrained):
-        source = model.model.name_or_path
-        found = {"huggingface": str(Path(source).absolute()) if source and Path(source).is_dir() else source}
+        found: dict[str, Any] = {"huggingface": model.source}
     elif type(model) in model_file.FAMILIES:
         found = model_file.describe(model)  # type: ignore[arg-type]
     else:
@@ -35,19 +35,25 @@ def rebuild(description: Mapping[str, Any]) -> nn.Module:
         raise InputError("the model is of your own class; give one to load_from_checkpoint, as recognizer or separator")
     model: nn.Module
     if "huggingface" in description:
-        from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
+        from mishear.models.catalog import load_recognizer  # which imports this module
 
-        model = load_pretrained(description["huggingface"])
+        model = load_recognizer(description["huggingface"])
+        model.name = None  # training has changed it
     else:
         model = model_file.build(description)
     language = description["language"]
     return model.in_language(language) if language and isinstance(model, Recognizer) else model
 
 
-def stamp(checkpoint: dict[str, Any], model: nn.Module, prefix: str, training_audio: Signatures) -> None:
-    """Add the description of `model`, whose weights begin with `prefix` in the checkpoint."""
+def stamp(
+    checkpoint: dict[str, Any], model: nn.Module, prefix: str, training_audio: Signatures, parts: Mapping[str, Any]
+) -> None:
+    """Add the description of `model`, whose weights begin with `prefix` in the checkpoint.
+
+    With `parts`, the arguments of `choose_trained_parts`, the checkpoint holds only the weights that train.
+    """
     record = {"prefix": prefix, "description": describe(model), "training_audio": provenance.as_record(training_audio)}
-    checkpoint[KEY] = {"format_version": FORMAT_VERSION} | record
+    checkpoint[KEY] = {"format_version": FORMAT_VERSION, "trained_parts": dict(parts)} | record
 
 
 def note_training_audio(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
@@ -64,6 +70,11 @@ def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
         model, prefix = rebuild(record["description"]), f"{record['prefix']}."
         stored = checkpoint["state_dict"]
         weights = {name.removeprefix(prefix): weight for name, weight in stored.items() if name.startswith(prefix)}
+        if parts := record.get("trained_parts"):
+            choose_trained_parts(Recognizer.checked(model), **parts)
+            weights = fixed_weights(model) | weights
     load_weights(path, weights, model)
+    if isinstance(model, Pretrained):
+        model.merge_adapter()
     note_training_audio(model, checkpoint)
     return model

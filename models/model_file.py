@@ -9,16 +9,18 @@ from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from mishear.core.errors import MALFORMED, InputError, as_input_error, check_format_version, choose
 from mishear.core.files import write_file
 from mishear.core.signatures import Signatures
 from mishear.core.stft import Stft
-from mishear.models import provenance
+from mishear.models import difference, provenance
 from mishear.models.convtasnet.dual_path import DualPathSeparator, DualPathSize
 from mishear.models.convtasnet.spectral import SpectralSize, SpectralTasNet
 from mishear.models.deepspeech2.architecture import Architecture
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
@@ -52,9 +54,20 @@ def build(description: Mapping[str, Any]) -> Storable:
 def save_model(model: Storable, path: Path, training_audio: Signatures | None = None) -> None:
     """Write the model as one file, with the recordings that it trained on if they are known."""
     weights = {name: weight.detach().cpu().clone() for name, weight in model.state_dict().items()}
+    _write(path, weights, describe(model), training_audio)
+
+
+def save_difference(model: Pretrained, original: str, path: Path, training_audio: Signatures | None = None) -> None:
+    """Write a Hugging Face model as its difference from `original`, the Hub id or folder that it was trained from."""
+    base = _pretrained(original).model
+    shape = {"family": difference.FAMILY, "original": original, "original_sha256": checksum(base.state_dict())}
+    _write(path, difference.difference(model.model, base), shape, training_audio)
+
+
+def _write(path: Path, weights: dict[str, Tensor], shape: Mapping[str, Any], training_audio: Signatures | None) -> None:
     description = {
         "format_version": FORMAT_VERSION,
-        **describe(model),
+        **shape,
         "sha256": checksum(weights),
         "training_audio": None if training_audio is None else provenance.as_record(training_audio),
     }
@@ -71,16 +84,42 @@ def is_model_file(path: Path) -> bool:
         return True
 
 
-def load_model(path: Path) -> Storable:
-    """Rebuild the model that `save_model` wrote, in this or an earlier release."""
+def is_difference(path: Path) -> bool:
+    """Say whether a path is a file that `save_difference` wrote."""
+    if path.suffix != ".safetensors" or not path.is_file() or not is_model_file(path):
+        return False
+    with _naming_damage(path):
+        return _description(path)["family"] == difference.FAMILY
+
+
+def load_model(path: Path) -> Storable | Pretrained:
+    """Rebuild the model that `save_model` or `save_difference` wrote, in this or an earlier release."""
     with _naming_damage(path):
         description, weights = _description(path), safetensors.torch.load_file(path)
-        model = build(description)
-        load_weights(path, weights, model)
+        model: Storable | Pretrained
+        if description["family"] == difference.FAMILY:
+            model = _with_difference(path, description, weights)
+        else:
+            load_weights(path, weights, model := build(description))
         if checksum(weights) != description["sha256"]:
             raise ValueError("its weights do not match their checksum")
     provenance.attach(model, provenance.of_model_file(path.absolute(), description))
     return model
+
+
+def _with_difference(path: Path, description: Mapping[str, Any], stored: Mapping[str, Tensor]) -> Pretrained:
+    model = _pretrained(original := description["original"])
+    if checksum(model.model.state_dict()) != description["original_sha256"]:
+        raise InputError(f"{path} is a difference from other weights than {original} has now")
+    difference.add_difference(model.model, stored)
+    model.origin = str(path)
+    return model
+
+
+def _pretrained(name: str) -> Pretrained:
+    from mishear.models.huggingface.loading import load_pretrained  # transformers takes seconds to import
+
+    return load_pretrained(name)
 
 
 def read_provenance(path: Path) -> provenance.Provenance:

@@ -55,6 +55,18 @@ def add_to_hugging_face_folder(folder: Path, audio: Signatures) -> None:
     write_file(folder / "config.json", json.dumps(config, indent=2) + "\n")
 
 
+def of_adapter_folder(folder: Path) -> Provenance:
+    """Return the provenance of a `peft` adapter."""
+    file = folder / SHIPPED_AUDIO.name
+    with as_input_error(lambda _: f"{file} is damaged", *MALFORMED):
+        return from_record(file, json.loads(read_text(file)) if file.is_file() else None)
+
+
+def add_to_adapter_folder(folder: Path, audio: Signatures) -> None:
+    """Record `audio` in a file of its own, since `peft` warns of a config with other keys."""
+    write_file(folder / SHIPPED_AUDIO.name, json.dumps(as_record(audio)) + "\n")
+
+
 def attach(model: nn.Module, provenance: Provenance) -> None:
     """Keep `provenance` with a loaded model."""
     vars(model)[_ATTRIBUTE] = provenance

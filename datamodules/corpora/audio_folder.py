@@ -24,6 +24,18 @@ def open_audio_folder(folder: Path) -> Corpus:
     return Corpus.unsplit(str(folder), ReadOnce(_read, folder))
 
 
+def open_recordings(path: Path) -> Corpus:
+    """Return one recording, or all in and below a folder, without texts. Each subfolder counts as a speaker."""
+    return Corpus.unsplit(str(path), ReadOnce(_read_recordings, path))
+
+
+def _read_recordings(path: Path) -> list[Utterance]:
+    if path.is_file():
+        return to_utterances([Entry(path, "")])
+    files = [Path(str(entry.audio)) for entry in _entries(path, set()) if not entry.id_suffix]
+    return to_utterances([Entry(file, "", next(iter(file.parent.relative_to(path).parts), None)) for file in files])
+
+
 def _read(folder: Path) -> list[Utterance]:
     return to_utterances(list(_entries(folder, set())))
 

@@ -1,5 +1,6 @@
 """From a Hub id or a `save_pretrained` folder to a recogniser. No code that comes with a model is run."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -9,17 +10,17 @@ import transformers
 from safetensors import SafetensorError
 
 from mishear.core.errors import InputError, as_input_error, check_format_version
+from mishear.models import provenance
 from mishear.models.hub import hub_file
 from mishear.models.huggingface.ctc_models import HuggingFaceCtc, alphabet_of
 from mishear.models.huggingface.encoder_decoders import EncoderDecoder
 from mishear.models.huggingface.features import FrontEnd
-from mishear.models.huggingface.pretrained import FORMAT_VERSION
+from mishear.models.huggingface.pretrained import ADAPTER_CONFIG, FORMAT_VERSION, Pretrained
 from mishear.models.huggingface.prompts import Prompter
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.speech_language_models import SpeechLanguageModel
 from mishear.models.huggingface.transducers import Transducer
 from mishear.models.huggingface.whisper import Whisper
-from mishear.models.recognizer import Recognizer
 from mishear.models.tuned.matmul import tune_linear_layers
 
 # By model type, with the class that loads each. Every other model gets the one adapter of its kind.
@@ -34,11 +35,13 @@ _MAY_BE_MISSING = (_MASK_VECTOR, "embed_positions.weights")
 _UNUSABLE = (InputError, ImportError, OSError, ValueError, TypeError, RuntimeError, SafetensorError, UnpicklingError)
 
 
-def load_pretrained(name: str) -> Recognizer:
-    """Load the recogniser of a Hub id or a folder, in float32."""
+def load_pretrained(name: str) -> Pretrained:
+    """Load the recogniser of a Hub id, a model's folder or an adapter's, in float32."""
+    if Path(name, ADAPTER_CONFIG).is_file():
+        return _with_adapter(Path(name))
     # This tells a failed download from a model that cannot be used. The cache has a folder for each commit.
     revision = None if Path(name).is_dir() else hub_file(name, "config.json").parent.name
-    with as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE), quietly():
+    with _naming_faults(name), quietly():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_format_version("it", getattr(config, "mishear_format_version", FORMAT_VERSION), FORMAT_VERSION)
         adapter, loader = _adapter_for(config)
@@ -68,6 +71,25 @@ def load_pretrained(name: str) -> Recognizer:
         recognizer.revision = revision
         recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
         return recognizer
+
+
+def _with_adapter(folder: Path) -> Pretrained:
+    from mishear.models.catalog import load_recognizer  # which imports this module
+    from mishear.models.huggingface import adapters  # peft takes seconds to import
+
+    with _naming_faults(str(folder), KeyError), quietly():
+        if Path(base := adapters.base_of(folder)).resolve() == folder.resolve():
+            raise InputError("it names itself as its base model")
+        if not isinstance(recognizer := load_recognizer(base), Pretrained):
+            raise InputError(f"its base, {base}, is no Hugging Face model")
+        adapters.merge_into(recognizer.model, folder)
+    recognizer.origin = str(folder)
+    provenance.attach(recognizer, provenance.of_adapter_folder(folder))
+    return recognizer
+
+
+def _naming_faults(name: str, *further: type[Exception]) -> AbstractContextManager[None]:
+    return as_input_error(lambda error: f"cannot load {name}: {' '.join(str(error).split())}", *_UNUSABLE, *further)
 
 
 def _adapter_for(config: Any) -> tuple[Any, str]:

@@ -13,12 +13,15 @@ from mishear.models.huggingface.features import FrontEnd
 from mishear.models.recognizer import Recognizer
 
 FORMAT_VERSION = 1  # of a folder that training wrote
+ADAPTER_FOLDER, ADAPTER_CONFIG = "adapter", "adapter_config.json"
 
 
 class Pretrained(Recognizer):
     """A `transformers` model with its feature extractor and its tokenizer."""
 
+    ADAPTER = "mishear_adapter"  # an attribute of `model`, which shallow copies of the recogniser share
     gains_from_batches = False
+    origin: str | None = None  # the adapter or the difference that it was loaded from
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
         super().__init__()
@@ -27,6 +30,17 @@ class Pretrained(Recognizer):
         self.tokenizer = tokenizer
         self._config_to_save = copy.deepcopy(model.config)
         self._config_to_save.mishear_format_version = FORMAT_VERSION
+
+    @property
+    def source(self) -> str:
+        """The name or path from which the model loads again, as it was before any training."""
+        source = self.origin or self.model.name_or_path
+        return str(Path(source).absolute()) if source and Path(source).exists() else source
+
+    def merge_adapter(self) -> None:
+        """Add any adapter that training gave the model to its own weights."""
+        if adapter := vars(self.model).pop(self.ADAPTER, None):
+            adapter.merge()
 
     def prepare_for_training(self) -> None:
         """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
@@ -37,20 +51,28 @@ class Pretrained(Recognizer):
                 part.config.apply_spec_augment = False
 
     def save(self, path: Path) -> None:
-        """Write the weights as `path`, and beside them the other files that `from_pretrained` reads."""
+        """Write the weights as `path`, and beside them the other files that `from_pretrained` reads.
+
+        An adapter is merged into those weights, and also written by itself into a folder beside them.
+        """
         from mishear.models.huggingface.quiet import quietly  # which imports transformers
 
         with writing(path), TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch, quietly():
+            adapter = vars(self.model).get(self.ADAPTER)
             try:
-                self.model.save_pretrained(scratch, max_shard_size=2**62)
+                (adapter.merged_copy() if adapter else self.model).save_pretrained(scratch, max_shard_size=2**62)
+                if adapter:
+                    adapter.save(Path(scratch, ADAPTER_FOLDER), self.source)
+                    path.with_name(ADAPTER_FOLDER).mkdir(exist_ok=True)
             except SafetensorError as error:  # how it reports a full disk
                 raise OSError(str(error)) from None
             for part in self._config_to_save, *self._preprocessors():
                 part.save_pretrained(scratch)
             # safetensors makes its file private, where the others follow the user's umask.
-            shutil.copymode(Path(scratch, "config.json"), Path(scratch, "model.safetensors"))
-            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
-                file.replace(path.with_name(file.name))
+            for file in Path(scratch).rglob("*.safetensors"):
+                shutil.copymode(Path(scratch, "config.json"), file)
+            for file in sorted(filter(Path.is_file, Path(scratch).rglob("*")), key=lambda file: file.name == path.name):
+                file.replace(path.parent / file.relative_to(scratch))
 
     def _preprocessors(self) -> list[Any]:
         return [self.front_end.extractor, self.tokenizer]

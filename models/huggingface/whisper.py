@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import regex
 import torch
@@ -17,6 +17,7 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from mishear.core.errors import InputError
+from mishear.core.seeding import derive_seed
 from mishear.core.signals import SAMPLE_RATE, Signal, Waveforms, length_mask, select_rows, zero_padding
 from mishear.core.text import words_of
 from mishear.core.transcript import Transcript
@@ -24,6 +25,7 @@ from mishear.models.huggingface.held_padding import HeldPadding
 from mishear.models.huggingface.quiet import quietly
 from mishear.models.huggingface.seq2seq_models import Reading, Seq2Seq, greedy_loss
 from mishear.models.huggingface.style import Style
+from mishear.models.imitation import Outputs, Teachable
 from mishear.models.own_text import Draft, OwnText, OwnTextReader, settled
 from mishear.models.recognizer import GreedyReading
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
@@ -33,14 +35,25 @@ _LANGUAGE_PLACE = 1  # in the prompt
 _WINDOWS_IN_MEMORY = 2  # whose activations are kept for the backward pass
 _TIMESTAMP_SAMPLES = SAMPLE_RATE // 50  # timestamp tokens lie 20 ms apart
 _WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}] ?|[^ {UNSPACED_SCRIPTS}]+ ?")  # with the space after it
+_TEXTS_FOR_ONE_TIMED = 5  # of those that a student reads, so that it keeps the timestamps too
 
 
-class Whisper(Seq2Seq, OwnTextReader):
+class _Script(NamedTuple):
+    """The decoder's input (clips, tokens), and the places in it whose outputs count."""
+
+    inputs: Tensor
+    rows: Tensor
+    places: Tensor
+    codes: Tensor  # the tokens of the languages
+
+
+class Whisper(Seq2Seq, OwnTextReader, Teachable):
     """Past one window it decodes with timestamps. The loss then deals the words out to the windows by their length."""
 
     writes_prose = True
     gains_from_batches = True
     cpu_batch_seconds = 0.0  # however short, each clip holds the keys and values of a whole window
+    usually_fixed = ("decoder", "embed_positions")
     _held: HeldPadding | None = None  # in the recogniser of one attack
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
@@ -137,6 +150,53 @@ class Whisper(Seq2Seq, OwnTextReader):
 
     def spelled(self, tokens: list[int]) -> str:
         return self._decode(tokens)
+
+    def quick_transcripts(self, audio: Waveforms) -> list[str]:
+        """The library's loop copies each clip's keys and values to the host, which a large batch cannot afford."""
+        head, decoder, end = self.model.get_output_embeddings(), self.model.get_decoder(), self.tokenizer.eos_token_id
+        encoded = self._first_windows(audio)
+        tokens, cache = self._prompts(encoded, windows=1), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        languages = list(map(self._language_of, tokens.tolist()))
+        caps = list(map(self._most_tokens, audio.lengths.tolist(), languages))
+        suppressed = self._is_suppressed(head.weight.T, tokens.new_tensor([0, 1]))
+        limits, is_open, written = tokens.new_tensor(caps), torch.ones_like(tokens[:, 0], dtype=torch.bool), []
+        while not written or is_open.any():
+            logits = head(decoder(tokens, None, encoded[0], cache, use_cache=True).last_hidden_state[:, -1])
+            chosen = logits.masked_fill(suppressed[int(not written)], -torch.inf).argmax(dim=1)
+            written.append(tokens := torch.where(is_open, chosen, end)[:, None])
+            is_open = is_open & (chosen != end) & (limits > len(written))
+        return list(map(self._transcript, torch.cat(written, dim=1).tolist(), caps, languages))
+
+    def outputs_along(self, audio: Waveforms, texts: list[str]) -> Outputs:
+        encoded, zero_time = self._first_windows(audio), self.generation.no_timestamps_token_id + 1
+        prompts, inputs = self._prompts(encoded, windows=1).tolist(), []
+        for prompt, text, samples in zip(prompts, texts, audio.lengths.tolist(), strict=True):
+            tokens = self._pieces(f" {text}")[: self._room - 1] if text else []
+            if tokens and derive_seed(text, samples) % _TEXTS_FOR_ONE_TIMED == 0:
+                prompt[-1], tokens = zero_time, [*tokens, zero_time + min(samples, self.window) // _TIMESTAMP_SAMPLES]
+            inputs.append(torch.tensor(prompt + tokens))
+        is_read = length_mask(torch.tensor(list(map(len, inputs))), max(map(len, inputs)))
+        is_read[:, : len(prompts[0]) - 1] = False
+        codes = torch.tensor(list(self._codes), dtype=torch.long)
+        script = pad_sequence(inputs, batch_first=True), *is_read.nonzero().T, codes
+        return self._outputs(encoded[0], audio, _Script(*(own.to(audio.samples.device) for own in script)))
+
+    def outputs_like(self, audio: Waveforms, script: Any) -> Outputs:
+        return self._outputs(self._first_windows(audio)[0], audio, script)
+
+    def _first_windows(self, audio: Waveforms) -> Any:
+        return self.model.get_encoder()(self.front_end(zero_padding(*audio)[:, : self.window]))
+
+    def _outputs(self, features: Tensor, audio: Waveforms, script: _Script) -> Outputs:
+        # Without a cache, the decoder would wait for the device to learn whether its rows are packed texts.
+        head, cache = self.model.get_output_embeddings(), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        states = self.model.get_decoder()(script.inputs, None, features, cache, use_cache=True).last_hidden_state
+        log_probs, languages = head(states[script.rows, script.places]).log_softmax(dim=1, dtype=torch.float32), None
+        if self.detects_language:
+            logits = (states[:, _LANGUAGE_PLACE - 1, None].float() * head.weight[script.codes]).sum(dim=2)
+            languages = logits.log_softmax(dim=1)
+        is_own = length_mask(1 + audio.lengths // _TIMESTAMP_SAMPLES, features.shape[1])
+        return Outputs(log_probs, script.rows, script, languages, features.float(), is_own)
 
     def _readings(self, audio: Signal, texts: Sequence[str]) -> list[Reading]:
         assert isinstance(audio, Waveforms)

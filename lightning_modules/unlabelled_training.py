@@ -1,0 +1,161 @@
+"""Min-max training without transcripts, after FARE (Schlarmann et al., 2024): the frozen original is the teacher."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from itertools import chain
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mishear.attacks import Attack
+from mishear.attacks.disagreement import Disagreement
+from mishear.attacks.example import AdversarialExample
+from mishear.attacks.loop import AttackLoop
+from mishear.core.batch import Batch
+from mishear.core.seeding import derive_seed
+from mishear.core.settings import validated
+from mishear.core.signals import Signal, Waveforms
+from mishear.datamodules import SpeechDataModule, UnlabelledDataModule
+from mishear.lightning_modules.adversarial_training import ATTACKED, CLEAN, AdversarialTraining
+from mishear.lightning_modules.memory import in_parts
+from mishear.lightning_modules.ranks import Ranks
+from mishear.lightning_modules.training_settings import AdversaryConfig, ImitationConfig, OptimizerConfig
+from mishear.models.catalog import as_recognizer, name_of
+from mishear.models.imitation import Outputs, check_teachable, quick_transcripts, student_outputs, teacher_outputs
+from mishear.models.modes import attention_for_any_length
+from mishear.models.recognizer import Recognizer
+from mishear.models.trained_parts import Parts
+from mishear.scoring.error_rates import word_count, words_lost
+
+_FEWEST_PLACES = 8  # a window with fewer counts for less, so that no single token rules a step
+
+
+class UnlabelledTraining(AdversarialTraining):
+    """Trains Whisper or a CTC model to give, on attacked speech, what it gave on clean speech before training.
+
+    Validation scores against the original's transcripts. Beside the WERs it logs `val_words_lost` and
+    `val_attacked_words_lost`, whose mean is `val_score`. Batches come from an `UnlabelledDataModule`.
+
+    Args:
+        imitation: The weights of the loss's terms. The other arguments are those of `AdversarialTraining`.
+        freeze: If unset, Whisper's decoder stays fixed, and with it the way in which it writes each language.
+    """
+
+    def __init__(
+        self,
+        recognizer: Recognizer | str | Mapping[str, Any],
+        eps: float | None = None,
+        attack: Attack | str | Mapping[str, Any] | None = None,
+        adversary: AdversaryConfig | Mapping[str, Any] | None = None,
+        optimizer: OptimizerConfig | Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        freeze_batch_norm: bool | None = None,
+        lora: int | None = None,
+        freeze: Parts | None = None,
+        imitation: ImitationConfig | Mapping[str, Any] | None = None,
+    ) -> None:
+        model = as_recognizer(recognizer)
+        check_teachable(model, name_of(model))
+        freeze = getattr(model, "usually_fixed", None) if freeze is None else freeze
+        super().__init__(model, eps, attack, adversary, optimizer, seed, freeze_batch_norm, lora, freeze)
+        self.imitation = validated(ImitationConfig, imitation or {})
+        self.hparams["imitation"] = self._hparams_initial["imitation"] = asdict(self.imitation)
+        self.text_checks = []
+        self._transcripts: dict[str, str] = {}  # the teacher's, of validation clips
+        shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
+        # Not a submodule, so that no checkpoint holds it.
+        vars(self)["teacher"] = copy.deepcopy(model, shared).requires_grad_(False).eval()
+
+    teacher: Recognizer
+
+    def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
+        """The recogniser's own loss is not used."""
+
+    def setup(self, stage: str) -> None:
+        """The loader's workers start before any later hook, and must have the texts."""
+        trainer = self.trainer
+        self.teacher.to(device := trainer.strategy.root_device)
+        if stage == "fit" and isinstance(data := getattr(trainer, "datamodule", None), UnlabelledDataModule):
+            own: dict[str, str] = {}
+            with trainer.precision_plugin.forward_context():
+                for batch in data.untranscribed():
+                    own.update(zip(batch.ids, self._teacher_texts(batch.to(device)), strict=True))
+            data.transcripts.update(chain(*(found.items() for found in Ranks.of(trainer).gathered(own))))
+
+    @attention_for_any_length()
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        eps, share = self.eps_at(self.global_step + 1), self.adversary.clean_share
+        wanted = teacher_outputs(self.teacher, batch.waveforms, [text for (text,) in batch.texts])
+        tally, losses = self.step_tally, batch.audio.new_zeros(len(batch.ids))
+        if eps:
+            attack = replace(self.inner_attack, eps=eps, seed=derive_seed(self.seed, self.current_epoch, batch_index))
+            example = self._attacked(attack, batch, wanted)
+            self.tally_attack(example)
+            losses = attacked = self._mismatch(example.signal, wanted)
+        if share or not eps:
+            clean = self._mismatch(batch.waveforms, wanted)
+            losses = torch.lerp(losses, clean, share) if eps else clean
+            tally.add_to_mean("train_clean_loss", clean)
+        if eps:
+            tally.add_to_mean("train_attacked_loss", attacked)
+        tally.add_to_mean("train_loss", losses)
+        return losses.mean()
+
+    @attention_for_any_length()
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        if not batch.ids:
+            return
+        if not self._transcripts.keys() >= set(batch.ids):
+            self._transcripts.update(zip(batch.ids, self._teacher_texts(batch), strict=True))
+        said = [self._transcripts[name] for name in batch.ids]
+        wanted, rule = teacher_outputs(self.teacher, batch.waveforms, said), self.pipeline.text_rule
+        inputs: dict[str, tuple[Signal, list[str | None]]] = {CLEAN: (batch.waveforms, [None] * len(said))}
+        if self.eps:
+            assert isinstance(self.validation_attack, AttackLoop)
+            example = self._attacked(self.validation_attack, batch, wanted)
+            inputs[ATTACKED] = example.signal, example.failures
+        for kind, (signal, failures) in inputs.items():
+            # An attack that could not run must not make these weights look like the best.
+            outcomes = zip(quick_transcripts(self.recognizer, signal), failures, strict=True)
+            heard = ["" if failure else own for own, failure in outcomes]
+            self.errors[kind].update(*([" ".join(rule.words(text)) for text in own] for own in (said, heard)))
+            self.scores.add(f"{kind}words_lost", words_lost(said, heard, rule), word_count(said, rule))
+            self.scores.add_to_mean(f"{kind}loss", self._mismatch(signal, wanted))
+
+    def score(self, scores: Mapping[str, float]) -> float:
+        """One transcript that loops would decide a mean of WERs."""
+        return fmean(scores.get(f"{kind}words_lost", 0.0) for kind in self.errors)
+
+    @torch.no_grad()
+    @attention_for_any_length()
+    def _teacher_texts(self, batch: Batch) -> list[str]:
+        def transcribe(part: Batch) -> list[str]:
+            return quick_transcripts(self.teacher, Waveforms(part.audio, part.lengths))
+
+        return list(chain(*in_parts(transcribe, batch))) if batch.ids else []
+
+    def _attacked(self, attack: AttackLoop, batch: Batch, wanted: Outputs) -> AdversarialExample:
+        return replace(attack, objective=Disagreement(wanted))(self.pipeline, batch)
+
+    def _mismatch(self, signal: Signal, wanted: Outputs) -> Tensor:
+        """Each clip's loss."""
+        found, clips = student_outputs(self.recognizer, signal, wanted), len(signal.lengths)
+        divergences = _divergences(found.log_probs, wanted.log_probs)
+        places = wanted.summed(torch.ones_like(divergences), clips)
+        losses = wanted.summed(divergences, clips) / places.clamp_min(_FEWEST_PLACES)
+        if found.languages is not None and wanted.languages is not None:
+            losses = losses + self.imitation.language * _divergences(found.languages, wanted.languages)
+        if found.features is not None and wanted.features is not None and wanted.is_own is not None:
+            errors = (found.features - wanted.features).square().mean(dim=2) / wanted.features.var()
+            # A short clip's own frames would be lost among those of its padding.
+            own = (errors * wanted.is_own).sum(dim=1) / wanted.is_own.sum(dim=1)
+            losses = losses + self.imitation.features * (own + errors.mean(dim=1)) / 2
+        return losses
+
+
+def _divergences(log_probs: Tensor, wanted: Tensor) -> Tensor:
+    """Kullback and Leibler's, for each row."""
+    return (wanted.exp() * (wanted - log_probs)).sum(dim=1)

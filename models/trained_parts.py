@@ -1,0 +1,39 @@
+"""Which weights of a model train: all but its frozen parts, or only LoRA's (Hu et al., 2021) beside them."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from mishear.core.errors import InputError, check_number
+from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.recognizer import Recognizer
+
+Parts = str | Sequence[str]
+NOTHING = "nothing"
+
+
+def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | None, seed: int = 0) -> None:
+    """Fix the weights whose dotted names hold one of `freeze`. Then give the other linear layers adapters, if any."""
+    model.prepare_for_training()
+    network: nn.Module = model.model if isinstance(model, Pretrained) else model
+    named = list(network.named_parameters(remove_duplicate=False))
+    for part in {freeze} - {NOTHING} if isinstance(freeze, str) else sorted(set(freeze or ()) - {NOTHING}):
+        if not (weights := [weight for name, weight in named if f".{part}." in f".{name}."]):
+            raise InputError(f"the model has no part {part} to freeze; its weights have names such as {named[-2][0]}")
+        for weight in weights:
+            weight.requires_grad_(False)
+    if not any(weight.requires_grad for _, weight in named):
+        raise InputError("--freeze leaves nothing to train")
+    if lora is not None:
+        check_number("lora", lora, at_least=1)
+        if not isinstance(model, Pretrained):
+            raise InputError("--lora needs a Hugging Face model")
+        from mishear.models.huggingface.adapters import Adapter  # peft takes seconds to import
+
+        vars(model.model)[Pretrained.ADAPTER] = Adapter(model.model, lora, seed)
+
+
+def fixed_weights(module: nn.Module) -> dict[str, Tensor]:
+    """Return the weights that do not train, by their names in the module's state."""
+    named = module.named_parameters(remove_duplicate=False)
+    return {name: weight for name, weight in named if not weight.requires_grad}
