@@ -18,6 +18,7 @@ from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.speech_set import SpeechSet
 
 _SHORT_SECONDS = 6.0
+_LEAST_FILL = 0.7  # of a packed window, which is filled up to a random share above this
 _TRIES = 12  # to find clips that still fit
 _LONGEST_PAUSE = 0.3  # seconds between two clips
 
@@ -88,7 +89,7 @@ class FreshWindows(Dataset[Batch]):
     def _packed(self, rng: random.Random) -> list[int]:
         seconds, chosen = self.speech.seconds, [rng.randrange(len(self.speech))]
         others = self.by_speaker[self.speech.utterances[chosen[0]].speaker]
-        room = rng.uniform(0.5, 1) * self.windows.seconds - seconds[chosen[0]]
+        room = rng.uniform(_LEAST_FILL, 1) * self.windows.seconds - seconds[chosen[0]]
         for index in rng.choices(others, k=_TRIES):
             if index not in chosen and seconds[index] + _LONGEST_PAUSE <= room:
                 chosen, room = [*chosen, index], room - seconds[index] - _LONGEST_PAUSE

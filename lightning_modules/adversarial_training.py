@@ -36,6 +36,7 @@ from mishear.lightning_modules.training_settings import AdversaryConfig, Optimiz
 from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.lightning_checkpoint import describe_parts
 from mishear.models.modes import attention_for_any_length
 from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
@@ -92,13 +93,15 @@ class AdversarialTraining(TrainingModule):
             "adversary": asdict(adversary),
             "seed": seed,
             "freeze_batch_norm": freeze_batch_norm,
+            "lora": lora,
+            "freeze": freeze,
         }
-        parts = {"lora": lora, "freeze": freeze if isinstance(freeze, str | None) else list(freeze)}
+        freeze = freeze if isinstance(freeze, str | None) else list(freeze)
         choose_trained_parts(model, lora, freeze, seed)
         name = attack.name if ATTACKS.get(attack.name) is type(attack) else type(attack).__name__
-        super().__init__(model, optimizer, settings | parts | {"attack": {"name": name} | asdict(attack)})
+        super().__init__(model, optimizer, settings | {"attack": {"name": name} | asdict(attack)})
         if isinstance(model, Pretrained) and (lora or freeze):
-            self.trained_parts = parts
+            self.trained_parts = describe_parts(model, lora, freeze)
         self.pipeline, self.eps, self.adversary, self.seed = pipeline, attack.eps or 0.0, adversary, seed
         self.text_checks = [TextCheck(model)]  # for the DataModule, which names each text that cannot be spelled
         if not isinstance(loop := attack.build(pipeline), AttackLoop):

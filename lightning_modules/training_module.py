@@ -165,6 +165,7 @@ class TrainingModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.epoch_tally = Tally(checkpoint.get("mishear_epoch_tally"))
         migrate_average(checkpoint, self)
+        lightning_checkpoint.check_fixed_weights(checkpoint, self.trained_parts)
         for key in checkpoint.keys() & _STATES if self.trained_parts else ():
             checkpoint[key] = fixed_weights(self) | checkpoint[key]
         lightning_checkpoint.note_training_audio(self.trained_model, checkpoint)

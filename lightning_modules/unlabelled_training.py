@@ -138,7 +138,9 @@ class UnlabelledTraining(AdversarialTraining):
         return list(chain(*in_parts(transcribe, batch))) if batch.ids else []
 
     def _attacked(self, attack: AttackLoop, batch: Batch, wanted: Outputs) -> AdversarialExample:
-        return replace(attack, objective=Disagreement(wanted))(self.pipeline, batch)
+        # Several steps gain nothing from a random start, which the host would have to draw while a GPU waits.
+        random_start = attack.random_start and attack.steps == 1
+        return replace(attack, objective=Disagreement(wanted), random_start=random_start)(self.pipeline, batch)
 
     def _mismatch(self, signal: Signal, wanted: Outputs) -> Tensor:
         """Each clip's loss."""

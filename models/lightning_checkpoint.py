@@ -11,8 +11,8 @@ from mishear.core.signatures import Signatures
 from mishear.models import model_file, provenance
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.recognizer import Recognizer
-from mishear.models.trained_parts import choose_trained_parts, fixed_weights
-from mishear.models.weights import load_weights
+from mishear.models.trained_parts import Parts, choose_trained_parts, fixed_weights
+from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # in version 1, a checkpoint holds every weight and no adapter
 KEY = "mishear_model"
@@ -45,12 +45,23 @@ def rebuild(description: Mapping[str, Any]) -> nn.Module:
     return model.in_language(language) if language and isinstance(model, Recognizer) else model
 
 
+def describe_parts(model: nn.Module, lora: int | None, freeze: Parts | None) -> dict[str, Any]:
+    """Return the arguments that `choose_trained_parts` had, and a checksum of the weights that it fixed."""
+    return {"lora": lora, "freeze": freeze, "fixed_sha256": checksum(fixed_weights(model))}
+
+
+def check_fixed_weights(checkpoint: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
+    """Refuse a checkpoint that leaves out other weights than the fixed ones of the model with these `parts`."""
+    if (stored := checkpoint.get(KEY, {}).get("trained_parts")) and stored["fixed_sha256"] != parts.get("fixed_sha256"):
+        raise InputError("the checkpoint holds only the weights that train, and the model's others are not its own")
+
+
 def stamp(
     checkpoint: dict[str, Any], model: nn.Module, prefix: str, training_audio: Signatures, parts: Mapping[str, Any]
 ) -> None:
     """Add the description of `model`, whose weights begin with `prefix` in the checkpoint.
 
-    With `parts`, the arguments of `choose_trained_parts`, the checkpoint holds only the weights that train.
+    With `parts`, which `describe_parts` made, the checkpoint holds only the weights that train.
     """
     record = {"prefix": prefix, "description": describe(model), "training_audio": provenance.as_record(training_audio)}
     checkpoint[KEY] = {"format_version": FORMAT_VERSION, "trained_parts": dict(parts)} | record
@@ -71,7 +82,8 @@ def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
         stored = checkpoint["state_dict"]
         weights = {name.removeprefix(prefix): weight for name, weight in stored.items() if name.startswith(prefix)}
         if parts := record.get("trained_parts"):
-            choose_trained_parts(Recognizer.checked(model), **parts)
+            choose_trained_parts(Recognizer.checked(model), parts["lora"], parts["freeze"])
+            check_fixed_weights(checkpoint, describe_parts(model, parts["lora"], parts["freeze"]))
             weights = fixed_weights(model) | weights
     load_weights(path, weights, model)
     if isinstance(model, Pretrained):

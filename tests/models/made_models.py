@@ -72,10 +72,10 @@ def save_speech2text(folder, texts):
     transformers.Speech2TextFeatureExtractor().save_pretrained(folder)
 
 
-def save_whisper(folder, real):
+def save_whisper(folder, real, **sizes):
     """With the tokenizer and the decoding of the recogniser `real`, and a window of 4 s."""
     config = copy.deepcopy(real.model.config)
-    config.update(_ENCODER_DECODER | {"d_model": 16, "max_source_positions": 200})
+    config.update(_ENCODER_DECODER | {"d_model": 16, "max_source_positions": 200} | sizes)
     model = transformers.WhisperForConditionalGeneration(config)
     model.generation_config = copy.deepcopy(real.model.generation_config)
     for part in model, real.tokenizer, transformers.WhisperFeatureExtractor(chunk_length=4):

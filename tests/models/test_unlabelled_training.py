@@ -1,0 +1,143 @@
+"""Training without transcripts, adapters, and a model that is stored as a difference."""
+
+import copy
+import csv
+import shutil
+
+import peft
+import pytest
+import soundfile
+import torch
+import transformers
+
+import mishear as api
+from mishear.core.audio import read_audio
+from mishear.core.errors import InputError
+from mishear.core.signals import Waveforms
+from mishear.datamodules import UnlabelledDataModule, WindowsConfig
+from mishear.datamodules.training_audio import training_audio
+from mishear.lightning_modules.training_module import TrainingModule
+from mishear.models.model_file import save_difference
+from mishear.tests.jobs.test_resume import after_calls, terminate
+from mishear.tests.models.made_models import save_whisper
+from mishear.tests.pretended_gpu import pretend
+
+QUICK = ["--steps", 1, "--adversary.validation_steps", 1, "--windows.batch_size", 1, "--windows.steps_per_epoch", 2]
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory, whisper):
+    """A small random Whisper that ends each text after a few tokens."""
+    torch.manual_seed(0)
+    save_whisper(folder := tmp_path_factory.mktemp("start"), whisper, max_target_positions=12)
+    return folder
+
+
+@pytest.fixture
+def recordings(utterances, tmp_path):
+    (folder := tmp_path / "recordings").mkdir()
+    for utterance in utterances:
+        shutil.copyfile(utterance.path, folder / f"{utterance.id}.wav")
+    return folder
+
+
+def test_quick_transcripts_and_outputs_are_those_of_the_library(brief_whisper, dev, test_data):
+    clips = [read_audio(path)[:24000] for path in (dev[0].path, test_data / "data/german/de_rhasspy-0004.flac")]
+    audio, model = Waveforms.from_clips([clips[0][:20000], clips[1]]), brief_whisper.model
+    with torch.no_grad():
+        heard, usual = brief_whisper.quick_transcripts(audio), brief_whisper.transcribe(audio)
+        assert heard == usual and [own.language for own in heard] == [own.language for own in usual]
+        outputs = brief_whisper.outputs_along(audio, heard)
+        features = brief_whisper.front_end.extractor(clips[1].numpy(), sampling_rate=16000, return_tensors="pt")
+        logits = model(features.input_features, decoder_input_ids=outputs.script.inputs[1:]).logits[0]
+    own, codes = outputs.log_probs[outputs.rows == 1], list(model.generation_config.lang_to_id.values())
+    assert len(own) == 1 + len(brief_whisper.tokenizer.encode(f" {heard[1]}", add_special_tokens=False)) > 2
+    torch.testing.assert_close(own, logits[3 : 3 + len(own)].log_softmax(dim=1), atol=5e-3, rtol=0)
+    torch.testing.assert_close(outputs.languages[1], logits[0, codes].log_softmax(dim=0), atol=5e-3, rtol=0)
+
+
+def test_one_long_recording_is_cut_into_parts_that_fill_windows(dev, tmp_path):
+    whole = torch.cat([read_audio(utterance.path) for utterance in dev[:4]])
+    soundfile.write(path := tmp_path / "talk.wav", whole, 16000, "FLOAT")
+    windows = WindowsConfig(4.0, batch_size=12, reversed_share=0)
+    data = UnlabelledDataModule(path, windows=windows)
+    parts = data.corpus.listed("train")
+    assert torch.equal(torch.cat([part.read().audio for part in parts]), whole)
+    training, validation = data.for_training()
+    assert len(training) + len(validation) == len(parts) and max(training.seconds) <= 4
+
+    data.transcripts.update({part.id: part.id for part in parts})
+    batch, by_id = next(iter(data.train_dataloader())), {part.id: part.read().audio for part in training.utterances}
+    named = [[by_id[name] for name in text.split()] for (text,) in batch.texts]
+    assert min(map(len, named)) == 1 < max(map(len, named))
+    for window, (first, *others) in zip(batch.waveforms.clips(), named, strict=True):
+        assert torch.equal(window[: len(first)], first)
+        assert torch.equal(window[-len(last := [first, *others][-1]) :], last)
+
+
+def test_a_ctc_model_comes_closer_under_attack_to_what_it_heard_on_clean_speech(mishear, recordings, tmp_path):
+    options = ["--recognizer", "ds2-an4", "--data", recordings, *QUICK, "--windows.seconds", 3.5, "--eps", 0.5]
+    options += ["--windows.steps_per_epoch", 5, "--epochs", 1, "--limit", 1, "--windows.reversed_share", 0]
+    options += ["--augment.speed", 0, "--augment.equalizer_db", 0]
+    losses = []
+    for lr in 1e-9, 3e-4:
+        mishear("train", "--config", "unlabelled", *options, "--optimizer.lr", lr, "--out", run := tmp_path / str(lr))
+        (epoch,) = csv.DictReader((run / "metrics.csv").read_text().splitlines())
+        losses.append((float(epoch["val_loss"]), float(epoch["train_attacked_loss"])))
+    (clean, attacked), (_, hardened) = losses
+    assert clean < 1e-4 and hardened < 0.9 * attacked
+
+
+def test_an_adapter_resumes_exactly_and_loads_in_every_way(
+    mishear, start, recordings, tmp_path, monkeypatch, assert_same_training
+):
+    command = ["train", "--config", "unlabelled", "--recognizer", start, "--data", recordings, *QUICK, "--epochs", 1]
+    command += ["--lora", 2, "--optimizer.average", 0.5, "--optimizer.lr", 0.1, "--resume", "--out"]
+    mishear(*command, run := tmp_path / "run")
+    with after_calls(monkeypatch, TrainingModule, "on_after_backward", 1, terminate):
+        mishear(*command, tmp_path / "stopped", status=143)
+    mishear(*command, tmp_path / "stopped")
+    assert_same_training(run, tmp_path / "stopped")
+    state = torch.load(run / "last.ckpt", weights_only=True)
+    assert all("lora_" in name for key in ("state_dict", "current_model_state") for name in state[key])
+
+    original, merged = (transformers.AutoModelForSpeechSeq2Seq.from_pretrained(folder) for folder in (start, run))
+    before, after = copy.deepcopy(original.state_dict()), merged.state_dict()
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert changed and all(name.startswith("model.encoder.layers") for name in changed)
+    by_peft, adapted = peft.PeftModel.from_pretrained(original, run / "adapter"), api.load(run / "adapter")
+    for model in by_peft.merge_and_unload(), adapted.model, api.load(run / "last.ckpt").model:
+        torch.testing.assert_close(model.state_dict(), after, atol=1e-7, rtol=0)
+    assert len(training_audio(adapted)) == 2
+
+
+@pytest.mark.filterwarnings("ignore:'pin_memory'")
+def test_a_model_that_trained_on_a_gpu_is_stored_as_a_difference(start, recordings, tmp_path, monkeypatch):
+    options = {name[2:]: value for name, value in zip(QUICK[::2], QUICK[1::2], strict=True)}
+    trainer, base = {"accelerator": "cuda", "precision": "32-true"}, shutil.copytree(start, tmp_path / "base")
+    with pretend(monkeypatch):
+        model = api.train(str(base), recordings, config="unlabelled", epochs=1, trainer=trainer, **options)
+    save_difference(model, str(base), path := tmp_path / "robust.safetensors", training_audio(model))
+    loaded, before = api.load(path), api.load(base).state_dict()
+    for name, weight in model.state_dict().items():
+        change = (weight - before[name]).abs().max()
+        assert not (change and "decoder" in name)
+        assert (loaded.state_dict()[name] - weight).abs().max() <= change / 254 + 1e-7
+    assert (model.model.get_encoder().conv1.weight - before["model.model.encoder.conv1.weight"]).abs().max() > 1e-5
+    assert len(training_audio(loaded)) == 2
+
+    model.save(base / "model.safetensors")
+    with pytest.raises(InputError, match="a difference from other weights"):
+        api.load(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--config", "unlabelled"], "give it as --recognizer"),
+        (["--recognizer", "ds2-an4", "--lora", 4], "needs a Hugging Face model"),
+        (["--recognizer", "ds2-an4", "--freeze", "decoder"], "has no part decoder"),
+    ],
+)
+def test_what_cannot_train_is_refused(refused, manifest, tmp_path, options, cause):
+    assert cause in refused("train", "--data", manifest, *options, "--out", tmp_path / "run")
