@@ -37,7 +37,7 @@ class ImitationConfig(Bounded, prefix="imitation."):
     """
 
     features: float = bounded(3.0, at_least=0)
-    language: float = bounded(0.2, at_least=0)
+    language: float = bounded(0.1, at_least=0)
 
 
 @dataclass(frozen=True)

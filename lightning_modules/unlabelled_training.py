@@ -31,6 +31,8 @@ from mishear.models.trained_parts import Parts
 from mishear.scoring.error_rates import word_count, words_lost
 
 _FEWEST_PLACES = 8  # a window with fewer counts for less, so that no single token rules a step
+# At 1, it costs nothing to grow surer than a sure teacher, and so the model would favour the data's own language.
+_LANGUAGE_TEMPERATURE = 3.0
 
 
 class UnlabelledTraining(AdversarialTraining):
@@ -149,7 +151,8 @@ class UnlabelledTraining(AdversarialTraining):
         places = wanted.summed(torch.ones_like(divergences), clips)
         losses = wanted.summed(divergences, clips) / places.clamp_min(_FEWEST_PLACES)
         if found.languages is not None and wanted.languages is not None:
-            losses = losses + self.imitation.language * _divergences(found.languages, wanted.languages)
+            softened = ((own / _LANGUAGE_TEMPERATURE).log_softmax(dim=1) for own in (found.languages, wanted.languages))
+            losses = losses + self.imitation.language * _LANGUAGE_TEMPERATURE**2 * _divergences(*softened)
         if found.features is not None and wanted.features is not None and wanted.is_own is not None:
             errors = (found.features - wanted.features).square().mean(dim=2) / wanted.features.var()
             # A short clip's own frames would be lost among those of its padding.

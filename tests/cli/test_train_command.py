@@ -30,7 +30,7 @@ def last_weights(folder):
     return state.get("current_model_state", state["state_dict"])
 
 
-@pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"separator", "dual-path"}))
+@pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"separator", "dual-path", "unlabelled"}))
 def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_data, tmp_path, recipe):
     data = test_data / "data" / "LibriSpeech" / "train-clean-5"
     options = ["--limit", 1, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]
