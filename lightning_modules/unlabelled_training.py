@@ -64,7 +64,7 @@ class UnlabelledTraining(AdversarialTraining):
         freeze = getattr(model, "usually_fixed", None) if freeze is None else freeze
         super().__init__(model, eps, attack, adversary, optimizer, seed, freeze_batch_norm, lora, freeze)
         self.imitation = validated(ImitationConfig, imitation or {})
-        self.hparams["imitation"] = self._hparams_initial["imitation"] = asdict(self.imitation)
+        self.save_hyperparameters({"imitation": asdict(self.imitation)})
         self.text_checks = []
         self._transcripts: dict[str, str] = {}  # the teacher's, of validation clips
         shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}

@@ -159,7 +159,8 @@ class Whisper(Seq2Seq, OwnTextReader, Teachable):
         languages = list(map(self._language_of, tokens.tolist()))
         caps = list(map(self._most_tokens, audio.lengths.tolist(), languages))
         suppressed = self._is_suppressed(head.weight.T, tokens.new_tensor([0, 1]))
-        limits, is_open, written = tokens.new_tensor(caps), torch.ones_like(tokens[:, 0], dtype=torch.bool), []
+        limits, is_open = tokens.new_tensor(caps), torch.ones_like(tokens[:, 0], dtype=torch.bool)
+        written: list[Tensor] = []
         while not written or is_open.any():
             logits = head(decoder(tokens, None, encoded[0], cache, use_cache=True).last_hidden_state[:, -1])
             chosen = logits.masked_fill(suppressed[int(not written)], -torch.inf).argmax(dim=1)

@@ -16,6 +16,7 @@ from mishear.core.errors import InputError
 from mishear.core.signals import Waveforms
 from mishear.datamodules import UnlabelledDataModule, WindowsConfig
 from mishear.datamodules.training_audio import training_audio
+from mishear.lightning_modules import UnlabelledTraining
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models.model_file import save_difference
 from mishear.tests.jobs.test_resume import after_calls, terminate
@@ -106,7 +107,9 @@ def test_an_adapter_resumes_exactly_and_loads_in_every_way(
     changed = [name for name in before if not torch.equal(before[name], after[name])]
     assert changed and all(name.startswith("model.encoder.layers") for name in changed)
     by_peft, adapted = peft.PeftModel.from_pretrained(original, run / "adapter"), api.load(run / "adapter")
-    for model in by_peft.merge_and_unload(), adapted.model, api.load(run / "last.ckpt").model:
+    module = UnlabelledTraining.load_from_checkpoint(run / "last.ckpt")
+    module.recognizer.merge_adapter()
+    for model in by_peft.merge_and_unload(), module.recognizer.model, adapted.model, api.load(run / "last.ckpt").model:
         torch.testing.assert_close(model.state_dict(), after, atol=1e-7, rtol=0)
     assert len(training_audio(adapted)) == 2
 
