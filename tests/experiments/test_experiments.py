@@ -51,7 +51,7 @@ def test_a_part_runs_once_and_rewrites_only_its_block(test_data, read_summary, t
     page, folder = tmp_path / "page.md", tmp_path / "runs" / "small"
     rest = "<!-- end -->\nAfter\n<!-- two -->kept<!-- end -->\n"
     page.write_text(f"Before\n<!-- one -->stale{rest}")
-    options = ["--out", str(folder.parent), "--page", str(page)]
+    options = ["--out", str(folder.parent), "--page", str(page), "--parts", "one"]
 
     experiments.main(options)
     (row,), text = read_summary(folder), page.read_text()

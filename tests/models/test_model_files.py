@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import zipfile
 
 import pytest
 import safetensors.torch
@@ -60,7 +61,7 @@ def test_a_v3_checkpoint_loads_without_importing_what_it_names(reference):
 
 @pytest.mark.parametrize("name", ["rnns.1.rnn.bias_hh_l0_reverse", "rnns.0.rnn.weight_hh_l0", "fc.0.module.1.weight"])
 def test_a_missing_weight_is_named(reference, tmp_path, name):
-    checkpoint = torch.load(reference / "v2_bilstm.pth", weights_only=True)
+    checkpoint = torch.load(reference / "v2_bilstm.pth", weights_only=False)
     del checkpoint["state_dict"][name]
     torch.save(checkpoint, tmp_path / "model.pth")
     with pytest.raises(InputError, match=f"lacks.*{name}"):
@@ -69,15 +70,16 @@ def test_a_missing_weight_is_named(reference, tmp_path, name):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_checkpoint_runs_no_code(reference, tmp_path, zipped):
-    checkpoint = torch.load(reference / "v2_bilstm.pth", weights_only=True) | {"meta": MakesAFolder(tmp_path / "ran")}
+    checkpoint = torch.load(reference / "v2_bilstm.pth", weights_only=False) | {"meta": MakesAFolder(tmp_path / "ran")}
     torch.save(checkpoint, tmp_path / "model.pth", _use_new_zipfile_serialization=zipped)
     assert load_recognizer(str(tmp_path / "model.pth")).architecture.hidden_size == 16
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_torchscript_program_is_not_loaded(tmp_path):
-    torch.jit.script(torch.nn.Linear(1, 1)).save(tmp_path / "model.pt")
+    torch.save({}, tmp_path / "model.pt")
+    with zipfile.ZipFile(tmp_path / "model.pt", "a") as archive:  # PyTorch tells such a program by this entry
+        archive.writestr("model/constants.pkl", b"")
     with pytest.raises(InputError, match="TorchScript"):
         load_recognizer(str(tmp_path / "model.pt"))
 
