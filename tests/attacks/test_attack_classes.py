@@ -67,14 +67,15 @@ def test_each_call_has_a_new_random_start_unless_a_seed_fixes_it(tiny, clips):
 
 
 @pytest.mark.parametrize("kind", ATTACKS.values(), ids=ATTACKS)
-def test_every_attack_is_public_documented_and_runs_on_tensors(tiny, speech, kind):
+def test_every_attack_is_public_documented_and_runs_on_tensors(tiny, trained, speech, kind):
     assert getattr(attacks, kind.__name__) is kind
     assert "arXiv:" in kind.__doc__ or "Trinh" in kind.__doc__
     assert {field.name for field in fields(kind)} - field_docs(kind).keys() <= {"patterns"}
     batch = speech.select([0])
     own = {"target": "go"} if kind.seeks_quietest else {"fitting": [batch]} if kind is Universal else {}
     audio = batch.audio[:, : batch.lengths[0]]
-    changed = kind(threat="linf", eps=0.01, steps=1 if kind.steps == 1 else 3, **own)(tiny, audio, batch.texts[0])
+    model = trained if kind is attacks.Breaking else tiny  # which has lost every word before any attack
+    changed = kind(threat="linf", eps=0.01, steps=1 if kind.steps == 1 else 3, **own)(model, audio, batch.texts[0])
     assert 0 < (changed - audio).abs().max() < 0.01001
 
 

@@ -218,10 +218,9 @@ def test_a_finished_utterance_leaves_the_batch_and_the_others_go_on_as_if_alone(
 
 
 def test_minimal_ends_at_the_first_success_that_is_quiet_enough(trained, speech):
-    batch, taken = speech.select([0]), []
+    batch = speech.select([0])
     for least in 5, 19:
         example = attack(trained, batch, torch.inf, attack="minimal", target="GO", enough_snr=least)
         assert trained.transcribe(example.audio) == [("GO",)]
-        assert snr_db(batch.audio[0], example.audio.samples[0]) >= least
-        taken.append(len(example.losses[0]))
-    assert taken[0] < taken[1] < 200
+        assert least <= snr_db(batch.audio[0], example.audio.samples[0]) < least + 3  # it went no further
+        assert len(example.losses[0]) < 100
