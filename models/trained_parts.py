@@ -22,7 +22,7 @@ def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | No
             raise InputError(f"the model has no part {part} to freeze; its weights have names such as {named[-2][0]}")
         for weight in weights:
             weight.requires_grad_(False)
-    if not any(weight.requires_grad for _, weight in named):
+    if named and not any(weight.requires_grad for _, weight in named):
         raise InputError("--freeze leaves nothing to train")
     if lora is not None:
         check_number("lora", lora, at_least=1)
