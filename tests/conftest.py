@@ -45,8 +45,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("MISHEAR_CACHE", str(tmp_path_factory.mktemp("cache")))
+def private_cache(request, tmp_path_factory, monkeypatch):
+    """The tests of the cache's own users start with an empty one. The others share an index of the corpora."""
+    is_own = request.path.parent.name in ("core", "datamodules") or request.path.name == "test_data_by_content.py"
+    folder = tmp_path_factory.mktemp("cache") if is_own else tmp_path_factory.getbasetemp() / "shared-cache"
+    monkeypatch.setenv("MISHEAR_CACHE", str(folder))
 
 
 @pytest.fixture(autouse=True)
