@@ -249,14 +249,17 @@ class SpeechDataModule(LightningDataModule):
         indices = {index for index, utterance in enumerate(speech.utterances) if utterance.id in finished}
         return self._loaded(speech, FixedBatches(speech.seconds, self.loader, self.shard, indices))
 
+    @property
+    def _is_on_gpu(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+
     def _loaded(self, batches: Dataset[Batch], keys: EpochSampler, workers: int | None = None) -> DataLoader[Batch]:
         utterances = (batches if isinstance(batches, SpeechSet) else self.training_speech).utterances
-        is_on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         workers = self.loader.workers if workers is None else workers
         # A caller's own samples may lie on the GPU, which a forked process cannot reach.
         are_paths = all(isinstance(data, str | os.PathLike | None) for data in (self._data, self._validation))
         is_on_disk = are_paths or all(file_of(own.audio) for own in utterances)
-        if workers is None and self.trainer and is_on_gpu and is_on_disk:
+        if workers is None and self.trainer and self._is_on_gpu and is_on_disk:
             workers = workers_beside_a_gpu(len(keys), self.trainer.num_devices)
         settings: dict[str, Any] = {
             "batch_size": None,
@@ -265,7 +268,7 @@ class SpeechDataModule(LightningDataModule):
             "multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
             "collate_fn": _as_it_is,
             "worker_init_fn": _outlast_sigterm,
-            "pin_memory": is_on_gpu,
+            "pin_memory": self._is_on_gpu,
         }
         if not self.skip_bad:
             return DataLoader(batches, **settings)

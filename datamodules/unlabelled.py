@@ -60,8 +60,7 @@ class UnlabelledDataModule(SpeechDataModule):
     def untranscribed(self) -> Iterator[Batch]:
         """Yield this process's share of the training clips that `transcripts` lacks, without augmentation."""
         speech = self.training_speech.without_augmentation()
-        is_on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        size = self.windows.batch_size * (_GPU_DECODING_BATCHES if is_on_gpu else 1)
+        size = self.windows.batch_size * (_GPU_DECODING_BATCHES if self._is_on_gpu else 1)
         known = {index for index, utterance in enumerate(speech.utterances) if utterance.id in self.transcripts}
         keys = FixedBatches(speech.seconds, LoaderConfig(size, size * self.windows.seconds), self.shard, known)
         yield from tracked(self._loaded(speech, keys), "transcribing", len(keys), "batches")

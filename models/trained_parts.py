@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from mishear.core.errors import InputError, check_number
+from mishear.core.settings import as_list
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.recognizer import Recognizer
 
@@ -17,7 +18,7 @@ def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | No
     model.prepare_for_training()
     network: nn.Module = model.model if isinstance(model, Pretrained) else model
     named = list(network.named_parameters(remove_duplicate=False))
-    for part in {freeze} - {NOTHING} if isinstance(freeze, str) else sorted(set(freeze or ()) - {NOTHING}):
+    for part in sorted(set(as_list(freeze)) - {NOTHING}):
         if not (weights := [weight for name, weight in named if f".{part}." in f".{name}."]):
             raise InputError(f"the model has no part {part} to freeze; its weights have names such as {named[-2][0]}")
         for weight in weights:

@@ -21,15 +21,20 @@ class Naming:
     @classmethod
     def of(cls, title: str | None, labels: Sequence[str], models: Sequence[str]) -> "Naming":
         """Give the labels, if there are any, to the models in order."""
-        if labels and len(labels) != len(models):
-            raise InputError(f"--label takes one label for each model, not {len(labels)} for {', '.join(models)}")
-        if len(set(labels)) < len(labels) or not all(map(str.strip, labels)):
-            raise InputError("--label needs labels that differ and are not empty")
+        check_labels(labels, models)
         return cls(title, dict(zip(models, labels, strict=False)))
 
     def over(self, earlier: "Naming") -> "Naming":
         """Return these choices, with the `earlier` ones where these are unset."""
         return Naming(self.title or earlier.title, {**earlier.labels, **self.labels})
+
+
+def check_labels(labels: Sequence[str], models: Sequence[str]) -> None:
+    """Raise InputError unless there are no labels, or one of its own for each model."""
+    if labels and len(labels) != len(models):
+        raise InputError(f"--label takes one label for each model, not {len(labels)} for {', '.join(models)}")
+    if len(set(labels)) < len(labels) or not all(map(str.strip, labels)):
+        raise InputError("--label needs labels that differ and are not empty")
 
 
 def read_naming(folder: Path) -> Naming:

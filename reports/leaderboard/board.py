@@ -12,7 +12,7 @@ from mishear.reports.leaderboard.columns import breaking_snr
 from mishear.reports.tables.table import Table
 from mishear.reports.tables.terminal import in_terminal, wrapped
 from mishear.reports.wording import counted
-from mishear.run_files.naming import Naming
+from mishear.run_files.naming import check_labels
 from mishear.run_files.scorecard import Entry, Kind, Scorecard, Share
 from mishear.scoring.intervals import Estimate, bootstrap, median_estimate, share_interval
 
@@ -62,7 +62,7 @@ class Leaderboard:
         for other, source in zip(scorecards[1:], sources[1:], strict=True):
             _check_comparable(first, other, f"{sources[0]} and {source}")
         entries = [(entry, source) for own, source in zip(scorecards, sources, strict=True) for entry in own.entries]
-        Naming.of(title, labels, [entry.model for entry, _ in entries])  # refuses labels that do not fit
+        check_labels(labels, [entry.model for entry, _ in entries])
         labelled = zip(labels or _labels(entries), entries, strict=True)
         standings = [Standing(label, entry, _figures(first, entry)) for label, (entry, _) in labelled]
         standings.sort(key=lambda own: (own.score is None, own.score.value if own.score else 0))
