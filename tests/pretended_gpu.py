@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from mishear.jobs.launching.trainer import TrainerConfig
 
-GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+GPU, CPU, META = torch.device("cuda", 0), torch.device("cpu"), torch.device("meta")
 _PLACE = {Tensor.device: GPU, Tensor.is_cuda: True, Tensor.is_cpu: False}
 # These copy between devices, or take labels and lengths from either.
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "ctc_loss"}
@@ -44,10 +44,12 @@ class PretendedGpu(TorchFunctionMode):
             return self._moved(function, name, args, kwargs)
         tensors = _tensors(*args, *kwargs.values())
         on_gpu = any(map(is_on_gpu, tensors))
-        if name == "_parse_to" or not (on_gpu or kwargs.get("device") is not None):
+        device = None if kwargs.get("device") is None else torch.device(kwargs["device"])
+        # A model that transformers builds anywhere but on the meta device keeps unfilled buffers after loading.
+        if name == "_parse_to" or device == META or not (on_gpu or device):
             return function(*args, **kwargs)
-        if (device := kwargs.get("device")) is not None:
-            on_gpu, kwargs["device"] = torch.device(device).type == "cuda", CPU
+        if device:
+            on_gpu, kwargs["device"] = device.type == "cuda", CPU
         elif name == "tensor" and not isinstance(args[0], Tensor):
             on_gpu = False
         else:

@@ -7,7 +7,8 @@ import torch
 
 from mishear.cli.main import COMMANDS
 from mishear.defenses.noise import Noise
-from mishear.gpu_check import work
+from mishear.gpu_check import random_models, work
+from mishear.models import load
 from mishear.models.deepspeech2 import convolution
 from mishear.tests.pretended_gpu import pretend
 
@@ -38,6 +39,15 @@ def test_every_command_training_and_attack_keeps_its_tensors_on_the_device(check
     found = outcomes(summary := check())
     assert summary.startswith("cuda:0") and set(found.values()) == {"ok"}, summary
     assert {name.split("/")[1] for name in found if name.startswith("commands")} == COMMANDS.keys() - {"gpu-check"}
+
+
+def test_a_model_that_loads_beside_the_pretended_gpu_has_its_computed_buffers(tmp_path, monkeypatch):
+    model, *parts = random_models.parakeet_ctc(tmp_path, ["five six"], is_tiny=True)
+    for part in model, *parts:
+        part.save_pretrained(tmp_path)
+    with pretend(monkeypatch):
+        loaded = load(tmp_path).model
+    torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
