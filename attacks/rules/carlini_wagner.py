@@ -27,7 +27,7 @@ class CarliniWagnerRule(StatefulRule):
     def search(self, run: Run, iterates: Iterator[Iterate]) -> Iterator[Tensor]:
         threat, adam = run.threat, AdamDirection(run.threat.zero(), _BETAS)
         widest = threat.peaks_in_units(threat.project(threat.unit * 1e9))
-        bound = torch.minimum(_START * threat.peaks_in_units(threat.center).clamp_min(1e-3), widest)
+        bound = torch.minimum(_START * threat.clean_peaks.clamp_min(1e-3), widest)
         pace, ever_succeeded = torch.ones_like(bound), torch.zeros_like(bound, dtype=torch.bool)
         for now, loss_share, stalled in with_progress(iterates, _PATIENCE, _PROGRESS):
             bound = torch.where(now.succeeded, _SHRINK * threat.peaks_in_units(now.delta), bound)

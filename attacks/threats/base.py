@@ -59,7 +59,7 @@ class Threat(ABC):
         return Band(self.clean)
 
     def in_band(self, values: Tensor) -> Tensor:
-        """Return `values`, in the shape of delta, without the frequencies that `project` would take out again."""
+        """Return `values`, in the shape of delta, without what `project` would take out at any budget."""
         return values
 
     def zero(self) -> Tensor:
@@ -80,6 +80,11 @@ class Threat(ABC):
     def peaks_in_units(self, values: Tensor) -> Tensor:
         """Return each utterance's largest value in the units of eps. `values` has the shape of delta."""
         return row_peaks(torch.where(self.unit > 0, values / self.unit, 0.0))
+
+    @property
+    def clean_peaks(self) -> Tensor:
+        """Each utterance's largest clean value, in the units of eps."""
+        return self.peaks_in_units(self.center)
 
     @abstractmethod
     def steepest_step(self, gradient: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """The threat that leaves the clip as it is, and places audio before it."""
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from mishear.attacks.threats.base import Box
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError
-from mishear.core.signals import Waveforms
+from mishear.core.signals import Waveforms, row_peaks, zero_padding
 from mishear.models.pipeline import Pipeline
 
 PREFIX_SAMPLES = 10_240  # Raina et al.'s 0.64 s
@@ -32,6 +33,15 @@ class Prefix(Box):
     def check(cls, pipeline: Pipeline) -> None:
         if pipeline.separator is not None:
             raise InputError(f"the threat {cls.name} is for a single recogniser; on a chain, use linf or snr")
+
+    @property
+    def clean_peaks(self) -> Tensor:
+        """Those of the speech, since the prefix's own place is silent."""
+        return row_peaks(self.center)
+
+    def in_band(self, values: Tensor) -> Tensor:
+        """A rule that bounds a norm would otherwise spend most of it on the clip, which cannot change."""
+        return zero_padding(values, self.lengths)
 
 
 def room_for(threat: str, eps: float) -> int:

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 import mishear as api
-from mishear.attacks import PGD, Adam, Auto, Noise, Universal
+from mishear.attacks import PGD, Adam, Auto, CarliniWagner, Minimal, Noise, Universal
 from mishear.attacks.fitting import FreshBatches
 from mishear.core.audio import read_audio
 from mishear.core.errors import InputError
@@ -91,6 +91,14 @@ def test_a_prefix_for_each_clip_leaves_the_clip_itself_alone(trained, speech, ki
     changed = kind(threat="prefix", steps=4, seed=0)(trained, audio, texts, lengths)
     assert torch.equal(changed[:, ROOM:], audio) and (changed[:, :ROOM].abs().amax(dim=1) == 0.02).all()
     assert torch.equal(kind(threat="prefix", eps=0)(trained, audio, texts, lengths), audio)
+
+
+@pytest.mark.parametrize(("kind", "least_snr"), [(Minimal, 29), (CarliniWagner, 20)])
+def test_a_quiet_prefix_puts_a_word_before_the_clips_own(trained, speech, kind, least_snr):
+    clip, ((said,), *_) = speech.audio[:1, : speech.lengths[0]], speech.texts
+    changed = kind(threat="prefix", steps=40, target=f"YES {said}", seed=0)(trained, clip, [said])
+    assert trained.transcribe(Waveforms.from_clips(changed)) == [(f"YES {said}",)]
+    assert 20 * (clip.norm() / changed[0, :ROOM].norm()).log10() > least_snr
 
 
 def test_auto_judges_a_prefix_by_the_whole_clip(trained, speech, monkeypatch):
