@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 from mishear.core.batch import Batch
 from mishear.core.errors import InputError, check_number
 from mishear.core.settings import validated
+from mishear.core.signatures import Signatures
 from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import ALONE, EpochSampler, FixedBatches, LoaderConfig, Shard, ShuffledBatches
 from mishear.datamodules.catalog import Data, open_corpus
@@ -155,6 +156,10 @@ class SpeechDataModule(LightningDataModule):
     def training_speech(self) -> SpeechSet:
         """The training split, with its augmentation."""
         return self.speech("train", augmented=True)
+
+    def training_recordings(self) -> Signatures:
+        """Return what a model has heard once it has trained on this data."""
+        return signatures_of(self.training_speech.roster)
 
     def leave_out_of_training(self, ids: Collection[str], reason: str) -> None:
         """Take these utterances out of the training set, and count them."""

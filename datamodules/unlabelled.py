@@ -14,17 +14,19 @@ from mishear.core.progress import tracked
 from mishear.core.seeding import derive_seed
 from mishear.core.settings import validated
 from mishear.core.signals import SAMPLE_RATE
-from mishear.core.signatures import signature
+from mishear.core.signatures import Signatures, signature
 from mishear.datamodules.augmentation import AugmentationConfig
 from mishear.datamodules.batching import FixedBatches, LoaderConfig
 from mishear.datamodules.catalog import Data, open_corpus
 from mishear.datamodules.clips import Audio, Clip, Content
 from mishear.datamodules.corpus import Corpus, Fault, Reader, ReadOnce, Utterance, no_transcript
+from mishear.datamodules.identity import readable
 from mishear.datamodules.index import measure
 from mishear.datamodules.mixing.fresh_mixtures import EpochSteps
 from mishear.datamodules.segments import Segment
 from mishear.datamodules.speech import SpeechDataModule
 from mishear.datamodules.windows import FreshWindows, WindowsConfig
+from mishear.run_files.roster import signatures_of
 
 _PART_SHARES = (0.8, 0.12, 0.4, 0.18)  # of a window, in turn, so that a long recording gives short clips too
 _SHORTEST_PART = 0.1  # of a window; a shorter rest stays with the part before it
@@ -56,6 +58,12 @@ class UnlabelledDataModule(SpeechDataModule):
         super().__init__(data, loader, augmentation, **selection)
         self.windows = validated(WindowsConfig, windows or {})
         self.transcripts: dict[str, str] = {}  # the teacher's, by id
+        self._wholes: dict[Audio, Utterance] = {}  # by each part that was cut from one
+
+    def training_recordings(self) -> Signatures:
+        """A long recording counts as heard if a part of it is, since an evaluation would take it whole."""
+        wholes = {self._wholes[part.audio] for part in self.training_speech.utterances if part.audio in self._wholes}
+        return super().training_recordings() | signatures_of(readable(list(wholes)))
 
     def untranscribed(self) -> Iterator[Batch]:
         """Yield this process's share of the training clips that `transcripts` lacks, without augmentation."""
@@ -73,13 +81,14 @@ class UnlabelledDataModule(SpeechDataModule):
 
     def _open(self, data: Data) -> Corpus:
         corpus = open_corpus(data, needs_texts=False)
-        readers = corpus.train, corpus.test, corpus.validation
-        cut = {read: ReadOnce(_in_parts, read, self.windows.seconds) for read in readers if read}  # one set stays one
+        readers, settings = (corpus.train, corpus.test, corpus.validation), (self.windows.seconds, self._wholes)
+        cut = {read: ReadOnce(_in_parts, read, *settings) for read in readers if read}  # one set stays one
         train, test, validation = (read and cut[read] for read in readers)
         return replace(corpus, train=train, test=test, validation=validation)
 
 
-def _in_parts(read: Reader, window: float) -> list[Utterance]:
+def _in_parts(read: Reader, window: float, wholes: dict[Audio, Utterance]) -> list[Utterance]:
+    """`wholes` gains the utterance of each part."""
     excused, utterances, found = no_transcript("").reason, read(), []
     for listed, seconds in zip(utterances, measure(utterances), strict=True):
         fault = None if listed.fault and listed.fault.reason == excused else listed.fault
@@ -87,8 +96,11 @@ def _in_parts(read: Reader, window: float) -> list[Utterance]:
         if isinstance(seconds, Fault) or seconds <= window or whole.mixture or fault:
             found.append(whole)
         else:
-            spans = _spans(seconds, window)
-            found += [whole._replace(id=f"{whole.id}@{own[0]:.10g}", audio=_part(whole.audio, *own)) for own in spans]
+            for start, end in _spans(seconds, window):
+                found.append(
+                    part := whole._replace(id=f"{whole.id}@{start:.10g}", audio=_part(whole.audio, start, end))
+                )
+                wholes[part.audio] = whole
     return found
 
 

@@ -24,7 +24,6 @@ from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models import Separator, lightning_checkpoint, provenance
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.trained_parts import fixed_weights
-from mishear.run_files.roster import signatures_of
 from mishear.run_files.training_state import migrate_average
 
 SCORE = "val_score"  # logged by each validation; lower is better
@@ -74,6 +73,8 @@ class TrainingModule(LightningModule):
         return min(int(steps), self.most_steps or int(steps))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        if not any(weight.requires_grad for weight in self.parameters()):
+            raise InputError("no weight of the model requires a gradient, so there is nothing to train")
         settings, steps = self.optimizer_settings, self.total_steps
         dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
         optimizer = build_optimizer(self, settings, dtype)
@@ -108,7 +109,7 @@ class TrainingModule(LightningModule):
     def on_fit_start(self) -> None:
         """Note the training audio in the model, so that it is never scored on that by mistake."""
         if isinstance(data := getattr(self.trainer, "datamodule", None), SpeechDataModule):
-            seen = signatures_of(data.training_speech.roster) | training_audio(self)
+            seen = data.training_recordings() | training_audio(self)
             provenance.note_training(self.trained_model, seen)
 
     def on_train_epoch_start(self) -> None:

@@ -112,7 +112,7 @@ def _with_difference(path: Path, description: Mapping[str, Any], stored: Mapping
     if checksum(model.model.state_dict()) != description["original_sha256"]:
         raise InputError(f"{path} is a difference from other weights than {original} has now")
     difference.add_difference(model.model, stored)
-    model.origin = str(path)
+    model.note_change(path)
     return model
 
 

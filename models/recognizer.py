@@ -36,7 +36,7 @@ class Recognizer(nn.Module, ABC):
     gains_from_batches = True
     cpu_batch_seconds = math.inf  # of audio in a batch, beyond which a CPU gains nothing more
     name: str | None = None  # in results; the class's name if unset
-    revision: str | None = None  # the commit on the Hub that it was loaded from
+    revision: str | None = None  # the commit on the Hub whose weights it has
     writes_prose = False  # with digits, abbreviations and punctuation, where others spell out what was said
     language: str | None = None  # the code of the language that it is set to, if any
     has_unused_lm = False  # it was published with a language model, which its decoding here leaves out

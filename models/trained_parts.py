@@ -23,8 +23,8 @@ def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | No
             raise InputError(f"the model has no part {part} to freeze; its weights have names such as {named[-2][0]}")
         for weight in weights:
             weight.requires_grad_(False)
-    if named and not any(weight.requires_grad for _, weight in named):
-        raise InputError("--freeze leaves nothing to train")
+        if not any(weight.requires_grad for _, weight in named):
+            raise InputError(f"--freeze {part} leaves nothing to train")
     if lora is not None:
         check_number("lora", lora, at_least=1)
         if not isinstance(model, Pretrained):

@@ -19,7 +19,8 @@ ADAPTER_FOLDER, ADAPTER_CONFIG = "adapter", "adapter_config.json"
 class Pretrained(Recognizer):
     """A `transformers` model with its feature extractor and its tokenizer."""
 
-    ADAPTER = "mishear_adapter"  # an attribute of `model`, which shallow copies of the recogniser share
+    # Attributes of `model`, which shallow copies of the recogniser share.
+    ADAPTER, REVISION = "mishear_adapter", "mishear_revision"
     gains_from_batches = False
     origin: str | None = None  # the adapter or the difference that it was loaded from
 
@@ -37,6 +38,15 @@ class Pretrained(Recognizer):
         source = self.origin or self.model.name_or_path
         return str(Path(source).absolute()) if source and Path(source).exists() else source
 
+    @property
+    def revision(self) -> str | None:  # type: ignore[override]
+        return vars(self.model).get(self.REVISION)
+
+    def note_change(self, origin: Path | None = None) -> None:
+        """Record that the weights are no longer those of a commit on the Hub, and which file or folder changed them."""
+        vars(self.model).pop(self.REVISION, None)
+        self.origin = str(origin) if origin else self.origin
+
     def merge_adapter(self) -> None:
         """Add any adapter that training gave the model to its own weights."""
         if adapter := vars(self.model).pop(self.ADAPTER, None):
@@ -44,6 +54,7 @@ class Pretrained(Recognizer):
 
     def prepare_for_training(self) -> None:
         """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
+        self.note_change()
         if hasattr(self.model, "freeze_feature_encoder"):
             self.model.freeze_feature_encoder()
         for part in self.model.modules():  # an encoder may have a config of its own

@@ -3,12 +3,14 @@
 import copy
 import csv
 import shutil
+from pathlib import Path
 
 import peft
 import pytest
 import soundfile
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 
 import mishear as api
 from mishear.core.audio import read_audio
@@ -23,6 +25,7 @@ from mishear.tests.jobs.test_resume import after_calls, terminate
 from mishear.tests.models.made_models import save_whisper
 from mishear.tests.pretended_gpu import pretend
 
+DS2_PARTS = "convolutions", "recurrent", "output_norm", "output"
 QUICK = ["--steps", 1, "--adversary.validation_steps", 1, "--windows.batch_size", 1, "--windows.steps_per_epoch", 2]
 
 
@@ -74,6 +77,23 @@ def test_one_long_recording_is_cut_into_parts_that_fill_windows(dev, tmp_path):
     for window, (first, *others) in zip(batch.waveforms.clips(), named, strict=True):
         assert torch.equal(window[: len(first)], first)
         assert torch.equal(window[-len(last := [first, *others][-1]) :], last)
+
+
+def test_a_long_recording_that_was_cut_up_for_training_is_not_scored_whole(utterances, tmp_path):
+    talk, other = (read_audio(utterance.path) for utterance in utterances[1:])
+    soundfile.write(path := tmp_path / "talk.wav", talk, 16000)
+    options = {"windows": {"seconds": 1.2, "batch_size": 1, "steps_per_epoch": 1}, "validation": [(other, "")]}
+    model = api.train("ds2-sample", path, config="unlabelled", eps=0, epochs=1, **options)
+    with pytest.raises(InputError, match="trained on the audio of 1 of these 2"):
+        api.evaluate(model, [(talk, "yes"), (other, "no")], eps=0)
+
+
+def test_only_unchanged_weights_have_the_revision_of_their_commit(tmp_path):
+    model = api.load("openai/whisper-tiny")
+    assert model.revision == Path(hf_hub_download("openai/whisper-tiny", "config.json")).parent.name
+    save_difference(model, "openai/whisper-tiny", path := tmp_path / "robust.safetensors")
+    UnlabelledTraining(model.in_language("de"))
+    assert model.revision is api.load(path).revision is None
 
 
 def test_a_ctc_model_comes_closer_under_attack_to_what_it_heard_on_clean_speech(mishear, recordings, tmp_path):
@@ -140,7 +160,13 @@ def test_a_model_that_trained_on_a_gpu_is_stored_as_a_difference(start, recordin
         (["--config", "unlabelled"], "give it as --recognizer"),
         (["--recognizer", "ds2-an4", "--lora", 4], "needs a Hugging Face model"),
         (["--recognizer", "ds2-an4", "--freeze", "decoder"], "has no part decoder"),
+        (["--recognizer", "ds2-an4", "--freeze", *DS2_PARTS], "leaves nothing to train"),
     ],
 )
 def test_what_cannot_train_is_refused(refused, manifest, tmp_path, options, cause):
     assert cause in refused("train", "--data", manifest, *options, "--out", tmp_path / "run")
+
+
+def test_a_model_that_came_frozen_is_refused_without_blaming_an_option(manifest):
+    with pytest.raises(InputError, match=r"^no weight of the model requires a gradient"):
+        api.train(api.load("ds2-an4").requires_grad_(False), manifest)
