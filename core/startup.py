@@ -2,8 +2,9 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 
 @contextmanager
@@ -16,11 +17,28 @@ def lasting_imports() -> Iterator[None]:
     if is_first:
         gc.disable()
     try:
-        yield
+        with _lazy_imports_in("torchmetrics") if is_first else nullcontext():
+            yield
     finally:
         if is_first:
             freeze_until_exit()
             gc.enable()
+
+
+@contextmanager
+def _lazy_imports_in(package: str) -> Iterator[None]:
+    """torchmetrics loads transformers, pyplot and all its metrics, of which Lightning and mishear use a few."""
+    if sys.version_info < (3, 15):  # on a GPU's image
+        yield
+        return
+    mode, chooser = sys.get_lazy_imports(), sys.get_lazy_imports_filter()
+    sys.set_lazy_imports_filter(lambda importer, *_: str(importer).partition(".")[0] == package)
+    sys.set_lazy_imports("all")
+    try:
+        yield
+    finally:
+        sys.set_lazy_imports(mode)
+        sys.set_lazy_imports_filter(chooser)
 
 
 def freeze_until_exit() -> None:

@@ -62,7 +62,9 @@ def test_the_whole_demo_runs_from_a_wheel(source, tmp_path):
 
 
 def test_the_demos_recipe_hardens_its_model():
-    hardened = api.train("ds2-sample", "sample", config="demo", epochs=2, trainer={"check_val_every_n_epoch": 2})
+    hardened = api.train(
+        "ds2-sample", "sample", config="demo", epochs=3, limit=64, trainer={"check_val_every_n_epoch": 3}
+    )
     report = api.evaluate(["ds2-sample", hardened], "sample", attack="pgd", steps=5, eps=0.3, limit=24, checks=0)
     assert report.cells[1].wer < 0.8 * report.cells[0].wer
 
@@ -80,6 +82,15 @@ def test_help_does_not_import_torch():
     assert "evaluate" in printed.stdout
     assert "mishear.cli.main" in printed.stderr
     assert "torch" not in printed.stderr
+
+
+def test_a_command_on_a_shipped_model_does_not_import_transformers():
+    arguments = ["transcribe", str(open_corpus("sample").read("test")[0].path), "--recognizer", "ds2-sample"]
+    script = (
+        f"import sys; from mishear.cli.main import main; main({arguments}); print(sys.get_lazy_imports(), *sys.modules)"
+    )
+    mode, *modules = run(sys.executable, "-c", script).stdout.splitlines()[-1].split()
+    assert mode == "normal" and {"torchmetrics", "transformers"} & set(modules) == {"torchmetrics"}
 
 
 def test_evaluate_py_is_the_evaluate_command(repository, monkeypatch, capsys):

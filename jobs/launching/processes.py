@@ -80,7 +80,7 @@ def _own_processes(job: Callable[[], object], count: int) -> Iterator[None]:
         with ExitStack() as processes:  # it closes the input of each, and waits for it
             for rank in map(str, range(1, count)):
                 other = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "mishear.jobs.launching.worker"],
+                    [sys.executable, "-P", "-m", "mishear.core.worker"],
                     env={"TORCH_CPP_LOG_LEVEL": "ERROR", **os.environ, "RANK": rank, "LOCAL_RANK": rank},
                     stdin=subprocess.PIPE,
                     start_new_session=True,  # Ctrl-C reaches the first process, which stops the others in step

@@ -18,12 +18,14 @@ TORCHRUN = Path(sysconfig.get_path("scripts"), "torchrun")
 # Runs several commands in one pair of processes, since each process takes seconds to start.
 DRIVER = """
 import json, os, sys
-import torch
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
-from mishear.cli.main import main
-from mishear.jobs.benchmarking.suites import STANDARD
-from mishear.reports.figures import drawing
-from mishear.lightning_modules.adversarial_training import AdversarialTraining as Module
+from mishear.core.startup import lasting_imports
+with lasting_imports():
+    import torch
+    from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+    from mishear.cli.main import main
+    from mishear.jobs.benchmarking.suites import STANDARD
+    from mishear.reports.figures import drawing
+    from mishear.lightning_modules.adversarial_training import AdversarialTraining as Module
 
 start, step, exchanges = Module.on_train_start, Module.training_step, []
 

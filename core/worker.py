@@ -7,11 +7,13 @@ import threading
 
 from mishear.core.errors import exit_status
 from mishear.core.quiet import quiet_libraries, silence_irrelevant_advice
+from mishear.core.startup import lasting_imports
 
 
 def _work() -> None:
     silence_irrelevant_advice()
-    job = pickle.load(sys.stdin.buffer)
+    with lasting_imports():
+        job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_stdin, daemon=True).start()
     with quiet_libraries():
         job()
