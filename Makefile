@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: install
 	$(BIN)/mishear demo
 
-# Installing and linting each use one core, so something else runs beside them.
+# Neither installing nor linting fills two cores, so something else runs beside them.
 test:
 	$(MAKE) --jobs 2 .venv/dev-installed browser
 	$(MAKE) --jobs 2 lint pytest
@@ -52,8 +52,11 @@ install: .venv/installed
 	-$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests?|testing|runs)/' .
 	touch $@
 
-# These are test references. Their own dependencies are large, unused, and would downgrade ours.
-.venv/dev-installed: .venv/installed
-	$(BIN)/pip install --no-compile --editable '.[dev,bench]'
-	$(BIN)/pip install --no-deps robustness asteroid asteroid-filterbanks asr-attacks
+# uv fetches and unpacks in parallel, and the tests compile only what they import. The last packages are test
+# references, whose own dependencies are large, unused, and would downgrade ours.
+.venv/dev-installed: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade uv
+	$(BIN)/uv pip install --python $(BIN)/python --editable '.[dev,bench]'
+	$(BIN)/uv pip install --python $(BIN)/python --no-deps robustness asteroid asteroid-filterbanks asr-attacks
 	touch $@
