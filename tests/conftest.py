@@ -5,6 +5,8 @@ import os
 import shutil
 import socket
 import struct
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,6 +39,14 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """The libraries' objects last, and every full collection would go through them all."""
     freeze_until_exit()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def entry_points_read_once():
+    """Each new Trainer would go through the metadata of every installed package."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -72,6 +72,7 @@ def test_the_demos_recipe_hardens_its_model():
 def test_an_install_from_git_reads_flac_without_ffmpeg_a_compiler_or_a_torchaudio_that_works(source, tmp_path):
     mishear, utterance = install(f"git+{source.as_uri()}", tmp_path), open_corpus("sample").read("test")[0]
     (tmp_path / "site" / "torchaudio.py").write_text("raise OSError('built for another CUDA')")
+    (tmp_path / "site" / "transformers.py").write_text("raise SystemExit('a shipped model starts sooner without it')")
     soundfile.write(tmp_path / "copy.flac", resample(read_audio(utterance.path), 16000, 44100), 44100)
     heard = mishear("transcribe", "copy.flac", "--recognizer", "ds2-sample", "--defense", "lowpass:7800").stdout
     assert heard == f"copy.flac\t{utterance.texts[0]}\n"
@@ -82,15 +83,6 @@ def test_help_does_not_import_torch():
     assert "evaluate" in printed.stdout
     assert "mishear.cli.main" in printed.stderr
     assert "torch" not in printed.stderr
-
-
-def test_a_command_on_a_shipped_model_does_not_import_transformers():
-    arguments = ["transcribe", str(open_corpus("sample").read("test")[0].path), "--recognizer", "ds2-sample"]
-    script = (
-        f"import sys; from mishear.cli.main import main; main({arguments}); print(sys.get_lazy_imports(), *sys.modules)"
-    )
-    mode, *modules = run(sys.executable, "-c", script).stdout.splitlines()[-1].split()
-    assert mode == "normal" and {"torchmetrics", "transformers"} & set(modules) == {"torchmetrics"}
 
 
 def test_evaluate_py_is_the_evaluate_command(repository, monkeypatch, capsys):
