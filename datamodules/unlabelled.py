@@ -40,7 +40,7 @@ class UnlabelledDataModule(SpeechDataModule):
 
     Args:
         data: A recording, a folder of them whose subfolders count as speakers, or what `SpeechDataModule` takes.
-        loader: How validation is batched, and the number of workers.
+        loader: How validation is batched, by default in as many clips as a step has windows; and the workers.
         augmentation: Random changes to each clip of a window.
         windows: How training windows are made.
         selection: The other keywords of `SpeechDataModule`, such as `validation`, `limit` and `seed`.
@@ -57,6 +57,8 @@ class UnlabelledDataModule(SpeechDataModule):
     ) -> None:
         super().__init__(data, loader, augmentation, **selection)
         self.windows = validated(WindowsConfig, windows or {})
+        # To Whisper each clip is a whole window, so more of them would need more memory than a training step.
+        self.loader = replace(self.loader, batch_size=self.loader.batch_size or self.windows.batch_size)
         self.transcripts: dict[str, str] = {}  # the teacher's, by id
         self._wholes: dict[Audio, Utterance] = {}  # by each part that was cut from one
 

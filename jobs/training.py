@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -54,7 +55,9 @@ def run_training(settings: TrainingSettings) -> Any:
     file is written.
     """
     given = getattr(settings, "model", None)
-    with started(run_training, settings) as run, left_as_found(given), fork_rng(_gpus_of(run)):
+    with started(run_training, settings) as run, left_as_found(given), fork_rng(_gpus_of(run)), ExitStack() as stack:
+        if isinstance(given, Pretrained):
+            stack.callback(given.merge_adapter)  # also after an error, so that the caller can try again
         torch.manual_seed(settings.seed)
         module, data, settings = run.settings.prepare()
         model = given if isinstance(given, nn.Module) else module.trained_model
@@ -62,6 +65,8 @@ def run_training(settings: TrainingSettings) -> Any:
             raise InputError(f"{name_of(model)} is of a class that cannot be saved; train it in Python without out")
         names = {key: settings.data_name(key) for key in ("data", "validation")}
         _fit(replace(run, settings=replace(settings, **names)), module, data)
+    if model is not given:
+        model.requires_grad_()  # as it loaded
     model.name = str(run.folder / MODEL_FILE) if run.folder else f"{name_of(model)}-trained"  # type: ignore[assignment]
     return model.eval()
 

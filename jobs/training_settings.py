@@ -34,6 +34,7 @@ from mishear.lightning_modules import (
 )
 from mishear.lightning_modules.callbacks.run_keeper import SAVE_MINUTES
 from mishear.lightning_modules.training_module import TrainingModule
+from mishear.lightning_modules.training_settings import LORA_LR
 from mishear.models import Recognizer, Separator
 from mishear.models.catalog import as_recognizer, as_separator, is_hugging_face_model, name_of
 from mishear.models.convtasnet.dual_path import DualPathSeparator, DualPathSize
@@ -46,8 +47,6 @@ from mishear.models.own_text import OwnTextReader
 from mishear.run_files.config import read_config
 from mishear.run_files.names import CONFIG_FILE, MODEL_FILE
 from mishear.scoring.rule_choice import choose_rule, is_english
-
-_LORA_LR = 5e-4  # an adapter starts from zero, and needs larger steps than a weight
 
 
 class Prepared(NamedTuple):
@@ -168,7 +167,7 @@ class RecognizerSettings(TrainingSettings):
             place = 1 + max(place for place, path in enumerate(files) if path in RECIPES.values())
             own_dropout = {} if isinstance(model, str | Path) else {"optimizer.dropout": None}
             own = [read_config(RECIPES["huggingface"]), own_dropout] if cls.recipe == RecognizerSettings.recipe else []
-            layers[place:place] = [*own, {"optimizer.lr": _LORA_LR} if values.get("lora") else {}]
+            layers[place:place] = [*own, {"optimizer.lr": LORA_LR} if values.get("lora") else {}]
         return layers
 
     def prepare(self) -> Prepared:
@@ -187,7 +186,7 @@ class RecognizerSettings(TrainingSettings):
             name = read_config(self.folder / CONFIG_FILE)["recognizer"]
         steps = self.steps or TRAINING.fields.get(attack.name, {}).get("steps")
         network = model.architecture if isinstance(model, DeepSpeech2) else self.network
-        loader = LoaderConfig(*self.loader.limits(), self.loader.workers)
+        loader = LoaderConfig(*data.loader.limits(), self.loader.workers)
         as_run = replace(self, model=name, attack=attack.name, steps=steps, network=network, loader=loader)
         return Prepared(module, data, as_run)
 

@@ -32,7 +32,7 @@ from mishear.lightning_modules.callbacks.collapse import CollapseStop
 from mishear.lightning_modules.loss_guard import check_loss
 from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
 from mishear.lightning_modules.training_module import TrainingModule
-from mishear.lightning_modules.training_settings import AdversaryConfig, OptimizerConfig
+from mishear.lightning_modules.training_settings import LORA_LR, AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.huggingface.pretrained import Pretrained
@@ -61,7 +61,7 @@ class AdversarialTraining(TrainingModule):
         optimizer: If unset, AdamW at a rate that suits the model.
         seed: Fixes the attack's random starts. If unset, the seed of `seed_everything`.
         freeze_batch_norm: Keep batch-norm statistics fixed, so that the attack and the weight update see the same
-            function. If unset, they are fixed when a model that has trained before is attacked.
+            function. If unset, they are fixed when a model that has trained before is attacked. With `lora`, always.
         lora: Train only adapters of this rank, on a Hugging Face model's linear layers.
         freeze: The parts that stay fixed, as they appear in the weights' names, such as decoder or encoder.layers.0.
     """
@@ -86,7 +86,9 @@ class AdversarialTraining(TrainingModule):
         attack = _inner_attack(attack, pipeline, eps, seed)
         adversary = validated(AdversaryConfig, adversary or {})
         optimizer = validated(OptimizerConfig, optimizer or {})
-        if freeze_batch_norm is None:
+        if lora:  # an adapter could not hold new statistics
+            optimizer, freeze_batch_norm = replace(optimizer, lr=optimizer.lr or LORA_LR), True
+        elif freeze_batch_norm is None:
             freeze_batch_norm = bool(attack.eps) and any(norm.num_batches_tracked for norm in _batch_norms(model))
         settings = {
             "eps": attack.eps,
@@ -100,7 +102,7 @@ class AdversarialTraining(TrainingModule):
         choose_trained_parts(model, lora, freeze, seed)
         name = attack.name if ATTACKS.get(attack.name) is type(attack) else type(attack).__name__
         super().__init__(model, optimizer, settings | {"attack": {"name": name} | asdict(attack)})
-        if isinstance(model, Pretrained) and (lora or freeze):
+        if isinstance(model, Pretrained) and (lora or freeze) and not model.has_changed:
             self.trained_parts = describe_parts(model, lora, freeze)
         self.pipeline, self.eps, self.adversary, self.seed = pipeline, attack.eps or 0.0, adversary, seed
         self.text_checks = [TextCheck(model)]  # for the DataModule, which names each text that cannot be spelled

@@ -23,6 +23,7 @@ from mishear.lightning_modules.tally import Tally
 from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models import Separator, lightning_checkpoint, provenance
 from mishear.models.deepspeech2.network import DeepSpeech2
+from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.trained_parts import fixed_weights
 from mishear.run_files.training_state import migrate_average
 
@@ -108,6 +109,7 @@ class TrainingModule(LightningModule):
 
     def on_fit_start(self) -> None:
         """Note the training audio in the model, so that it is never scored on that by mistake."""
+        self._note_change()
         if isinstance(data := getattr(self.trainer, "datamodule", None), SpeechDataModule):
             seen = data.training_recordings() | training_audio(self)
             provenance.note_training(self.trained_model, seen)
@@ -170,6 +172,11 @@ class TrainingModule(LightningModule):
         for key in checkpoint.keys() & _STATES if self.trained_parts else ():
             checkpoint[key] = fixed_weights(self) | checkpoint[key]
         lightning_checkpoint.note_training_audio(self.trained_model, checkpoint)
+        self._note_change()
+
+    def _note_change(self) -> None:
+        if isinstance(model := self.trained_model, Pretrained):
+            model.note_change()
 
 
 def _check_batch(batch: object) -> None:

@@ -6,6 +6,8 @@ from typing import Literal
 
 from mishear.core.errors import Bounded, bounded, check_number
 
+LORA_LR = 5e-4  # an adapter starts from zero, and needs larger steps than a weight
+
 
 @dataclass(frozen=True)
 class AdversaryConfig(Bounded, prefix="adversary."):

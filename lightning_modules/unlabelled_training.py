@@ -14,7 +14,9 @@ from mishear.attacks import Attack
 from mishear.attacks.disagreement import Disagreement
 from mishear.attacks.example import AdversarialExample
 from mishear.attacks.loop import AttackLoop
+from mishear.attacks.threats import Prefix
 from mishear.core.batch import Batch
+from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.settings import validated
 from mishear.core.signals import Signal, Waveforms
@@ -28,11 +30,13 @@ from mishear.models.imitation import Outputs, check_teachable, quick_transcripts
 from mishear.models.modes import attention_for_any_length
 from mishear.models.recognizer import Recognizer
 from mishear.models.trained_parts import Parts
+from mishear.models.weights import checksum
 from mishear.scoring.error_rates import word_count, words_lost
 
 _FEWEST_PLACES = 8  # a window with fewer counts for less, so that no single token rules a step
 # At 1, it costs nothing to grow surer than a sure teacher, and so the model would favour the data's own language.
 _LANGUAGE_TEMPERATURE = 3.0
+_TEACHER = "mishear_teacher_sha256"  # in a checkpoint
 
 
 class UnlabelledTraining(AdversarialTraining):
@@ -63,6 +67,8 @@ class UnlabelledTraining(AdversarialTraining):
         check_teachable(model, name_of(model))
         freeze = getattr(model, "usually_fixed", None) if freeze is None else freeze
         super().__init__(model, eps, attack, adversary, optimizer, seed, freeze_batch_norm, lora, freeze)
+        if self.inner_attack.threat is Prefix:
+            raise InputError("a prefix shifts the clip against what the teacher heard; use another --threat")
         self.imitation = validated(ImitationConfig, imitation or {})
         self.save_hyperparameters({"imitation": asdict(self.imitation)})
         self.text_checks = []
@@ -70,8 +76,18 @@ class UnlabelledTraining(AdversarialTraining):
         shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
         # Not a submodule, so that no checkpoint holds it.
         vars(self)["teacher"] = copy.deepcopy(model, shared).requires_grad_(False).eval()
+        self._teacher_checksum = checksum(self.teacher.state_dict())
 
     teacher: Recognizer
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[_TEACHER] = self._teacher_checksum
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint.get(_TEACHER) != self._teacher_checksum:
+            raise InputError("the checkpoint had another teacher; give the model that it started from as recognizer")
+        super().on_load_checkpoint(checkpoint)
 
     def check_loss(self, data: SpeechDataModule, device: torch.device) -> None:
         """The recogniser's own loss is not used."""

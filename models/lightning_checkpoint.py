@@ -88,5 +88,6 @@ def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
     load_weights(path, weights, model)
     if isinstance(model, Pretrained):
         model.merge_adapter()
+        model.note_change()
     note_training_audio(model, checkpoint)
     return model

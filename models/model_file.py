@@ -59,9 +59,9 @@ def save_model(model: Storable, path: Path, training_audio: Signatures | None = 
 
 def save_difference(model: Pretrained, original: str, path: Path, training_audio: Signatures | None = None) -> None:
     """Write a Hugging Face model as its difference from `original`, the Hub id or folder that it was trained from."""
-    base = _pretrained(original).model
-    shape = {"family": difference.FAMILY, "original": original, "original_sha256": checksum(base.state_dict())}
-    _write(path, difference.difference(model.model, base), shape, training_audio)
+    base = _pretrained(original)
+    shape = {"family": difference.FAMILY, "original": base.source, "original_sha256": checksum(base.model.state_dict())}
+    _write(path, difference.difference(model.merged_model(), base.model), shape, training_audio)
 
 
 def _write(path: Path, weights: dict[str, Tensor], shape: Mapping[str, Any], training_audio: Signatures | None) -> None:
@@ -112,7 +112,7 @@ def _with_difference(path: Path, description: Mapping[str, Any], stored: Mapping
     if checksum(model.model.state_dict()) != description["original_sha256"]:
         raise InputError(f"{path} is a difference from other weights than {original} has now")
     difference.add_difference(model.model, stored)
-    model.note_change(path)
+    model.origin = str(path)
     return model
 
 

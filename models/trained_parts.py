@@ -29,6 +29,11 @@ def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | No
         check_number("lora", lora, at_least=1)
         if not isinstance(model, Pretrained):
             raise InputError("--lora needs a Hugging Face model")
+        if model.has_changed:
+            raise InputError(
+                "--lora needs a base that the adapter can name, and this model came from a checkpoint or has trained "
+                "in memory; start from its run's folder"
+            )
         from mishear.models.huggingface.adapters import Adapter  # peft takes seconds to import
 
         vars(model.model)[Pretrained.ADAPTER] = Adapter(model.model, lora, seed)

@@ -30,7 +30,8 @@ def stoppable(what_remains: str | None = None, handler: Callable[[int], None] = 
         yield
     except torch.OutOfMemoryError:
         raise InputError(
-            "out of device memory; start again with a lower --loader.batch_seconds, or on shorter clips"
+            "out of device memory; start again with a lower --loader.batch_seconds, or on shorter clips; "
+            "without transcripts, lower --windows.batch_size"
         ) from None
     except InputError as error:  # one from a loader's worker has its traceback in front
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None

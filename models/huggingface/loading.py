@@ -68,7 +68,7 @@ def load_pretrained(name: str) -> Pretrained:
                 torch.nn.init.uniform_(model.get_parameter(key), generator=torch.Generator().manual_seed(0))
         tune_linear_layers(model)
         recognizer = adapter(model, *parts)
-        vars(model)[Pretrained.REVISION] = revision
+        recognizer.commit = revision
         recognizer.has_unused_lm = adapter is HuggingFaceCtc and _has_language_model(name, tokenizer)
         return recognizer
 
@@ -83,7 +83,7 @@ def _with_adapter(folder: Path) -> Pretrained:
         if not isinstance(recognizer := load_recognizer(base), Pretrained):
             raise InputError(f"its base, {base}, is no Hugging Face model")
         adapters.merge_into(recognizer.model, folder)
-    recognizer.note_change(folder)
+    recognizer.origin = str(folder)
     provenance.attach(recognizer, provenance.of_adapter_folder(folder))
     return recognizer
 

@@ -20,9 +20,10 @@ class Pretrained(Recognizer):
     """A `transformers` model with its feature extractor and its tokenizer."""
 
     # Attributes of `model`, which shallow copies of the recogniser share.
-    ADAPTER, REVISION = "mishear_adapter", "mishear_revision"
+    ADAPTER, _CHANGED = "mishear_adapter", "mishear_has_changed"
     gains_from_batches = False
     origin: str | None = None  # the adapter or the difference that it was loaded from
+    commit: str | None = None  # on the Hub, from which it or its base was loaded
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
         super().__init__()
@@ -40,12 +41,20 @@ class Pretrained(Recognizer):
 
     @property
     def revision(self) -> str | None:  # type: ignore[override]
-        return vars(self.model).get(self.REVISION)
+        return None if self.origin or self.has_changed else self.commit
 
-    def note_change(self, origin: Path | None = None) -> None:
-        """Record that the weights are no longer those of a commit on the Hub, and which file or folder changed them."""
-        vars(self.model).pop(self.REVISION, None)
-        self.origin = str(origin) if origin else self.origin
+    @property
+    def has_changed(self) -> bool:
+        """Whether its weights are no longer those of `source`."""
+        return self._CHANGED in vars(self.model)
+
+    def note_change(self) -> None:
+        """Record that training or a checkpoint has changed the weights."""
+        vars(self.model)[self._CHANGED] = True
+
+    def merged_model(self) -> Any:
+        """Return the `transformers` model, or while it has an adapter a plain copy that computes the same."""
+        return adapter.merged_copy() if (adapter := vars(self.model).get(self.ADAPTER)) else self.model
 
     def merge_adapter(self) -> None:
         """Add any adapter that training gave the model to its own weights."""
@@ -54,7 +63,6 @@ class Pretrained(Recognizer):
 
     def prepare_for_training(self) -> None:
         """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
-        self.note_change()
         if hasattr(self.model, "freeze_feature_encoder"):
             self.model.freeze_feature_encoder()
         for part in self.model.modules():  # an encoder may have a config of its own
@@ -69,10 +77,9 @@ class Pretrained(Recognizer):
         from mishear.models.huggingface.quiet import quietly  # which imports transformers
 
         with writing(path), TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch, quietly():
-            adapter = vars(self.model).get(self.ADAPTER)
             try:
-                (adapter.merged_copy() if adapter else self.model).save_pretrained(scratch, max_shard_size=2**62)
-                if adapter:
+                self.merged_model().save_pretrained(scratch, max_shard_size=2**62)
+                if adapter := vars(self.model).get(self.ADAPTER):
                     adapter.save(Path(scratch, ADAPTER_FOLDER), self.source)
                     path.with_name(ADAPTER_FOLDER).mkdir(exist_ok=True)
             except SafetensorError as error:  # how it reports a full disk

@@ -53,7 +53,7 @@ class Whisper(Seq2Seq, OwnTextReader, Teachable):
     writes_prose = True
     gains_from_batches = True
     cpu_batch_seconds = 0.0  # however short, each clip holds the keys and values of a whole window
-    usually_fixed = ("decoder", "embed_positions")
+    usually_fixed = ("decoder",)
     _held: HeldPadding | None = None  # in the recogniser of one attack
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any) -> None:
@@ -76,6 +76,11 @@ class Whisper(Seq2Seq, OwnTextReader, Teachable):
         texts = [self._decode(output.sequences[0].tolist()) for output in outputs]
         worded = list(filter(words_of, texts))
         return self._sharing_weights(style=Style.of(worded) if worded else self.style)
+
+    def prepare_for_training(self) -> None:
+        """The encoder's positions are fixed sinusoids, though they load as weights."""
+        super().prepare_for_training()
+        self.model.get_encoder().embed_positions.requires_grad_(False)
 
     def for_one_attack(self) -> Self:
         return self._sharing_weights(_held=HeldPadding(self.model, self.front_end, partial(self._prompts, windows=1)))

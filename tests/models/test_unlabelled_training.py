@@ -21,6 +21,7 @@ from mishear.datamodules.training_audio import training_audio
 from mishear.lightning_modules import UnlabelledTraining
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.models.model_file import save_difference
+from mishear.run_files.config import dotted_settings
 from mishear.tests.jobs.test_resume import after_calls, terminate
 from mishear.tests.models.made_models import save_whisper
 from mishear.tests.pretended_gpu import pretend
@@ -92,7 +93,7 @@ def test_only_unchanged_weights_have_the_revision_of_their_commit(tmp_path):
     model = api.load("openai/whisper-tiny")
     assert model.revision == Path(hf_hub_download("openai/whisper-tiny", "config.json")).parent.name
     save_difference(model, "openai/whisper-tiny", path := tmp_path / "robust.safetensors")
-    UnlabelledTraining(model.in_language("de"))
+    model.in_language("de").note_change()
     assert model.revision is api.load(path).revision is None
 
 
@@ -107,6 +108,11 @@ def test_a_ctc_model_comes_closer_under_attack_to_what_it_heard_on_clean_speech(
         losses.append((float(epoch["val_loss"]), float(epoch["train_attacked_loss"])))
     (clean, attacked), (_, hardened) = losses
     assert clean < 1e-4 and hardened < 0.9 * attacked
+
+    with pytest.raises(InputError, match="had another teacher"):
+        UnlabelledTraining.load_from_checkpoint(run / "last.ckpt")
+    module = UnlabelledTraining.load_from_checkpoint(run / "last.ckpt", recognizer="ds2-an4")
+    torch.testing.assert_close(module.teacher.state_dict(), api.load("ds2-an4").state_dict())
 
 
 def test_an_adapter_resumes_exactly_and_loads_in_every_way(
@@ -132,6 +138,9 @@ def test_an_adapter_resumes_exactly_and_loads_in_every_way(
     for model in by_peft.merge_and_unload(), module.recognizer.model, adapted.model, api.load(run / "last.ckpt").model:
         torch.testing.assert_close(model.state_dict(), after, atol=1e-7, rtol=0)
     assert len(training_audio(adapted)) == 2
+    assert dotted_settings((run / "config.yaml").read_text())["loader.batch_size"] == 1
+    from_checkpoint = [run / "last.ckpt", "--data", recordings, "--lora", 2, "--out", tmp_path / "next"]
+    assert "start from its run's folder" in mishear(*command[:4], *from_checkpoint, status=2).err
 
 
 @pytest.mark.filterwarnings("ignore:'pin_memory'")
@@ -140,11 +149,15 @@ def test_a_model_that_trained_on_a_gpu_is_stored_as_a_difference(start, recordin
     trainer, base = {"accelerator": "cuda", "precision": "32-true"}, shutil.copytree(start, tmp_path / "base")
     with pretend(monkeypatch):
         model = api.train(str(base), recordings, config="unlabelled", epochs=1, trainer=trainer, **options)
+    assert all(weight.requires_grad for weight in model.parameters())
+    with pytest.raises(InputError, match="has trained in memory"):
+        api.train(model, recordings, config="unlabelled", lora=2)
+    assert not UnlabelledTraining(model).trained_parts  # its checkpoints could not find the fixed weights elsewhere
     save_difference(model, str(base), path := tmp_path / "robust.safetensors", training_audio(model))
     loaded, before = api.load(path), api.load(base).state_dict()
     for name, weight in model.state_dict().items():
         change = (weight - before[name]).abs().max()
-        assert not (change and "decoder" in name)
+        assert not (change and ("decoder" in name or "embed_positions" in name))
         assert (loaded.state_dict()[name] - weight).abs().max() <= change / 254 + 1e-7
     assert (model.model.get_encoder().conv1.weight - before["model.model.encoder.conv1.weight"]).abs().max() > 1e-5
     assert len(training_audio(loaded)) == 2
@@ -161,6 +174,7 @@ def test_a_model_that_trained_on_a_gpu_is_stored_as_a_difference(start, recordin
         (["--recognizer", "ds2-an4", "--lora", 4], "needs a Hugging Face model"),
         (["--recognizer", "ds2-an4", "--freeze", "decoder"], "has no part decoder"),
         (["--recognizer", "ds2-an4", "--freeze", *DS2_PARTS], "leaves nothing to train"),
+        (["--config", "unlabelled", "--recognizer", "ds2-an4", "--threat", "prefix"], "use another --threat"),
     ],
 )
 def test_what_cannot_train_is_refused(refused, manifest, tmp_path, options, cause):
@@ -170,3 +184,24 @@ def test_what_cannot_train_is_refused(refused, manifest, tmp_path, options, caus
 def test_a_model_that_came_frozen_is_refused_without_blaming_an_option(manifest):
     with pytest.raises(InputError, match=r"^no weight of the model requires a gradient"):
         api.train(api.load("ds2-an4").requires_grad_(False), manifest)
+
+
+def test_a_refused_run_leaves_no_adapter_in_the_callers_model(start, recordings):
+    model = api.load(start)
+    before = copy.deepcopy(model.state_dict())
+    with pytest.raises(InputError, match="both the training and the validation"):
+        api.train(model, recordings, config="unlabelled", lora=2, validation=recordings)
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+
+
+def test_a_difference_holds_an_unmerged_adapter_and_finds_its_original_from_anywhere(start, tmp_path, monkeypatch):
+    module = UnlabelledTraining(model := api.load(start), lora=2)
+    assert (module.optimizer_settings.lr, module.hparams["freeze_batch_norm"]) == (5e-4, True)
+    for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
+        torch.nn.init.constant_(weight, 0.1)
+    monkeypatch.chdir(start.parent)
+    save_difference(model, start.name, path := tmp_path / "robust.safetensors")
+    monkeypatch.chdir(tmp_path)
+    name = "model.model.encoder.layers.0.fc1.weight"
+    change = api.load(path).state_dict()[name] - api.load(start).state_dict()[name]
+    torch.testing.assert_close(change, torch.full_like(change, 2 * 0.1 * 0.1))
