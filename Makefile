@@ -12,8 +12,7 @@ test:
 	$(MAKE) --jobs 2 .venv/dev-installed browser
 	$(MAKE) --jobs 2 lint pytest
 
-# The models are small, so a process on each core is faster than threads. Huge pages spare it most page faults.
-pytest: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
+# The models are small, so a process on each core is faster than threads.
 pytest: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
