@@ -13,7 +13,7 @@ def lasting_imports() -> Iterator[None]:
 
     Going through them again and again slows the start.
     """
-    is_first = gc.isenabled() and not gc.get_freeze_count()
+    is_first = gc.isenabled() and "torch" not in sys.modules
     if is_first:
         gc.disable()
     try:

@@ -42,10 +42,11 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def entry_points_read_once():
-    """Each new Trainer would go through the metadata of every installed package."""
+def no_needless_waiting():
+    """Each new Trainer would read every installed package's metadata, and each written file wait for the disk."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
+        patch.setattr(os, "fsync", lambda _: None)
         yield
 
 
