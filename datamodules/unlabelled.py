@@ -83,8 +83,9 @@ class UnlabelledDataModule(SpeechDataModule):
 
     def _open(self, data: Data) -> Corpus:
         corpus = open_corpus(data, needs_texts=False)
-        readers, settings = (corpus.train, corpus.test, corpus.validation), (self.windows.seconds, self._wholes)
-        cut = {read: ReadOnce(_in_parts, read, *settings) for read in readers if read}  # one set stays one
+        readers = corpus.train, corpus.test, corpus.validation
+        # One set stays one.
+        cut = {read: ReadOnce(_in_parts, read, self.windows.seconds, self._wholes) for read in readers if read}
         train, test, validation = (read and cut[read] for read in readers)
         return replace(corpus, train=train, test=test, validation=validation)
 
@@ -99,10 +100,9 @@ def _in_parts(read: Reader, window: float, wholes: dict[Audio, Utterance]) -> li
             found.append(whole)
         else:
             for start, end in _spans(seconds, window):
-                found.append(
-                    part := whole._replace(id=f"{whole.id}@{start:.10g}", audio=_part(whole.audio, start, end))
-                )
-                wholes[part.audio] = whole
+                part = _part(whole.audio, start, end)
+                wholes[part] = whole
+                found.append(whole._replace(id=f"{whole.id}@{start:.10g}", audio=part))
     return found
 
 

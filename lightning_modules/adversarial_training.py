@@ -86,8 +86,9 @@ class AdversarialTraining(TrainingModule):
         attack = _inner_attack(attack, pipeline, eps, seed)
         adversary = validated(AdversaryConfig, adversary or {})
         optimizer = validated(OptimizerConfig, optimizer or {})
-        if lora:  # an adapter could not hold new statistics
-            optimizer, freeze_batch_norm = replace(optimizer, lr=optimizer.lr or LORA_LR), True
+        if lora:
+            optimizer = replace(optimizer, lr=optimizer.lr or LORA_LR)
+            freeze_batch_norm = True  # an adapter could not hold new statistics
         elif freeze_batch_norm is None:
             freeze_batch_norm = bool(attack.eps) and any(norm.num_batches_tracked for norm in _batch_norms(model))
         settings = {
