@@ -30,7 +30,7 @@ from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.screening import TextCheck
 from mishear.lightning_modules.callbacks.collapse import CollapseStop
 from mishear.lightning_modules.loss_guard import check_loss
-from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts
+from mishear.lightning_modules.memory import Loss, announce_split, in_parts, recomputed_in_parts, rows_beside_gradients
 from mishear.lightning_modules.training_module import TrainingModule
 from mishear.lightning_modules.training_settings import LORA_LR, AdversaryConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
@@ -45,6 +45,7 @@ from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 CLEAN, ATTACKED = "", "attacked_"  # as they begin the names of scores
+Reading = tuple[list[Transcripts], list[Transcripts], Tensor]  # what was said, what was heard, and the losses
 
 
 class AdversarialTraining(TrainingModule):
@@ -165,14 +166,17 @@ class AdversarialTraining(TrainingModule):
         attacked, clean = losses.masked_fill(too_short, 0.0)[[0, -1]]
         mixed = torch.lerp(attacked, clean, self.adversary.clean_share)
 
-        tally = self.step_tally
-        tally.add("skipped_clips", float(too_short.sum()))
-        tally.add_to_mean("train_loss", mixed[~too_short])
-        if eps:
-            tally.add_to_mean("train_attacked_loss", losses[0])
-        if len(losses) > 1 or not eps:
-            tally.add_to_mean("train_clean_loss", losses[-1])
+        self.step_tally.add("skipped_clips", float(too_short.sum()))
+        self.tally_losses(losses, mixed[~too_short], eps)
         return mixed.mean()
+
+    def tally_losses(self, losses: Tensor, mixed: Tensor, eps: float) -> None:
+        """Count a step's losses: a row for the attacked clips and a row for the clean, where there are any."""
+        self.step_tally.add_to_mean("train_loss", mixed)
+        if eps:
+            self.step_tally.add_to_mean("train_attacked_loss", losses[0])
+        if len(losses) > 1 or not eps:
+            self.step_tally.add_to_mean("train_clean_loss", losses[-1])
 
     def _training_input(self, batch: Batch, eps: float, seed: int) -> tuple[Signal, list[Transcripts]]:
         """The attacked batch, followed by its clean copy if that has a share of the loss."""
@@ -197,8 +201,7 @@ class AdversarialTraining(TrainingModule):
             with suppress(torch.OutOfMemoryError):
                 return self._losses(*parts[0])
             announce_split()
-        # Half of what the attack could hold leaves room for the weights' gradients.
-        rows_at_once = max(1, min(len(texts) for _, texts in parts) // 2)
+        rows_at_once = rows_beside_gradients(len(texts) for _, texts in parts)
         loss = partial(recomputed_in_parts, self.pipeline.loss, rows_at_once)
         return torch.cat([self._losses(*part, loss) for part in parts], dim=1)
 
@@ -219,7 +222,7 @@ class AdversarialTraining(TrainingModule):
         rule = self.pipeline.text_rule
         return [" ".join(rule.words(spoken(text, rule.language))) for text in chain(*texts)]
 
-    def _readings(self, batch: Batch) -> dict[str, tuple[list[Transcripts], list[Transcripts], Tensor]]:
+    def _readings(self, batch: Batch) -> dict[str, Reading]:
         texts, clean = batch.texts, batch.waveforms
         readings = {CLEAN: (texts, self.pipeline.transcribe(clean), self._losses(clean, texts))}
         if self.eps:

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -30,9 +30,18 @@ def in_parts[T](work: Callable[[Batch], T], batch: Batch) -> list[T]:
     return [result for rows in halves for result in in_parts(work, batch.select(rows))]
 
 
+def rows_beside_gradients(attacked_together: Iterable[int]) -> int:
+    """Half of what the attack could hold leaves room for the weights' gradients."""
+    return max(1, min(attacked_together) // 2)
+
+
+def row_groups(rows: int, at_once: int) -> list[list[int]]:
+    return [group.tolist() for group in torch.arange(rows).split(at_once)]
+
+
 def recomputed_in_parts(loss: Loss, rows_at_once: int, signal: Signal, texts: Sequence[Transcripts]) -> Tensor:
     """Keeps no activations: the backward pass runs each part again, so one part's are in memory at a time."""
-    parts = [rows.tolist() for rows in torch.arange(len(texts)).split(rows_at_once)]
+    parts = row_groups(len(texts), rows_at_once)
     inputs = [(select_rows(signal, rows), [texts[row] for row in rows]) for rows in parts]
     return torch.cat([checkpoint(loss, *part, use_reentrant=False) for part in inputs])
 

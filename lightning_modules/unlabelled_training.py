@@ -1,28 +1,31 @@
 """Min-max training without transcripts, after FARE (Schlarmann et al., 2024): the frozen original is the teacher."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from mishear.attacks import Attack
 from mishear.attacks.disagreement import Disagreement
 from mishear.attacks.example import AdversarialExample
 from mishear.attacks.loop import AttackLoop
 from mishear.attacks.threats import Prefix
-from mishear.core.batch import Batch
+from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
 from mishear.core.settings import validated
-from mishear.core.signals import Signal, Waveforms
+from mishear.core.signals import Signal, Waveforms, select_rows
 from mishear.datamodules import SpeechDataModule, UnlabelledDataModule
-from mishear.lightning_modules.adversarial_training import ATTACKED, CLEAN, AdversarialTraining
-from mishear.lightning_modules.memory import in_parts
+from mishear.lightning_modules.adversarial_training import ATTACKED, CLEAN, AdversarialTraining, Reading
+from mishear.lightning_modules.memory import announce_split, in_parts, row_groups, rows_beside_gradients
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_settings import AdversaryConfig, ImitationConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
@@ -37,6 +40,12 @@ _FEWEST_PLACES = 8  # a window with fewer counts for less, so that no single tok
 # At 1, it costs nothing to grow surer than a sure teacher, and so the model would favour the data's own language.
 _LANGUAGE_TEMPERATURE = 3.0
 _TEACHER = "mishear_teacher_sha256"  # in a checkpoint
+
+
+class _Lesson(NamedTuple):
+    batch: Batch
+    wanted: Outputs  # the teacher's
+    inputs: list[Signal]  # the attacked audio, then the clean if that has a share of the loss
 
 
 class UnlabelledTraining(AdversarialTraining):
@@ -105,43 +114,67 @@ class UnlabelledTraining(AdversarialTraining):
 
     @attention_for_any_length()
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        eps, share = self.eps_at(self.global_step + 1), self.adversary.clean_share
-        wanted = teacher_outputs(self.teacher, batch.waveforms, [text for (text,) in batch.texts])
-        tally, losses = self.step_tally, batch.audio.new_zeros(len(batch.ids))
+        eps, seed = self.eps_at(self.global_step + 1), derive_seed(self.seed, self.current_epoch, batch_index)
+        lessons = in_parts(partial(self._lesson, eps=eps, seed=seed), batch)
+        losses = self._lesson_losses(lessons)
+        mixed = torch.lerp(losses[0], losses[-1], self.adversary.clean_share)
+        self.tally_losses(losses, mixed, eps)
+        return mixed.mean()
+
+    def _lesson(self, batch: Batch, eps: float, seed: int) -> _Lesson:
+        wanted, inputs = self._wanted(batch), list[Signal]()
         if eps:
-            attack = replace(self.inner_attack, eps=eps, seed=derive_seed(self.seed, self.current_epoch, batch_index))
-            example = self._attacked(attack, batch, wanted)
+            example = self._attacked(replace(self.inner_attack, eps=eps, seed=seed), batch, wanted)
             self.tally_attack(example)
-            losses = attacked = self._mismatch(example.signal, wanted)
-        if share or not eps:
-            clean = self._mismatch(batch.waveforms, wanted)
-            losses = torch.lerp(losses, clean, share) if eps else clean
-            tally.add_to_mean("train_clean_loss", clean)
-        if eps:
-            tally.add_to_mean("train_attacked_loss", attacked)
-        tally.add_to_mean("train_loss", losses)
-        return losses.mean()
+            inputs.append(example.signal)
+        if self.adversary.clean_share or not eps:
+            inputs.append(batch.waveforms)
+        return _Lesson(batch, wanted, inputs)
+
+    def _lesson_losses(self, lessons: list[_Lesson]) -> Tensor:
+        """(inputs, clips). If that does not fit, the backward pass runs each part again, one at a time."""
+        if len(lessons) == 1:
+            with suppress(torch.OutOfMemoryError):
+                return torch.stack([self._mismatch(signal, lessons[0].wanted) for signal in lessons[0].inputs])
+            announce_split()
+        rows_at_once, losses = rows_beside_gradients(len(lesson.batch.ids) for lesson in lessons), []
+        recomputed = partial(checkpoint, self._mismatch, use_reentrant=False)
+        for batch, _, inputs in lessons:
+            for rows in row_groups(len(batch.ids), rows_at_once):
+                wanted = self._wanted(batch.select(rows))
+                losses.append(torch.stack([recomputed(select_rows(signal, rows), wanted) for signal in inputs]))
+        return torch.cat(losses, dim=1)
+
+    def _wanted(self, batch: Batch) -> Outputs:
+        return teacher_outputs(self.teacher, batch.waveforms, [text for (text,) in batch.texts])
 
     @attention_for_any_length()
     def validation_step(self, batch: Batch, batch_index: int) -> None:
-        if not batch.ids:
-            return
+        rule = self.pipeline.text_rule
+        for readings in in_parts(self._readings, batch) if batch.ids else ():
+            for kind, (said_texts, heard_texts, losses) in readings.items():
+                said, heard = list(chain(*said_texts)), list(chain(*heard_texts))
+                self.errors[kind].update(*([" ".join(rule.words(text)) for text in own] for own in (said, heard)))
+                self.scores.add(f"{kind}words_lost", words_lost(said, heard, rule), word_count(said, rule))
+                self.scores.add_to_mean(f"{kind}loss", losses)
+
+    def _readings(self, batch: Batch) -> dict[str, Reading]:
         if not self._transcripts.keys() >= set(batch.ids):
             self._transcripts.update(zip(batch.ids, self._teacher_texts(batch), strict=True))
-        said = [self._transcripts[name] for name in batch.ids]
-        wanted, rule = teacher_outputs(self.teacher, batch.waveforms, said), self.pipeline.text_rule
-        inputs: dict[str, tuple[Signal, list[str | None]]] = {CLEAN: (batch.waveforms, [None] * len(said))}
+        said: list[Transcripts] = [(self._transcripts[name],) for name in batch.ids]
+        wanted = self._wanted(batch._replace(texts=said))
+
+        def reading(signal: Signal, failures: Sequence[str | None]) -> Reading:
+            # An attack that could not run must not make these weights look like the best.
+            outcomes = zip(quick_transcripts(self.recognizer, signal), failures, strict=True)
+            return said, [("" if failure else own,) for own, failure in outcomes], self._mismatch(signal, wanted)
+
+        readings = {CLEAN: reading(batch.waveforms, [None] * len(said))}
         if self.eps:
             assert isinstance(self.validation_attack, AttackLoop)
             example = self._attacked(self.validation_attack, batch, wanted)
-            inputs[ATTACKED] = example.signal, example.failures
-        for kind, (signal, failures) in inputs.items():
-            # An attack that could not run must not make these weights look like the best.
-            outcomes = zip(quick_transcripts(self.recognizer, signal), failures, strict=True)
-            heard = ["" if failure else own for own, failure in outcomes]
-            self.errors[kind].update(*([" ".join(rule.words(text)) for text in own] for own in (said, heard)))
-            self.scores.add(f"{kind}words_lost", words_lost(said, heard, rule), word_count(said, rule))
-            self.scores.add_to_mean(f"{kind}loss", self._mismatch(signal, wanted))
+            readings[ATTACKED] = reading(example.signal, example.failures)
+        return readings
 
     def score(self, scores: Mapping[str, float]) -> float:
         """One transcript that loops would decide a mean of WERs."""

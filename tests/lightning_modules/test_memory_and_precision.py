@@ -10,9 +10,13 @@ from pytorch_lightning.plugins import MixedPrecision
 from mishear.attacks import PGD
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.lightning_modules.training_settings import AdversaryConfig
+from mishear.lightning_modules.unlabelled_training import UnlabelledTraining
 from mishear.models.deepspeech2.network import DeepSpeech2
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+QUIET = {"accelerator": "cpu", "devices": 1, "logger": False} | dict.fromkeys(
+    ["enable_progress_bar", "enable_model_summary", "enable_checkpointing"], False
+)
 
 
 @pytest.fixture
@@ -31,7 +35,11 @@ def memory_for(monkeypatch):
     return limit
 
 
-def gradients(model, batches, **settings):
+def loader(batches):
+    return torch.utils.data.DataLoader(batches, None, collate_fn=lambda batch: batch)
+
+
+def gradients(model, batches, kind=AdversarialTraining, **settings):
     """At each step of hardening a copy of `model`, just before clipping."""
     seen, model = [], copy.deepcopy(model)
 
@@ -39,15 +47,9 @@ def gradients(model, batches, **settings):
         def on_before_optimizer_step(self, *_):
             seen.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
 
-    module = AdversarialTraining(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
-    quiet = {
-        "logger": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-        "enable_checkpointing": False,
-    }
-    trainer = Trainer(**{"accelerator": "cpu", "devices": 1} | settings, max_epochs=1, callbacks=[Collect()], **quiet)
-    trainer.fit(module, torch.utils.data.DataLoader(batches, None, collate_fn=lambda batch: batch))
+    module = kind(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
+    trainer = Trainer(**QUIET | settings, max_epochs=1, callbacks=[Collect()])
+    trainer.fit(module, loader(batches))
     return seen, torch.cat([weight.grad.flatten() for weight in model.parameters()])
 
 
@@ -57,6 +59,29 @@ def test_training_splits_a_batch_that_does_not_fit_and_gets_the_same_gradient(tr
     memory_for(clips)
     (split,), _ = gradients(trained.recognizer, [speech])
     assert (split - whole).norm() < 0.01 * whole.norm()
+
+
+@pytest.mark.parametrize("attack_fits", [False, True])
+def test_training_without_transcripts_splits_a_batch_too(trained, speech, memory_for, monkeypatch, attack_fits):
+    (whole,), _ = gradients(trained.recognizer, [speech], UnlabelledTraining)
+    attack = UnlabelledTraining._attacked
+
+    def attack_then_limit(*arguments):
+        example = attack(*arguments)
+        memory_for(2)
+        return example
+
+    monkeypatch.setattr(UnlabelledTraining, "_attacked", attack_then_limit) if attack_fits else memory_for(2)
+    (split,), _ = gradients(trained.recognizer, [speech], UnlabelledTraining)
+    assert (split - whole).norm() < 0.01 * whole.norm()
+
+
+def test_validation_without_transcripts_splits_a_batch_and_gets_the_same_scores(trained, speech, memory_for):
+    module = UnlabelledTraining(copy.deepcopy(trained.recognizer), 0.3, adversary={"validation_steps": 2})
+    (whole,) = Trainer(**QUIET).validate(module, loader([speech]), verbose=False)
+    memory_for(1)
+    (split,) = Trainer(**QUIET).validate(module, loader([speech]), verbose=False)
+    assert whole["val_attacked_words_lost"] > 0 and split == pytest.approx(whole, rel=0.01, abs=1e-5)
 
 
 def test_evaluation_splits_a_batch_that_does_not_fit(mishear, an4, tmp_path, memory_for, read_rows):
