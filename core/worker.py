@@ -5,6 +5,8 @@ import pickle
 import sys
 import threading
 
+from tqdm import tqdm
+
 from mishear.core.errors import exit_status
 from mishear.core.quiet import quiet_libraries, silence_irrelevant_advice
 from mishear.core.startup import lasting_imports
@@ -12,6 +14,7 @@ from mishear.core.startup import lasting_imports
 
 def _work() -> None:
     silence_irrelevant_advice()
+    tqdm.set_lock(threading.RLock())  # its own holds a semaphore, which `os._exit` would leak with a warning
     with lasting_imports():
         job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_stdin, daemon=True).start()

@@ -2,11 +2,13 @@
 
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -104,6 +106,16 @@ def test_two_devices_stop_together_and_resume_on_two_torchrun_nodes(
     runs = wandb_runs(stopped)
     assert [run.id for run in runs] == 2 * [json.loads((stopped / "run.json").read_text())["run_id"]]
     assert [row["step"] for run in runs for row in run.history if "train/loss" in row] == list(range(1, 9))
+
+
+def test_a_further_process_ends_silently_with_the_first():
+    job = "import time, mishear.core.progress as p; p.Meter('work', 1, 'steps'); print(flush=True); time.sleep(60)"
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", "mishear.core.worker"], **pipes) as worker:
+        worker.stdin.write(pickle.dumps(partial(exec, job)))
+        worker.stdin.flush()
+        assert worker.stdout.readline()
+        assert worker.communicate(timeout=30) == (b"", b"")
 
 
 @pytest.fixture(scope="module")
