@@ -65,6 +65,13 @@ def test_a_tie_is_no_win_and_more_steps_can_show_more_errors_than_words():
     ]
 
 
+@pytest.mark.parametrize(("wrong", "longer", "lost"), [(10, 14, "10 against 10"), (5, 12, "5 against 10")])
+def test_a_failed_check_says_whether_more_words_were_lost(wrong, longer, lost):
+    (check,) = (c for c in run_checks(rows(0.1, [wrong]), rows(0.1, [longer], control="longer")) if c.holds is False)
+    assert check.evidence.startswith(f"{wrong} errors in 10 words against {longer} for twice the steps")
+    assert check.evidence.endswith(f"; in words lost, {lost}")
+
+
 def test_snr_budgets_run_from_quiet_to_loud():
     results = [row for eps, wrong in ((10, 9), (0, 0), (40, 2)) for row in rows(eps, [wrong] * 2, threat="snr")]
     assert run_checks(results, [])[0].holds
