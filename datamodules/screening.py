@@ -13,7 +13,7 @@ from mishear.datamodules.corpus import MISSING, NOT_PLAIN, Fault, Utterance
 from mishear.datamodules.index import measure
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.recognizer import Recognizer
-from mishear.run_files.facts import LeftOut
+from mishear.run_files.facts import TOO_LONG, LeftOut
 
 _UNSPELLABLE = "with a text that cannot be spelled or fitted"
 
@@ -53,7 +53,7 @@ def screen(
         elif fault := utterance.fault_given(seconds):
             bad.append(LeftOut(utterance.id, *fault))
         elif max_seconds is not None and seconds > max_seconds:
-            screened.left_out.append(LeftOut(utterance.id, "longer than --max_seconds"))
+            screened.left_out.append(LeftOut(utterance.id, TOO_LONG))
             too_long.append(seconds)
         elif fault := _spelling_fault(utterance, seconds, text_checks):
             bad.append(LeftOut(utterance.id, *fault))

@@ -13,6 +13,7 @@ from mishear.run_files.names import FACTS_FILE
 FORMAT_VERSION = 2  # the fingerprints of version 1 hold the lengths of the audio, and not its content
 # What version 1 did not store. Releases before 0.5.0, which wrote no such file, are taken as the same.
 OF_VERSION_1: dict[str, Any] = {"format_version": 1, "began_in_version": 1, "row_version": 3}
+TOO_LONG = "longer than --max_seconds"  # the one reason to leave an utterance out that is the user's own choice
 
 
 @dataclass(frozen=True)

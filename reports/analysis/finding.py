@@ -12,6 +12,7 @@ from mishear.reports.analysis.summary import paired_difference
 from mishear.reports.analysis.survival import channel_sentences
 from mishear.reports.tables.history import kept_epoch
 from mishear.reports.wording import capitalized, counted, listed
+from mishear.run_files.facts import TOO_LONG
 from mishear.scoring.intervals import Estimate
 
 
@@ -126,7 +127,7 @@ def _caveats(runs: Sequence[Run], cells: Sequence[Cell] = (), may_erase: bool = 
         caveats.append("the run is unfinished" if len(runs) == 1 else f"{counted(unfinished, 'run')} did not finish")
     if failures := sum(cell.failures for cell in cells):
         caveats.append(f"{counted(failures, 'attack')} failed and cannot count")
-    if left_out := sum(run.left_out or 0 for run in runs):
+    if left_out := sum(item.reason != TOO_LONG for run in runs if run.facts for item in run.facts.left_out):
         caveats.append(f"{counted(left_out, 'utterance')} {'was' if left_out == 1 else 'were'} left out")
     if may_erase:
         caveats.append("such a budget lets the attacker erase the speech")

@@ -75,6 +75,13 @@ def test_what_was_left_out_is_counted_everywhere(tmp_path, read_summary, no_figu
     assert findings_of(tmp_path)[0].endswith(". But 3 utterances were left out.")
 
 
+def test_clips_over_max_seconds_are_counted_but_are_no_caveat(mishear, an4, tmp_path, no_figures):
+    clean = ["--recognizer", "ds2-an4", "--data", an4, "--eps", 0, "--limit", 2]
+    mishear("evaluate", *clean, "--max_seconds", 2, "--out", tmp_path / "run")
+    assert "longer than --max_seconds" in str(write_report(tmp_path / "run"))
+    assert "left out" not in findings_of(tmp_path / "run")[0]
+
+
 @pytest.mark.parametrize(("takes_gradient", "verdict"), [(True, True), (False, None)])
 def test_an_attack_without_a_gradient_cannot_pass_the_gradient_check(tmp_path, takes_gradient, verdict):
     check = open_run(make_run(tmp_path, rows(0.1, [5], takes_gradient=takes_gradient))).checks[-1]
