@@ -203,7 +203,7 @@ class UnlabelledTraining(AdversarialTraining):
             softened = ((own / _LANGUAGE_TEMPERATURE).log_softmax(dim=1) for own in (found.languages, wanted.languages))
             losses = losses + self.imitation.language * _LANGUAGE_TEMPERATURE**2 * _divergences(*softened)
         if found.features is not None and wanted.features is not None and wanted.is_own is not None:
-            errors = (found.features - wanted.features).square().mean(dim=2) / wanted.features.var()
+            errors = (found.features - wanted.features).square().mean(dim=2) / wanted.features.var(dim=(1, 2))[:, None]
             # A short clip's own frames would be lost among those of its padding.
             own = (errors * wanted.is_own).sum(dim=1) / wanted.is_own.sum(dim=1)
             losses = losses + self.imitation.features * (own + errors.mean(dim=1)) / 2

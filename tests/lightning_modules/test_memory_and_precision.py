@@ -43,14 +43,17 @@ def gradients(model, batches, kind=AdversarialTraining, **settings):
     """At each step of hardening a copy of `model`, just before clipping."""
     seen, model = [], copy.deepcopy(model)
 
+    def gradient():
+        return torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
+
     class Collect(Callback):
         def on_before_optimizer_step(self, *_):
-            seen.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
+            seen.append(gradient())
 
     module = kind(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
     trainer = Trainer(**QUIET | settings, max_epochs=1, callbacks=[Collect()])
     trainer.fit(module, loader(batches))
-    return seen, torch.cat([weight.grad.flatten() for weight in model.parameters()])
+    return seen, gradient()
 
 
 @pytest.mark.parametrize("clips", [2, 4], ids=["too few for the attack", "too few with the clean copy"])

@@ -20,9 +20,11 @@ from mishear.datamodules import UnlabelledDataModule, WindowsConfig
 from mishear.datamodules.training_audio import training_audio
 from mishear.lightning_modules import UnlabelledTraining
 from mishear.lightning_modules.training_module import TrainingModule
+from mishear.models.huggingface.whisper import Whisper
 from mishear.models.model_file import save_difference
 from mishear.run_files.config import dotted_settings
 from mishear.tests.jobs.test_resume import after_calls, terminate
+from mishear.tests.lightning_modules.test_memory_and_precision import gradients
 from mishear.tests.models.made_models import save_whisper
 from mishear.tests.pretended_gpu import pretend
 
@@ -141,6 +143,24 @@ def test_an_adapter_resumes_exactly_and_loads_in_every_way(
     assert dotted_settings((run / "config.yaml").read_text())["loader.batch_size"] == 1
     from_checkpoint = [run / "last.ckpt", "--data", recordings, "--lora", 2, "--out", tmp_path / "next"]
     assert "start from its run's folder" in mishear(*command[:4], *from_checkpoint, status=2).err
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_whisper_learns_the_same_from_a_batch_that_had_to_be_split(brief_whisper, speech, monkeypatch):
+    batch, outputs_like = speech.select([0, 1]), Whisper.outputs_like
+    batch = batch._replace(audio=batch.audio * torch.tensor([[1.0], [0.01]]))
+
+    def gradient():
+        return gradients(copy.deepcopy(brief_whisper).requires_grad_(), [batch], UnlabelledTraining)[0][0]
+
+    def fits_one_beside_the_weights(self, audio, script):
+        if any(weight.requires_grad for weight in self.model.parameters()) and len(audio.lengths) > 1:
+            raise torch.OutOfMemoryError
+        return outputs_like(self, audio, script)
+
+    whole = gradient()
+    monkeypatch.setattr(Whisper, "outputs_like", fits_one_beside_the_weights)
+    assert (gradient() - whole).norm() < 1e-3 * whole.norm()
 
 
 @pytest.mark.filterwarnings("ignore:'pin_memory'")
