@@ -42,15 +42,16 @@ def loader(batches):
 def gradients(model, batches, kind=AdversarialTraining, **settings):
     """At each step of hardening a copy of `model`, just before clipping."""
     seen, model = [], copy.deepcopy(model)
+    module = kind(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
 
     def gradient():
-        return torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
+        return torch.cat([weight.grad.flatten() for weight in trainable])
 
     class Collect(Callback):
         def on_before_optimizer_step(self, *_):
             seen.append(gradient())
 
-    module = kind(model, 0.01, PGD(steps=1), AdversaryConfig(ramp_share=0, clean_share=0.5))
     trainer = Trainer(**QUIET | settings, max_epochs=1, callbacks=[Collect()])
     trainer.fit(module, loader(batches))
     return seen, gradient()
