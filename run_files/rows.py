@@ -13,7 +13,7 @@ from mishear.core.errors import InputError, check_format_version
 from mishear.core.files import append_to_file, read_text, write_file
 from mishear.run_files.names import CONTROLS_FILE, RESULTS_FILE
 from mishear.scoring.budgets import Budget
-from mishear.scoring.error_rates import word_count, word_errors
+from mishear.scoring.error_rates import word_count, word_errors, words_lost
 from mishear.scoring.languages import changes_script
 from mishear.scoring.loops import repeats_itself
 from mishear.scoring.rule_choice import choose_rule
@@ -100,6 +100,11 @@ class Result:
     def word_errors(self) -> int:
         """The number of words that were replaced, dropped or added."""
         return word_errors(self.references, self.hypotheses, self.rule)
+
+    @property
+    def words_lost(self) -> int:
+        """The number of words that were replaced or dropped."""
+        return words_lost(self.references, self.hypotheses, self.rule)
 
     @property
     def loops(self) -> int:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from mishear.reports.analysis.grouping import grouped
 from mishear.reports.wording import counted, listed
 from mishear.run_files.rows import Result
-from mishear.scoring.error_rates import words_lost
 
 _DESTROYED = 0.9  # the share of wrong words from which a transcript counts as destroyed
 _SLACK_SHARE, _SLACK_WORDS = 0.05, 1  # by which a WER may differ and still count as the same
@@ -130,7 +129,7 @@ def _against_controls(rows: Sequence[Result], controls: Sequence[Result]) -> Ite
         is_tie = role != "longer" and other.done == own.done
         evidence = f"{own} against {other.done} for {name}, on {place}"
         if not holds and not own.is_targeted:  # a reader must see if only added words differ
-            lost = [sum(words_lost(r.references, r.hypotheses, r.rule) for r in side) for side in (ours, theirs)]
+            lost = [sum(row.words_lost for row in side) for side in (ours, theirs)]
             evidence += f"; in words lost, {lost[0]} against {lost[1]}"
         yield claim, None if is_tie else holds, evidence
 

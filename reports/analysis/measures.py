@@ -8,7 +8,6 @@ from rapidfuzz.distance import Levenshtein
 from mishear.reports.analysis.cell import Cell
 from mishear.reports.wording import capitalized
 from mishear.run_files.rows import Result
-from mishear.scoring.error_rates import words_lost
 
 # Added words drive an error rate once they are a fifth of it. Without a loop they must also make five points.
 _ADDED_SHARE, _ADDED_POINTS = 0.2, 0.05
@@ -35,7 +34,7 @@ def _edits(row: Result, split: Callable[[str], Sequence[str]]) -> tuple[int, int
 
 
 def _lost(row: Result) -> tuple[int, int]:
-    return words_lost(row.references, row.hypotheses, row.rule), row.word_count
+    return row.words_lost, row.word_count
 
 
 WER = Measure("wer", "WER", "the word error rate of", lambda row: _edits(row, str.split))

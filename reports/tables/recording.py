@@ -9,7 +9,7 @@ from mishear.reports.analysis.channels import channel_name
 from mishear.reports.tables.captions import decoding_faults, rule_label, unit_of
 from mishear.reports.wording import counted, listed
 from mishear.run_files.rows import Result
-from mishear.scoring.error_rates import word_errors, words_lost
+from mishear.scoring.error_rates import word_errors
 from mishear.scoring.text_rules import BASIC
 
 
@@ -40,7 +40,7 @@ def _after(clean: Result, row: Result, folder: Path) -> Iterator[tuple[str, str]
         return
     yield "After", _heard(row, row.hypotheses)
     if (faults := decoding_faults(row)) or row.word_errors > row.word_count:
-        lost = f"{words_lost(row.references, row.hypotheses, row.rule)} of {row.word_count}"
+        lost = f"{row.words_lost} of {row.word_count}"
         yield "Words lost", f"{lost}; the transcript {listed(faults or ['adds words'])}"
     if row.naive_hypotheses is not None:
         yield "Naive attack", _heard(row, row.naive_hypotheses)
