@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
+import torch
 import transformers
 
 _TINY_ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
@@ -14,6 +15,9 @@ _SMALL_ENCODER = {"hidden_size": 256, "num_hidden_layers": 4, "num_attention_hea
 _WHISPER_TINY = {"layers": 4, "attention_heads": 6, "ffn_dim": 1536}
 _WHISPER_TOKENS = 51865
 _WHISPER_MARKS = ("endoftext", "startoftranscript", "en", "translate", "transcribe", "startofprev", "notimestamps")
+# The random Whisper writes no numerals, since reading them needs packages that a cluster may lack.
+_NUMERAL_SIGNS = string.digits + "%&$"
+_DIGITS_AS_LETTERS = str.maketrans(string.digits, string.ascii_uppercase[:10])
 
 
 def wav2vec2(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
@@ -33,7 +37,7 @@ def whisper(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
     seconds, vocabulary = 8 if is_tiny else 30, learned["vocab"]
     timestamps = 50 * seconds + 1
     words = len(vocabulary) if is_tiny else _WHISPER_TOKENS - timestamps - len(_WHISPER_MARKS)
-    vocabulary |= {f"\u0120w{index}": index for index in range(len(vocabulary), words)}
+    vocabulary |= {f"\u0120w{index}".translate(_DIGITS_AS_LETTERS): index for index in range(len(vocabulary), words)}
     marks = {name: index for index, name in enumerate(_WHISPER_MARKS, start=words)}
     vocabulary |= {f"<|{name}|>": index for name, index in marks.items()}
     tokenizer = transformers.WhisperTokenizer(vocabulary, list(map(tuple, learned["merges"])))
@@ -52,7 +56,7 @@ def whisper(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
         lang_to_id={"<|en|>": marks["en"]},
         task_to_id={task: marks[task] for task in ("translate", "transcribe")},
         no_timestamps_token_id=marks["notimestamps"],
-        suppress_tokens=list(marks.values())[1:],
+        suppress_tokens=[*map(vocabulary.get, _NUMERAL_SIGNS), *list(marks.values())[1:]],
         **shared,
     )
     return [model, tokenizer, transformers.WhisperFeatureExtractor(chunk_length=seconds)]
@@ -61,7 +65,7 @@ def whisper(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
 def parakeet_ctc(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
     tokenizer = parakeet_tokenizer(texts)
     config = transformers.ParakeetCTCConfig(vocab_size=len(tokenizer), **_parakeet_settings(tokenizer, is_tiny))
-    return [transformers.ParakeetForCTC(config), tokenizer, transformers.ParakeetFeatureExtractor()]
+    return [_keeping_its_level(transformers.ParakeetForCTC(config)), tokenizer, transformers.ParakeetFeatureExtractor()]
 
 
 def parakeet_tdt(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]:
@@ -74,7 +78,7 @@ def parakeet_tdt(folder: Path, texts: Sequence[str], is_tiny: bool) -> list[Any]
     model.joint.head.bias.data[blank + 1] = -9  # the skip of 0 frames, at which the library's decoding can loop
     model.generation_config.decoder_start_token_id = blank
     model.generation_config.suppress_tokens = list(range(blank + 1, model.joint.head.out_features))
-    return [model, tokenizer, transformers.ParakeetFeatureExtractor()]
+    return [_keeping_its_level(model), tokenizer, transformers.ParakeetFeatureExtractor()]
 
 
 def parakeet_tokenizer(texts: Sequence[str]) -> Any:
@@ -83,6 +87,14 @@ def parakeet_tokenizer(texts: Sequence[str]) -> Any:
     trainer = tokenizers.trainers.BpeTrainer(vocab_size=80, special_tokens=["<unk>"], show_progress=False)
     pieces.train_from_iterator([text.lower() for text in texts], trainer)
     return transformers.ParakeetTokenizer(tokenizer_object=pieces, unk_token="<unk>", pad_token="<pad>")
+
+
+def _keeping_its_level(parakeet: Any) -> Any:
+    """With the library's small weights the subsampling gives almost 0, and the gradient there overflows float16."""
+    for weight in parakeet.encoder.subsampling.parameters():
+        if weight.dim() > 1:
+            torch.nn.init.kaiming_normal_(weight)
+    return parakeet
 
 
 def _parakeet_settings(tokenizer: Any, is_tiny: bool) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from mishear.cli.main import COMMANDS
+from mishear.core.numerals import spell_numerals
 from mishear.defenses.noise import Noise
 from mishear.gpu_check import random_models, work
 from mishear.models import load
@@ -48,6 +49,24 @@ def test_a_model_that_loads_beside_the_pretended_gpu_has_its_computed_buffers(tm
     with pretend(monkeypatch):
         loaded = load(tmp_path).model
     torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)
+
+
+def test_the_random_whisper_can_write_nothing_that_needs_babel(tmp_path):
+    model, tokenizer, _ = random_models.whisper(tmp_path, ["five six"], is_tiny=False)
+    allowed = set(range(len(tokenizer))) - set(model.generation_config.suppress_tokens)
+    assert len(allowed) > 50_000
+    assert spell_numerals(text := tokenizer.decode(sorted(allowed)), "en") is text
+
+
+@pytest.mark.parametrize("build", [random_models.parakeet_ctc, random_models.parakeet_tdt])
+def test_a_random_parakeets_gradient_fits_float16_at_the_first_loss_scale(build, tmp_path, speech):
+    torch.manual_seed(0)
+    for part in build(tmp_path, texts := [own[0] for own in speech.texts], is_tiny=False):
+        part.save_pretrained(tmp_path)
+    model = load(tmp_path).train().requires_grad_()
+    model.loss(speech.waveforms, texts).mean().backward()
+    largest = max(weight.grad.abs().max() for weight in model.parameters() if weight.grad is not None)
+    assert 0 < 2**8 * largest < torch.finfo(torch.float16).max
 
 
 @pytest.mark.parametrize(
