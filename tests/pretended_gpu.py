@@ -23,8 +23,12 @@ def is_on_gpu(tensor):
 
 
 def _tensors(*values):
-    parts = (part for value in values for part in (value if isinstance(value, list | tuple) else [value]))
-    return [part for part in parts if isinstance(part, Tensor)]
+    return [
+        part
+        for value in values
+        for part in (value if isinstance(value, (list, tuple)) else (value,))
+        if isinstance(part, Tensor)
+    ]
 
 
 def _placed(tensor, on_gpu):

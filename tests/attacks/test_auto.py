@@ -106,9 +106,10 @@ def test_restarts_keep_each_utterances_worst_transcript(trained, speech):
     assert sum(often) > sum(once)
 
 
-def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, five_words, tmp_path, read_rows):
+def test_the_default_evaluation_is_auto_and_passes_its_checks(mishear, manifest, tmp_path, read_rows):
     run = tmp_path / "run"
-    printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", five_words, "--eps", 0, 0.2, "--out", run).out
+    manifest.write_text(manifest.read_text().splitlines()[0])  # the utterance of 1 s
+    printed = mishear("evaluate", "--recognizer", "ds2-an4", "--data", manifest, "--eps", 0, 0.2, "--out", run).out
     assert [row["attack"] for row in read_rows(run)] == ["auto"] * 2
     checks = (run / "checks.txt").read_text()
     assert "all 6 passed" in printed
