@@ -17,12 +17,14 @@ from mishear.models.beam_search import BeamSearch
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.ctc_losses import expected_letters, expected_words
 from mishear.models.pipeline import Pipeline
+from mishear.models.subwords import SubwordAlphabet
 from mishear.models.word_odds import Labels, Window, find_windows, likeliest_rivals, log_odds_against, word_log_odds
 
 _NATS_FOR_A_WORD = 3.0  # the CTC loss that one more word is worth at a temperature of 2
 _SLACK = 3.0  # log-odds below the lowest at which it was written, at which a word counts as safely broken
 _GROWTH, _HEAVIEST = 1.15, 200.0  # of a word's weight, which starts at 1
 _ODDS_FOR_A_WORD, _ODDS_FOR_A_LETTER = 3.5, 1.2  # the log-odds of reference words that adding one is worth
+_SHARPENING = 2  # of the log-probabilities of pieces of words
 _RIVALS, _STEPS_BETWEEN_SEARCHES = 6, 8  # for each word; a search for them costs more than decoding a step
 
 _Stream = tuple[str, int]  # an utterance's id, and one of its speakers
@@ -101,6 +103,9 @@ class WordMargins(_CtcObjective):
 
     The loss of a whole text would pile up on what is already wrong. A language model repairs misspellings, so behind
     one each word must lose to other words, and letters earn nothing.
+
+    Among a thousand pieces of words, the attack could spread the probability thinly and change no transcript. So there
+    the outputs are sharpened and never softened. More pieces earn nothing, since they may spell the same word.
     """
 
     needs_beam = True
@@ -114,15 +119,17 @@ class WordMargins(_CtcObjective):
     def _values(self, now: _Pass, texts: list[str], streams: list[_Stream]) -> Tensor:
         alphabet, decoder, lengths = now.model.alphabet, now.model.decoder, now.lengths
         pooled, lm_search = alphabet.pooled(now.log_probs), decoder if decoder and decoder.lm else None
-        softened = (pooled / self.temperature).log_softmax(dim=-1)
+        writes_pieces = isinstance(alphabet, SubwordAlphabet)
+        softened = pooled if writes_pieces else (pooled / self.temperature).log_softmax(dim=-1)
         values = _ODDS_FOR_A_WORD * expected_words(alphabet, softened, lengths)
-        if lm_search is None:
+        if lm_search is None and not writes_pieces:
             values = values + _ODDS_FOR_A_LETTER * expected_letters(alphabet, softened, lengths)
         if not (words := self._followed(now, texts, streams)):
             return values
         placed = [(word.row, word.window) for word in words]
         if lm_search is None:
-            log_odds = word_log_odds(alphabet, pooled, placed)
+            sharpening = _SHARPENING if writes_pieces else 1
+            log_odds = word_log_odds(alphabet, pooled * sharpening, placed) / sharpening
         else:
             log_odds = log_odds_against(alphabet, pooled, placed, _rivals(lm_search, pooled.detach().cpu(), words))
         for word, odds in zip(words, log_odds.tolist(), strict=True):

@@ -1,9 +1,11 @@
 """The labels of a CTC model that writes pieces of words."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Self
 
 from mishear.core.errors import InputError
+from mishear.core.text import lower_case
 from mishear.models.alphabet import CtcAlphabet
 
 WORD_MARK = "\u2581"  # with which SentencePiece begins a word's first piece
@@ -38,6 +40,15 @@ class SubwordAlphabet(CtcAlphabet):
 
     def accents_lost(self, text: str) -> set[str]:
         return self._by_letter.accents_lost(text)
+
+    def letters_of(self, labels: Sequence[int]) -> str:
+        """Return what these pieces write, without case."""
+        return lower_case("".join(self.labels[label] for label in labels), self.language)
+
+    def pieces_in(self, letters: str) -> list[tuple[int, int, int]]:
+        """Return the start, the stop and the label of each piece that fits into these letters."""
+        spans = combinations(range(len(letters) + 1), 2)
+        return [(start, stop, self._ids[own]) for start, stop in spans if (own := letters[start:stop]) in self._ids]
 
     def _labels_of(self, text: str) -> list[int]:
         pieces = self.tokenize(spelled := self._by_letter.spell(text))

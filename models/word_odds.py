@@ -1,6 +1,7 @@
 """How firmly a CTC model still writes each word of a reference."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,10 +14,14 @@ from torch.nn.utils.rnn import pad_sequence
 from mishear.models.alphabet import CtcAlphabet
 from mishear.models.beam_search import BeamSearch
 from mishear.models.ctc_losses import Spelling, frames_needed, spelling_losses
+from mishear.models.piece_lattice import PlacedWord, word_chances
+from mishear.models.subwords import SubwordAlphabet
 from mishear.scoring.text_rules import UNSPACED_SCRIPTS
 
 _STANDS_ALONE = regex.compile(f"[{UNSPACED_SCRIPTS}]")
 _SUREST = -1e-14  # the highest log-probability that float64 still tells from certainty
+_LEAST_CHANCE = 1e-200
+_DRIFT = 3  # frames by which a model that writes pieces may move a word, as it readily does
 
 
 class Window(NamedTuple):
@@ -43,8 +48,9 @@ def find_windows(alphabet: CtcAlphabet, path: list[int], text: str) -> Windows:
     """Give each word of the text that the path writes the frames in which it does."""
     spaced_out = [label for letter in alphabet.encode(text) for label in (letter, alphabet.blank)]
     said, heard = _words(alphabet, spaced_out), _words(alphabet, path)
+    window = partial(_loose_window, alphabet) if isinstance(alphabet, SubwordAlphabet) else _window
     return {
-        block.src_start + offset: _window(heard, block.dest_start + offset, len(path))
+        block.src_start + offset: window(heard, block.dest_start + offset, len(path))
         for block in LCSseq.opcodes(*(_texts(alphabet, words) for words in (said, heard)))
         if block.tag == "equal"
         for offset in range(block.src_end - block.src_start)
@@ -93,6 +99,10 @@ def _log_chances(alphabet: CtcAlphabet, log_probs: Tensor, words: Sequence[Place
     frames = (starts[:, None] + torch.arange(widest, device=log_probs.device)).clamp_max(log_probs.shape[1] - 1)
     # Float32 would round the probability of a clear word to 1, and leave it no gradient.
     excerpts = log_probs[rows[:, None], frames].double().log_softmax(dim=-1)
+    if isinstance(alphabet, SubwordAlphabet):
+        spellings = [window.spelling for _, window in words]
+        placed = [PlacedWord(tuple(labels), not before, after) for labels, before, after in spellings]
+        return word_chances(alphabet, excerpts.exp(), stops - starts, placed).clamp_min(_LEAST_CHANCE).log()
     return -spelling_losses(alphabet, excerpts, stops - starts, [window.spelling for _, window in words])
 
 
@@ -128,3 +138,13 @@ def _window(heard: list[_Word], place: int, frames: int) -> Window:
     start, stop = 0 if is_first else heard[place - 1].last + 1, frames if is_last else heard[place + 1].first
     spaces = not is_first and word.follows_space, not is_last and heard[place + 1].follows_space
     return Window(start, stop, Spelling(word.labels, *spaces))
+
+
+def _loose_window(alphabet: CtcAlphabet, heard: list[_Word], place: int, frames: int) -> Window:
+    """It reaches into the words on either side, but not to where the same word is written again."""
+    tight, texts = _window(heard, place, frames), _texts(alphabet, heard)
+    twins = [own for own, text in zip(heard, texts, strict=True) if text == texts[place]]
+    start = max([0, tight.start - _DRIFT, *(own.last + 1 for own in twins if own.last < tight.start)])
+    stop = min([frames, tight.stop + _DRIFT, *(own.first for own in twins if own.first >= tight.stop)])
+    ends_at_space = all(own.labels[0] in alphabet.word_openers for own in heard[place + 1 : place + 2])
+    return Window(start, stop, Spelling(heard[place].labels, place > 0, ends_at_space))
