@@ -34,7 +34,7 @@ class _Lattice(NamedTuple):
 
 
 def word_chances(alphabet: SubwordAlphabet, chances: Tensor, lengths: Tensor, words: Sequence[PlacedWord]) -> Tensor:
-    """Return how often each word is expected in its own frames of `chances` (words, frames, labels)."""
+    """Return the chance of each word in its own frames of `chances` (words, frames, labels), up to two copies."""
     lattices = [_lattice(alphabet, word) for word in words]
     states = max(len(own.labels) for own in lattices)
     labels, moves, opens, opens_utterance, is_last = (
@@ -47,15 +47,32 @@ def word_chances(alphabet: SubwordAlphabet, chances: Tensor, lengths: Tensor, wo
     written = chances.gather(2, labels[:, None].expand(-1, chances.shape[1], -1))
     # A label that follows itself is a repeat, which neither opens a word nor closes one.
     only_blanks = functional.pad(chances[:, :-1, alphabet.blank, None].cumprod(dim=1), (0, 0, 1, 0), value=1)
-    entering = opens[:, None] * (1 - functional.pad(written, (0, 0, 1, -1))) + opens_utterance[:, None] * only_blanks
+    entering = opens[:, None] * (1 - _later(written)) + opens_utterance[:, None] * only_blanks
     closing = chances @ closers[..., None] - written * closers.gather(1, labels)[:, None]
     is_end = torch.arange(1, chances.shape[1] + 1, device=lengths.device) == lengths[:, None]
     leaving = torch.where(is_end[..., None], 1, functional.pad(closing, (0, 0, -1, 1))) * is_last[:, None]
 
-    reached, moves = [torch.zeros_like(written[:, 0])], moves.to(chances.dtype)
+    moves = moves.to(chances.dtype)
+    first = _reached(written, entering, moves)
+    # A word that is written twice was counted twice, so pairs are taken off again.
+    ended = _later(first * is_last[:, None])
+    closed = _later((ended * closing).sum(dim=2, keepdim=True).cumsum(dim=1))
+    ready = closed + ended @ (labels[:, :, None] != labels[:, None]).to(chances.dtype)
+    second = _reached(written, opens[:, None] * (ready - _later(ready * written)), moves)
+    return zero_padding(((first - second) * leaving).sum(dim=2), lengths).sum(dim=1)
+
+
+def _reached(written: Tensor, entering: Tensor, moves: Tensor) -> Tensor:
+    """The chance of being in each state at each frame."""
+    reached = [torch.zeros_like(written[:, 0])]
     for own, entered in zip(written.unbind(1), entering.unbind(1), strict=True):
         reached.append(((reached[-1][:, None] @ moves)[:, 0] + entered) * own)
-    return zero_padding((torch.stack(reached[1:], dim=1) * leaving).sum(dim=2), lengths).sum(dim=1)
+    return torch.stack(reached[1:], dim=1)
+
+
+def _later(values: Tensor) -> Tensor:
+    """Each frame gets the values of the one before."""
+    return functional.pad(values, (0, 0, 1, -1))
 
 
 @lru_cache(maxsize=2**10)  # an attack asks for the same few at every step

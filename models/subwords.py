@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import Self
 
 from mishear.core.errors import InputError
-from mishear.core.text import lower_case
 from mishear.models.alphabet import CtcAlphabet
 
 WORD_MARK = "\u2581"  # with which SentencePiece begins a word's first piece
@@ -43,7 +42,8 @@ class SubwordAlphabet(CtcAlphabet):
 
     def letters_of(self, labels: Sequence[int]) -> str:
         """Return what these pieces write, without case."""
-        return lower_case("".join(self.labels[label] for label in labels), self.language)
+        keys = {label: key for key, label in self._ids.items()}
+        return "".join(keys.get(self._scored_as[label], "") for label in labels)
 
     def pieces_in(self, letters: str) -> list[tuple[int, int, int]]:
         """Return the start, the stop and the label of each piece that fits into these letters."""

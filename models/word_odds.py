@@ -141,9 +141,9 @@ def _window(heard: list[_Word], place: int, frames: int) -> Window:
 
 
 def _loose_window(alphabet: CtcAlphabet, heard: list[_Word], place: int, frames: int) -> Window:
-    """It reaches into the words on either side, but not to where the same word is written again."""
+    """It reaches into the words on either side, but not to where the same letters open another."""
     tight, texts = _window(heard, place, frames), _texts(alphabet, heard)
-    twins = [own for own, text in zip(heard, texts, strict=True) if text == texts[place]]
+    twins = [own for own, text in zip(heard, texts, strict=True) if text.startswith(texts[place])]
     start = max([0, tight.start - _DRIFT, *(own.last + 1 for own in twins if own.last < tight.start)])
     stop = min([frames, tight.stop + _DRIFT, *(own.first for own in twins if own.first >= tight.stop)])
     ends_at_space = all(own.labels[0] in alphabet.word_openers for own in heard[place + 1 : place + 2])

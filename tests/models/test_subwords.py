@@ -12,7 +12,7 @@ from mishear.core.errors import InputError
 from mishear.models.ctc_losses import expected_words
 from mishear.models.piece_lattice import PlacedWord, word_chances
 from mishear.models.subwords import SubwordAlphabet
-from mishear.models.word_odds import find_windows, word_log_odds
+from mishear.models.word_odds import _loose_window, _words, find_windows, word_log_odds
 
 PIECES = ["_", " go", " g", "o", " on", "g", "n"]
 
@@ -74,6 +74,7 @@ def test_a_word_has_a_margin_in_whichever_pieces_and_frames_the_model_writes_it(
 def test_a_words_frames_hold_no_other_copy_of_it():
     windows = find_windows(alphabet_of(), [1, 4, 1, 0, 1], "go on go go")
     assert [(own.start, own.stop) for own in windows.values()] == [(0, 2), (0, 5), (1, 4), (3, 5)]
+    assert find_windows(alphabet_of(), [1, 0, 1, 0, 0, 6], "go gon")[0].stop == 2
 
 
 def test_a_words_chance_and_gradient_count_every_cut_and_place_and_nothing_else():
@@ -90,7 +91,9 @@ def test_a_words_chance_and_gradient_count_every_cut_and_place_and_nothing_else(
 
     def count(pattern, labels):
         text = "".join(pieces[label] for label in labels)
-        return len(re.findall(pattern.replace("( |$)", "(?= |$)"), text)) if pattern else labels.count(4)
+        copies = len(re.findall(pattern.replace("( |$)", "(?= |$)"), text)) if pattern else labels.count(4)
+        assert copies <= 2
+        return min(copies, 1)
 
     found = word_chances(alphabet, logits.softmax(-1), torch.tensor(lengths), list(patterns))
     expected = torch.stack(
@@ -101,6 +104,18 @@ def test_a_words_chance_and_gradient_count_every_cut_and_place_and_nothing_else(
     )
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(own.sum(), logits) for own in (found, expected)))
+
+
+def test_a_standing_word_keeps_its_gradient_beside_a_faint_copy_and_in_unusual_pieces():
+    for pieces, path, text in (
+        (PIECES, [1, 0, 4, 0, 0], "go on"),
+        (["_", " it", "\u2019", "s", "i", "t"], [1, 2, 3], "it's"),
+    ):
+        alphabet, logits = alphabet_of(pieces), 24 * torch.eye(len(pieces))[path][None]
+        logits[0, 2, 1] = 12
+        window = _loose_window(alphabet, _words(alphabet, path), 0, len(path))
+        odds = word_log_odds(alphabet, logits.requires_grad_(), [(0, window)])
+        assert 10 < odds < 25 and torch.autograd.grad(odds, logits)[0].abs().max() > 0.1, text
 
 
 def margins_gain(*frames):
