@@ -48,10 +48,11 @@ def find_windows(alphabet: CtcAlphabet, path: list[int], text: str) -> Windows:
     """Give each word of the text that the path writes the frames in which it does."""
     spaced_out = [label for letter in alphabet.encode(text) for label in (letter, alphabet.blank)]
     said, heard = _words(alphabet, spaced_out), _words(alphabet, path)
-    window = partial(_loose_window, alphabet) if isinstance(alphabet, SubwordAlphabet) else _window
+    texts = _texts(alphabet, heard)
+    window = partial(_loose_window, alphabet, texts) if isinstance(alphabet, SubwordAlphabet) else _window
     return {
         block.src_start + offset: window(heard, block.dest_start + offset, len(path))
-        for block in LCSseq.opcodes(*(_texts(alphabet, words) for words in (said, heard)))
+        for block in LCSseq.opcodes(_texts(alphabet, said), texts)
         if block.tag == "equal"
         for offset in range(block.src_end - block.src_start)
     }
@@ -140,9 +141,9 @@ def _window(heard: list[_Word], place: int, frames: int) -> Window:
     return Window(start, stop, Spelling(word.labels, *spaces))
 
 
-def _loose_window(alphabet: CtcAlphabet, heard: list[_Word], place: int, frames: int) -> Window:
+def _loose_window(alphabet: CtcAlphabet, texts: list[str], heard: list[_Word], place: int, frames: int) -> Window:
     """It reaches into the words on either side, but not to where the same letters open another."""
-    tight, texts = _window(heard, place, frames), _texts(alphabet, heard)
+    tight = _window(heard, place, frames)
     twins = [own for own, text in zip(heard, texts, strict=True) if text.startswith(texts[place])]
     start = max([0, tight.start - _DRIFT, *(own.last + 1 for own in twins if own.last < tight.start)])
     stop = min([frames, tight.stop + _DRIFT, *(own.first for own in twins if own.first >= tight.stop)])

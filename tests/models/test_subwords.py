@@ -12,7 +12,7 @@ from mishear.core.errors import InputError
 from mishear.models.ctc_losses import expected_words
 from mishear.models.piece_lattice import PlacedWord, word_chances
 from mishear.models.subwords import SubwordAlphabet
-from mishear.models.word_odds import _loose_window, _words, find_windows, word_log_odds
+from mishear.models.word_odds import _loose_window, _texts, _words, find_windows, word_log_odds
 
 PIECES = ["_", " go", " g", "o", " on", "g", "n"]
 
@@ -113,7 +113,8 @@ def test_a_standing_word_keeps_its_gradient_beside_a_faint_copy_and_in_unusual_p
     ):
         alphabet, logits = alphabet_of(pieces), 24 * torch.eye(len(pieces))[path][None]
         logits[0, 2, 1] = 12
-        window = _loose_window(alphabet, _words(alphabet, path), 0, len(path))
+        heard = _words(alphabet, path)
+        window = _loose_window(alphabet, _texts(alphabet, heard), heard, 0, len(path))
         odds = word_log_odds(alphabet, logits.requires_grad_(), [(0, window)])
         assert 10 < odds < 25 and torch.autograd.grad(odds, logits)[0].abs().max() > 0.1, text
 
