@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.random import fork_rng
 
-from mishear.core.errors import InputError
 from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.batching import Shard
 from mishear.datamodules.training_audio import training_audio
@@ -29,11 +28,9 @@ from mishear.lightning_modules.callbacks.run_keeper import RunKeeper
 from mishear.lightning_modules.callbacks.seeding import SeedEachStep
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_module import TrainingModule
-from mishear.models import Recognizer, load, load_separator
 from mishear.models.catalog import name_of
-from mishear.models.huggingface.pretrained import ADAPTER_FOLDER, Pretrained
-from mishear.models.model_file import FAMILIES, save_model
-from mishear.models.provenance import add_to_adapter_folder, add_to_hugging_face_folder
+from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.saveable import Saveable
 from mishear.models.trained_parts import fixed_weights
 from mishear.reports.report import write_training_page
 from mishear.reports.wandb_panels import log_files
@@ -61,8 +58,6 @@ def run_training(settings: TrainingSettings) -> Any:
         torch.manual_seed(settings.seed)
         module, data, settings = run.settings.prepare()
         model = given if isinstance(given, nn.Module) else module.trained_model
-        if run.folder and not isinstance(model, (Pretrained, *FAMILIES)):
-            raise InputError(f"{name_of(model)} is of a class that cannot be saved; train it in Python without out")
         names = {key: settings.data_name(key) for key in ("data", "validation")}
         _fit(replace(run, settings=replace(settings, **names)), module, data)
     if model is not given:
@@ -111,21 +106,15 @@ def _fit(run: Run[TrainingSettings], module: TrainingModule, data: SpeechDataMod
     if isinstance(model, Pretrained):
         model.merge_adapter()
     if folder and (keeper.best_epoch < len(keeper.history) or state):
-        kept = (load if isinstance(model, Recognizer) else load_separator)(str(folder / MODEL_FILE))
-        model.load_state_dict(kept.state_dict())
+        model.restore(folder / MODEL_FILE)
 
 
-def _keep(model: Any, folder: Path | None, in_memory: dict[str, Tensor]) -> None:
+def _keep(model: Saveable, folder: Path | None, in_memory: dict[str, Tensor]) -> None:
     if folder is None:
         fixed, state = fixed_weights(model), model.state_dict()
         in_memory.update({name: state[name].to("cpu", copy=True) for name in state.keys() - fixed})
-    elif isinstance(model, Pretrained):
-        model.save(folder / MODEL_FILE)
-        add_to_hugging_face_folder(folder, audio := training_audio(model))
-        if (folder / ADAPTER_FOLDER).is_dir():
-            add_to_adapter_folder(folder / ADAPTER_FOLDER, audio)
     else:
-        save_model(model, folder / MODEL_FILE, training_audio(model))
+        model.save(folder / MODEL_FILE, training_audio(model))
 
 
 def _count_lost(folder: Path, data: SpeechDataModule, ranks: Ranks) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule
@@ -24,6 +24,7 @@ from mishear.lightning_modules.training_settings import OptimizerConfig
 from mishear.models import Separator, lightning_checkpoint, provenance
 from mishear.models.deepspeech2.network import DeepSpeech2
 from mishear.models.huggingface.pretrained import Pretrained
+from mishear.models.saveable import Saveable
 from mishear.models.trained_parts import fixed_weights
 from mishear.run_files.training_state import migrate_average
 
@@ -62,9 +63,9 @@ class TrainingModule(LightningModule):
                 module.p = optimizer.dropout
 
     @property
-    def trained_model(self) -> nn.Module:
+    def trained_model(self) -> Saveable:
         """The recogniser or separator whose weights this module trains."""
-        return self.get_submodule(self.model_path)
+        return cast("Saveable", self.get_submodule(self.model_path))
 
     @property
     def total_steps(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -29,6 +29,7 @@ from mishear.lightning_modules.memory import announce_split, in_parts, row_group
 from mishear.lightning_modules.ranks import Ranks
 from mishear.lightning_modules.training_settings import AdversaryConfig, ImitationConfig, OptimizerConfig
 from mishear.models.catalog import as_recognizer, name_of
+from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.imitation import Outputs, check_teachable, quick_transcripts, student_outputs, teacher_outputs
 from mishear.models.modes import attention_for_any_length
 from mishear.models.recognizer import Recognizer
@@ -88,6 +89,13 @@ class UnlabelledTraining(AdversarialTraining):
         self._teacher_checksum = checksum(self.teacher.state_dict())
 
     teacher: Recognizer
+
+    def train(self, mode: bool = True) -> Self:
+        """Unless dropout is asked for, the student drops nothing, as its teacher does. wav2vec2 would skip layers."""
+        super().train(mode)
+        if isinstance(self.recognizer, Pretrained) and not self.optimizer_settings.dropout:
+            self.recognizer.eval()
+        return self
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -9,7 +9,7 @@ from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from mishear.core.errors import MALFORMED, InputError, as_input_error, check_format_version, choose
 from mishear.core.files import write_file
@@ -24,6 +24,7 @@ from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # version 1 lacks `training_audio`
+_OWN_CLASS = "own-class"  # the family of weights that only their user's code can rebuild
 Storable = DeepSpeech2 | SpectralTasNet | DualPathSeparator
 FAMILIES: dict[type, str] = {
     DeepSpeech2: "deepspeech2",
@@ -51,10 +52,11 @@ def build(description: Mapping[str, Any]) -> Storable:
     return choose("model family", description["family"], _BUILDERS)(description)
 
 
-def save_model(model: Storable, path: Path, training_audio: Signatures | None = None) -> None:
+def save_model(model: nn.Module, path: Path, training_audio: Signatures | None = None) -> None:
     """Write the model as one file, with the recordings that it trained on if they are known."""
-    weights = {name: weight.detach().cpu().clone() for name, weight in model.state_dict().items()}
-    _write(path, weights, describe(model), training_audio)
+    weights = {name: weight.detach().cpu().contiguous().clone() for name, weight in model.state_dict().items()}
+    shape = describe(model) if isinstance(model, Storable) else {"family": _OWN_CLASS, "class": type(model).__name__}
+    _write(path, weights, shape, training_audio)
 
 
 def save_difference(model: Pretrained, original: str, path: Path, training_audio: Signatures | None = None) -> None:
@@ -95,16 +97,31 @@ def is_difference(path: Path) -> bool:
 def load_model(path: Path) -> Storable | Pretrained:
     """Rebuild the model that `save_model` or `save_difference` wrote, in this or an earlier release."""
     with _naming_damage(path):
-        description, weights = _description(path), safetensors.torch.load_file(path)
+        description, weights = _contents(path)
         model: Storable | Pretrained
+        if description["family"] == _OWN_CLASS:
+            raise InputError(f"{path} holds a {description['class']} of your own; build one and call its restore(path)")
         if description["family"] == difference.FAMILY:
             model = _with_difference(path, description, weights)
         else:
             load_weights(path, weights, model := build(description))
-        if checksum(weights) != description["sha256"]:
-            raise ValueError("its weights do not match their checksum")
     provenance.attach(model, provenance.of_model_file(path.absolute(), description))
     return model
+
+
+def restore_model(model: nn.Module, path: Path) -> None:
+    """Give `model` the weights that `save_model` wrote, and the knowledge of what they trained on."""
+    with _naming_damage(path):
+        description, weights = _contents(path)
+    load_weights(path, weights, model)
+    provenance.attach(model, provenance.of_model_file(path.absolute(), description))
+
+
+def _contents(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    description, weights = _description(path), safetensors.torch.load_file(path)
+    if checksum(weights) != description["sha256"]:
+        raise ValueError("its weights do not match their checksum")
+    return description, weights
 
 
 def _with_difference(path: Path, description: Mapping[str, Any], stored: Mapping[str, Tensor]) -> Pretrained:

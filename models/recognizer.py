@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from mishear.core.errors import InputError
 from mishear.core.signals import Signal
 from mishear.core.stft import Stft
+from mishear.models.saveable import Saveable
 
 
 class Assessment(NamedTuple):
@@ -27,7 +28,7 @@ class GreedyReading(NamedTuple):
     loss: float  # minus the log-probability of the labels or tokens that greedy decoding chose
 
 
-class Recognizer(nn.Module, ABC):
+class Recognizer(Saveable, ABC):
     """A speech recogniser. A subclass needs only `loss` and `transcribe`, which take a batch of `Waveforms`."""
 
     # Set by a model that also accepts `Spectrograms`, to the transform that makes them.

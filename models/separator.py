@@ -1,15 +1,16 @@
 """What a speech separator offers to the pipeline."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from mishear.core.audio import resample, within_full_scale
 from mishear.core.signals import SAMPLE_RATE
 from mishear.models.modes import full_precision
+from mishear.models.saveable import Saveable
 
 _ENERGY_FLOOR = 1e-20
 
 
-class Separator(nn.Module):
+class Separator(Saveable):
     """A module whose `forward` maps unpadded mixtures (batch, time) at `sample_rate` to (batch, streams, time).
 
     The order, scale and sign of those streams are arbitrary.

@@ -1,6 +1,7 @@
 """Which weights of a model train: all but its frozen parts, or only LoRA's (Hu et al., 2021) beside them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -14,9 +15,14 @@ NOTHING = "nothing"
 
 
 def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | None, seed: int = 0) -> None:
-    """Fix the weights whose dotted names hold one of `freeze`. Then give the other linear layers adapters, if any."""
+    """Fix the weights whose dotted names hold one of `freeze`. Then give the other linear layers adapters, if any.
+
+    If `freeze` is unset, a convolutional feature encoder stays fixed, as is usual in fine-tuning.
+    """
     model.prepare_for_training()
-    network: nn.Module = model.model if isinstance(model, Pretrained) else model
+    network: Any = model.model if isinstance(model, Pretrained) else model
+    if freeze is None and hasattr(network, "freeze_feature_encoder"):
+        network.freeze_feature_encoder()
     named = list(network.named_parameters(remove_duplicate=False))
     for part in sorted(set(as_list(freeze)) - {NOTHING}):
         if not (weights := [weight for name, weight in named if f".{part}." in f".{name}."]):

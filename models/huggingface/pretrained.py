@@ -9,6 +9,8 @@ from typing import Any
 from safetensors import SafetensorError
 
 from mishear.core.files import SCRATCH_SUFFIX, writing
+from mishear.core.signatures import Signatures
+from mishear.models import provenance
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.recognizer import Recognizer
 
@@ -62,14 +64,12 @@ class Pretrained(Recognizer):
             adapter.merge()
 
     def prepare_for_training(self) -> None:
-        """The feature encoder stays fixed, as is usual. Masking inside the model would hide part of the attack."""
-        if hasattr(self.model, "freeze_feature_encoder"):
-            self.model.freeze_feature_encoder()
+        """Masking inside the model would hide part of the attack."""
         for part in self.model.modules():  # an encoder may have a config of its own
             if hasattr(getattr(part, "config", None), "apply_spec_augment"):
                 part.config.apply_spec_augment = False
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, training_audio: Signatures | None = None) -> None:
         """Write the weights as `path`, and beside them the other files that `from_pretrained` reads.
 
         An adapter is merged into those weights, and also written by itself into a folder beside them.
@@ -86,11 +86,23 @@ class Pretrained(Recognizer):
                 raise OSError(str(error)) from None
             for part in self._config_to_save, *self._preprocessors():
                 part.save_pretrained(scratch)
+            if training_audio is not None:
+                provenance.add_to_hugging_face_folder(Path(scratch), training_audio)
+                if adapter:
+                    provenance.add_to_adapter_folder(Path(scratch, ADAPTER_FOLDER), training_audio)
             # safetensors makes its file private, where the others follow the user's umask.
             for file in Path(scratch).rglob("*.safetensors"):
                 shutil.copymode(Path(scratch, "config.json"), file)
             for file in sorted(filter(Path.is_file, Path(scratch).rglob("*")), key=lambda file: file.name == path.name):
                 file.replace(path.parent / file.relative_to(scratch))
+
+    def restore(self, path: Path | str) -> None:
+        from mishear.models.catalog import load_recognizer  # which imports this module
+
+        self.load_state_dict((kept := load_recognizer(path)).state_dict())
+        self.note_change()
+        for own in provenance.provenances(kept)[:1]:
+            provenance.attach(self, own)
 
     def _preprocessors(self) -> list[Any]:
         return [self.front_end.extractor, self.tokenizer]

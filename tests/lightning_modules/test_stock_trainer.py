@@ -205,3 +205,34 @@ def test_the_example_of_a_stock_trainer_runs_under_ddp(repository, tmp_path):
     assert [(name.rpartition(".")[2], count) for name, *_, count in lines] == [("ds2-sample", "3"), ("ckpt", "3")]
     alone = api.evaluate("ds2-sample", "sample", attack=PGD(steps=10), eps=0.3, limit=3, checks=0)
     assert lines[0][2] == f"{100 * alone.cells[0].wer:.1f}"
+
+
+def test_a_run_saves_a_users_own_network_whose_weights_another_of_its_class_takes(manifest, tmp_path):
+    model, again = (api.CtcModule(Network(), ENGLISH_LABELS) for _ in range(2))
+    before = weights(model)
+    api.train(model, manifest, eps=0, epochs=1, out=tmp_path / "run")
+    again.restore(path := tmp_path / "run" / "model.safetensors")
+    assert torch.equal(weights(again), weights(model)) and not torch.equal(weights(model), before)
+    with pytest.raises(api.InputError, match="trained on the audio"):
+        api.evaluate(again, manifest, eps=0)
+    with pytest.raises(api.InputError, match="holds a CtcModule of your own"):
+        api.load(path)
+    with pytest.raises(api.InputError, match="lacks the weight"):
+        api.load("ds2-sample").restore(path)
+
+
+def test_a_recogniser_with_a_format_of_its_own_is_saved_in_that_and_read_back_after_a_resume(manifest, tmp_path):
+    class InNumpy(api.CtcModule):
+        def save(self, path, training_audio=None):
+            weights(self).numpy().tofile(path.with_suffix(".raw"))
+
+        def restore(self, path):
+            stored = torch.from_file(str(path.with_suffix(".raw")), size=len(weights(self)))
+            torch.nn.utils.vector_to_parameters(stored, self.parameters())
+
+    model, again = (InNumpy(Network(), ENGLISH_LABELS) for _ in range(2))
+    api.train(model, manifest, eps=0, epochs=1, out=tmp_path / "run")
+    stored = tmp_path / "run" / "model.raw"
+    assert stored.read_bytes() == weights(model).numpy().tobytes()
+    api.train(again, manifest, eps=0, epochs=1, out=tmp_path / "run", resume=True)
+    assert torch.equal(weights(again), weights(model))

@@ -91,3 +91,20 @@ def test_a_stock_trainers_checkpoint_gives_back_the_trained_weights_of_a_ctc_mod
     for loaded in AdversarialTraining.load_from_checkpoint(path).recognizer, api.load(path):
         assert type(loaded) is type(module.recognizer)
         torch.testing.assert_close(loaded.state_dict(), module.recognizer.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("freeze", "trains"), [(None, False), ("nothing", True), ("lm_head", True)])
+def test_the_feature_encoder_stays_fixed_only_if_no_part_is_named(manifest, start, freeze, trains):
+    save_ctc("Wav2Vec2", start)
+    trained = api.train(str(start), manifest, eps=0, epochs=1, freeze=freeze)
+    before, after = (own.model.base_model.feature_extractor.state_dict() for own in (api.load(start), trained))
+    assert {torch.equal(before[name], after[name]) for name in before if "conv.weight" in name} == {not trains}
+
+
+def test_a_student_starts_as_its_teacher_though_its_config_asks_for_dropout(manifest, start, tmp_path):
+    save_ctc("Wav2Vec2", start)
+    config = transformers.AutoConfig.from_pretrained(start, layerdrop=0.9, attention_dropout=0.5, hidden_dropout=0.5)
+    config.save_pretrained(start)
+    windows = {"seconds": 3.0, "batch_size": 1, "steps_per_epoch": 1}
+    api.train(str(start), manifest, config="unlabelled", eps=0, epochs=1, windows=windows, out=tmp_path / "run")
+    assert float(epochs_of(tmp_path / "run")[0]["train_loss"]) == pytest.approx(0, abs=1e-7)
