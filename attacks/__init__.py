@@ -5,6 +5,7 @@ from mishear.attacks.auto import Auto as Auto
 from mishear.attacks.breaking import Breaking as Breaking
 from mishear.attacks.gradient_free import Noise as Noise
 from mishear.attacks.gradient_free import Square as Square
+from mishear.attacks.momentum import Momentum as Momentum
 from mishear.attacks.pgd import APGD as APGD
 from mishear.attacks.pgd import FGSM as FGSM
 from mishear.attacks.pgd import PGD as PGD

@@ -37,7 +37,7 @@ TRAINING = Defaults(
     attack="pgd",
     threat=None,
     objective="untargeted",
-    fields={"pgd": {"steps": 3, "random_start": True}, "apgd": {"steps": 3}, "adam": {"steps": 3}},
+    fields={"pgd": {"steps": 3, "random_start": True}} | {key: {"steps": 3} for key in ("apgd", "momentum", "adam")},
 )
 
 

@@ -121,7 +121,7 @@ class RecognizerSettings(TrainingSettings):
             trained in place. If unset, a new DeepSpeech2.
         data: A corpus folder, a manifest or a corpus name. In Python also a sequence of (audio, text).
         eps: The attack's budget at the end of the ramp; 0 trains on clean speech.
-        attack: The inner attack: pgd, fgsm, apgd, adam or noise. In Python also an `Attack`.
+        attack: The inner attack: pgd, fgsm, apgd, momentum, adam or noise. In Python also an `Attack`.
         threat: Any threat with a budget. If unset, the one that suits the model.
         steps: The attack's steps. If unset, 3.
         step_size: A share of the budget for pgd, fgsm and apgd.

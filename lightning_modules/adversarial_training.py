@@ -20,6 +20,7 @@ from mishear.attacks.example import AdversarialExample
 from mishear.attacks.loop import AttackLoop
 from mishear.attacks.settings import AttackSettings
 from mishear.attacks.threats import Unbounded
+from mishear.attacks.validation import validation_attack
 from mishear.core.batch import Batch, Transcripts
 from mishear.core.errors import InputError
 from mishear.core.seeding import derive_seed
@@ -45,6 +46,7 @@ from mishear.scoring.metric import ErrorRates
 from mishear.scoring.text_rules import TextRule
 
 CLEAN, ATTACKED = "", "attacked_"  # as they begin the names of scores
+_VALIDATION_ATTACK = "mishear_validation_attack"  # in a checkpoint
 Reading = tuple[list[Transcripts], list[Transcripts], Tensor]  # what was said, what was heard, and the losses
 
 
@@ -57,7 +59,7 @@ class AdversarialTraining(TrainingModule):
     Args:
         recognizer: A recogniser, or anything that `--recognizer` takes.
         eps: The budget at the end of the ramp; 0 is ordinary training. If unset, the attack's own.
-        attack: The inner attack: PGD, FGSM, APGD, Adam or Noise. If unset, 3 steps of PGD.
+        attack: The inner attack: PGD, FGSM, APGD, Momentum, Adam or Noise. If unset, 3 steps of PGD.
         adversary: The ramp, the share of clean audio, and the attack of validation.
         optimizer: If unset, AdamW at a rate that suits the model.
         seed: Fixes the attack's random starts. If unset, the seed of `seed_everything`.
@@ -111,8 +113,7 @@ class AdversarialTraining(TrainingModule):
         if not isinstance(loop := attack.build(pipeline), AttackLoop):
             raise InputError("training takes one run of its attack; leave out restarts")
         self.inner_attack = replace(loop, keep_best=False)  # the last iterate saves a pass
-        validation = PGD(threat=attack.threat, eps=self.eps, steps=adversary.validation_steps, seed=seed)
-        self.validation_attack = validation.resolved([pipeline]).build(pipeline)
+        self.validation_attack = validation_attack(pipeline, attack.threat, self.eps, adversary.validation_steps, seed)
         self.clean_errors, self.attacked_errors = ErrorRates(), ErrorRates()
         self.errors = {CLEAN: self.clean_errors} | ({ATTACKED: self.attacked_errors} if self.eps else {})
         self.has_checked_loss = False
@@ -128,6 +129,18 @@ class AdversarialTraining(TrainingModule):
     def recognizer(self) -> Recognizer:
         """The model that is trained."""
         return self.pipeline.recognizer
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[_VALIDATION_ATTACK] = self.validation_attack.description.attack
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A state that names no attack was validated under PGD, and only scores under PGD compare with its best."""
+        super().on_load_checkpoint(checkpoint)
+        if checkpoint.get(_VALIDATION_ATTACK, PGD.name) == PGD.name:
+            own = self.validation_attack.description
+            attack = PGD(threat=own.threat, eps=own.eps, steps=own.steps, seed=own.seed)
+            self.validation_attack = attack.resolved([self.pipeline]).build(self.pipeline)
 
     def further_callbacks(self) -> list[Callback]:
         rise = self.adversary.collapse_rise

@@ -16,7 +16,7 @@ class AdversaryConfig(Bounded, prefix="adversary."):
     Args:
         ramp_share: The share of training over which eps rises linearly from 0.
         clean_share: The share of the loss that comes from each utterance's clean copy; 0 is Madry et al.'s loss.
-        validation_steps: PGD steps of the validation attack, which always has the full eps.
+        validation_steps: The steps of the validation attack, which always has the full eps.
         collapse_rise: Stop once the attacked WER rises this much (0.15 is 15 points) more than the clean one.
     """
 

@@ -170,7 +170,7 @@ class UnlabelledTraining(AdversarialTraining):
         if not self._transcripts.keys() >= set(batch.ids):
             self._transcripts.update(zip(batch.ids, self._teacher_texts(batch), strict=True))
         said: list[Transcripts] = [(self._transcripts[name],) for name in batch.ids]
-        wanted = self._wanted(batch._replace(texts=said))
+        wanted = self._wanted(batch := batch._replace(texts=said))
 
         def reading(signal: Signal, failures: Sequence[str | None]) -> Reading:
             # An attack that could not run must not make these weights look like the best.
@@ -179,8 +179,7 @@ class UnlabelledTraining(AdversarialTraining):
 
         readings = {CLEAN: reading(batch.waveforms, [None] * len(said))}
         if self.eps:
-            assert isinstance(self.validation_attack, AttackLoop)
-            example = self._attacked(self.validation_attack, batch, wanted)
+            example = self.validation_attack(self.pipeline, batch)
             readings[ATTACKED] = reading(example.signal, example.failures)
         return readings
 

@@ -35,12 +35,12 @@ def test_the_readme_and_the_guides_can_be_followed_in_one_folder(repository):
 
 
 def test_the_guides_new_attack_threat_and_recognizer_work_together(repository, monkeypatch):
-    monkeypatch.setitem(ATTACKS, "momentum", None)  # so that they are gone afterwards
+    monkeypatch.setitem(ATTACKS, "heavy-ball", None)  # so that they are gone afterwards
     monkeypatch.setitem(THREATS, "low-band", None)
     monkeypatch.setitem(RECOGNIZERS, "levelled", None)
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs" / "guides" / "extend.md").read_text(), re.DOTALL)
     exec("\n".join(blocks), names := {})
     clean, attacked = names["report"].cells
-    assert (attacked.attack, attacked.threat, attacked.failures) == ("momentum", "low-band", 0)
+    assert (attacked.attack, attacked.threat, attacked.failures) == ("heavy-ball", "low-band", 0)
     assert attacked.recognizer == "levelled"
     assert attacked.wer > clean.wer + 0.3

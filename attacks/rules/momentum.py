@@ -7,9 +7,13 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.rules.base import Iterate, Run, StatefulRule, cosine_decay
+from mishear.attacks.rules.spectral import SpectralRule
+from mishear.attacks.threats import Snr, Threat
+from mishear.attacks.threats.base import Box
 from mishear.core.signals import per_utterance
 
 _LAST_STEP_SHARE = 0.01  # of the first
+_BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
 @dataclass(frozen=True)
@@ -26,3 +30,10 @@ class MomentumRule(StatefulRule):
             direction.mul_(self.decay).add_(now.gradient / per_utterance(torch.where(sizes > 0, sizes, 1.0), direction))
             share = _LAST_STEP_SHARE + cosine_decay(step, run.steps)
             yield now.delta + self.step_size * share * threat.steepest_step(direction)
+
+
+def momentum_rule(threat: type[Threat], step_size: float, decay: float) -> StatefulRule:
+    """Return the rule whose first step is `step_size` of a box, or what suits a ball in its place."""
+    if issubclass(threat, Box):
+        return MomentumRule(step_size, decay)
+    return (SpectralRule if issubclass(threat, Snr) else MomentumRule)(_BALL_STEP * step_size, decay)

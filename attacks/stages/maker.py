@@ -8,16 +8,13 @@ from mishear.attacks.loop import AttackLoop
 from mishear.attacks.objectives import Objective
 from mishear.attacks.rules.apgd import ApgdRule
 from mishear.attacks.rules.base import UpdateRule
-from mishear.attacks.rules.momentum import MomentumRule
-from mishear.attacks.rules.spectral import SpectralRule
-from mishear.attacks.threats import RelativeSpectrogram, Snr
-from mishear.attacks.threats.base import Box
+from mishear.attacks.rules.momentum import MomentumRule, momentum_rule
+from mishear.attacks.threats import RelativeSpectrogram
 from mishear.attacks.threats.relative import RelativeInTurns
 from mishear.core.seeding import derive_seed
 
 EXPLORE, REFINE = ApgdRule(2.0), ApgdRule(0.5)  # long steps from a random start, and short ones from a good one
 _LARGEST_OPENING = 0.3  # of the steps
-_BALL_STEP = 0.3  # of a box's step: in a box each element stops at its own edge, where in a ball a step turns them all
 
 
 class StageMaker:
@@ -42,7 +39,5 @@ class StageMaker:
         return replace(attack, threat=RelativeInTurns) if self.whole.threat is RelativeSpectrogram else attack
 
     def momentum(self, step_size: float, decay: float = MomentumRule.decay) -> UpdateRule:
-        """Return the rule whose first step is `step_size` of a box, or what suits a ball in its place."""
-        if issubclass(self.whole.threat, Box):
-            return MomentumRule(step_size, decay)
-        return (SpectralRule if issubclass(self.whole.threat, Snr) else MomentumRule)(_BALL_STEP * step_size, decay)
+        """Return the rule with momentum that suits the threat."""
+        return momentum_rule(self.whole.threat, step_size, decay)

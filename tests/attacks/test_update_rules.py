@@ -46,7 +46,11 @@ def change(make_batch):
 
 @pytest.mark.parametrize(
     ("attack", "steps", "error"),
-    [("pgd", 200, 2e-3), ("apgd", 200, 2e-3), ("adam", 200, 2e-3), ("auto", 800, 4e-3), ("universal", 200, 1e-3)],
+    [
+        *((attack, 200, 2e-3) for attack in ("pgd", "apgd", "momentum", "adam")),
+        ("auto", 800, 4e-3),
+        ("universal", 200, 1e-3),
+    ],
 )
 def test_a_peak_partly_outside_the_box_is_found_clipped(change, attack, steps, error):
     peak = torch.linspace(-0.2, 0.2, 41)

@@ -147,6 +147,14 @@ def test_a_dead_validation_attack_does_not_score_as_robust(trained, speech):
     assert scores["val_attacked_wer"] == 1
 
 
+def test_validation_finds_more_errors_than_pgd_does_in_as_many_steps(trained, speech):
+    module = AdversarialTraining(trained.recognizer, 0.2)
+    (scores,) = trainer().validate(module, batches(speech), verbose=False)
+    module.validation_attack = PGD(eps=0.2, steps=10, seed=0).resolved([trained]).build(trained)
+    (under_pgd,) = trainer().validate(module, batches(speech), verbose=False)
+    assert scores["val_attacked_wer"] > under_pgd["val_attacked_wer"] > scores["val_wer"]
+
+
 def test_diverged_weights_never_replace_the_saved_ones(tiny, speech, tmp_path):
     class Diverge(Callback):
         def on_train_epoch_start(self, trainer, module):

@@ -53,6 +53,7 @@ def test_a_state_with_the_earlier_weight_average_resumes_with_it(repository, mis
     mishear("train", "--resume", "--out", folder)
     new, name = torch.load(folder / "last.ckpt", weights_only=True), next(iter(old["state_dict"]))
     assert (old["mishear_format_version"], old["global_step"], new["global_step"]) == (2, 3, 4)
+    assert new["mishear_validation_attack"] == "pgd"  # under which its best epoch was chosen
     assert not torch.allclose(old["mishear_average"][0], old["state_dict"][name])
     expected = torch.lerp(old["mishear_average"][0], new["current_model_state"][name], 1 / 4)
     torch.testing.assert_close(new["state_dict"][name], expected)
