@@ -111,6 +111,7 @@ class UnlabelledTraining(AdversarialTraining):
 
     def setup(self, stage: str) -> None:
         """The loader's workers start before any later hook, and must have the texts."""
+        super().setup(stage)
         trainer = self.trainer
         self.teacher.to(device := trainer.strategy.root_device)
         if stage == "fit" and isinstance(data := getattr(trainer, "datamodule", None), UnlabelledDataModule):

@@ -40,6 +40,7 @@ def counting(group, bucket):
 
 def on_train_start(self):
     start(self)
+    exchanges.clear()
     self.trainer.strategy.model.register_comm_hook(None, counting)
 
 def training_step(self, batch, index):
@@ -48,7 +49,8 @@ def training_step(self, batch, index):
 
 def on_train_end(self):
     weights = sum(weight.numel() for weight in self.parameters() if weight.requires_grad)
-    torch.save({"state": self.state_dict(), "exchanged": sum(exchanges) / weights}, f"rank-{self.global_rank}.pt")
+    found = {"state": self.state_dict(), "exchanged": sum(exchanges) / weights}
+    torch.save(found, f"{type(self).__name__}-{self.global_rank}.pt")
 
 for hook in setup, on_train_start, training_step, on_train_end:
     setattr(Module, hook.__name__, hook)
@@ -123,6 +125,8 @@ def slurm_commands(an4):
     attack = ["--attack", "pgd", "--steps", 1, "--loader.batch_size", 1]
     chain = ["--separator", "convtasnet-small", "--recognizer", "ds2-sample", "--data", "sample", "--max_seconds", 2]
     network = ["--network.conv_channels", 2, "--network.rnn_layers", 2, "--network.hidden_size", 8]
+    taught = ["--limit", 3, "--epochs", 1, "--steps", 1, "--adversary.validation_steps", 1, "--windows.seconds", 3]
+    taught += ["--windows.batch_size", 1, "--windows.steps_per_epoch", 2]
     commands = {
         "scores": [
             "evaluate",
@@ -144,6 +148,7 @@ def slurm_commands(an4):
         "chain": ["evaluate", *chain, "--limit", 2, "--steps", 2, "--checks", 0],
         "lone": ["evaluate", "--recognizer", "ds2-an4", "--data", an4, "--limit", 1, "--eps", 0],
         "ranked": ["benchmark", "--recognizer", "ds2-an4", "--data", an4, "--limit", 2, "--max_seconds", 1.5],
+        "taught": ["train", "--config", "unlabelled", "--recognizer", "ds2-sample", "--data", "sample", *taught],
         "nan": [
             "train",
             "--data",
@@ -187,10 +192,11 @@ def test_slurm_tasks_score_each_utterance_once_and_skip_a_bad_step_together(
     assert {len(shares) for shares in entry["shares"]} == {2} and len(read_rows(tmp_path / "ranked" / "snr")) == 6
 
     assert "1 steps skipped" in first[1]
-    zero, one = (torch.load(tmp_path / f"rank-{rank}.pt", weights_only=True) for rank in "01")
-    torch.testing.assert_close(zero["state"], one["state"], atol=0, rtol=0)
-    assert all(values.isfinite().all() for values in zero["state"].values())
-    assert zero["exchanged"] == one["exchanged"] == 4  # every weight's gradient once a step, and none for an attack
+    for module, steps in ("AdversarialTraining", 4), ("UnlabelledTraining", 2):
+        zero, one = (torch.load(tmp_path / f"{module}-{rank}.pt", weights_only=True) for rank in "01")
+        torch.testing.assert_close(zero["state"], one["state"], atol=0, rtol=0)
+        assert all(values.isfinite().all() for values in zero["state"].values())
+        assert zero["exchanged"] == one["exchanged"] == steps  # every gradient once a step, and none for an attack
 
 
 def test_several_devices_are_refused_where_they_cannot_work(refused, tiny_training, utterances, tmp_path, monkeypatch):

@@ -70,6 +70,14 @@ def test_an_attack_raises_the_loss(folder, clip):
     assert after > before + 1
 
 
+def test_it_trains_adversarially_and_its_folder_loads(folder, dev, tmp_path):
+    pairs = [(read_audio(utterance.path)[:16000], "happy life") for utterance in dev[:2]]
+    trained = api.train(str(folder), pairs, epochs=1, steps=1, adversary={"validation_steps": 1}, out=tmp_path / "run")
+    before, after = (torch.nn.utils.parameters_to_vector(own.parameters()) for own in (api.load(folder), trained))
+    assert 0 < (after - before).abs().max() < 1e-3
+    torch.testing.assert_close(api.load(tmp_path / "run").state_dict(), trained.state_dict(), atol=0, rtol=0)
+
+
 def test_what_a_transducer_cannot_take_gets_one_line(folder):
     model = api.load(folder)
     with pytest.raises(InputError, match="takes up to 120 s, not 130"):
