@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mishear.benchmarks.machine import speech_folder
 from mishear.core.errors import InputError
-from mishear.experiments import grid, leaderboard, librispeech, open_questions, shipped, thesis
+from mishear.experiments import grid, hardened, leaderboard, librispeech_grid, open_questions, shipped, thesis
 from mishear.experiments.page import update
 from mishear.experiments.runs import completed
 
@@ -15,7 +15,8 @@ PARTS = {
     "grid": grid.GRID,
     "other-attacks": shipped.OTHER_ATTACKS,
     "defenses": shipped.DEFENSES,
-    "librispeech": librispeech.LIBRISPEECH,
+    "wav2vec2": hardened.WAV2VEC2_BASE,
+    "librispeech-grid": librispeech_grid.GRID,
     "thesis": thesis.THESIS,
     "open-questions": open_questions.OPEN_QUESTIONS,
 }

@@ -8,10 +8,9 @@ import torch
 from mishear.core.audio import encode_wav
 from mishear.core.files import write_file
 from mishear.core.signals import SAMPLE_RATE
-from mishear.experiments.librispeech import BFLOAT16
 from mishear.experiments.page import Outcomes, Part
 from mishear.experiments.tables import hits, mean, rate, table
-from mishear.experiments.thesis import ON_MIXTURES
+from mishear.experiments.thesis import BFLOAT16, ON_MIXTURES
 
 _MINIMAL = f"{ON_MIXTURES} --max_seconds 3.3 --attack minimal --enough_snr {{}} --survive --checks 0 {BFLOAT16}"
 _NOISE_FOLDER, _NOISE_SECONDS = "pink-noise", 10

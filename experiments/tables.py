@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from mishear.reports.analysis.cell import Cell
+from mishear.reports.analysis.measures import WER, Measure
 from mishear.reports.analysis.summary import paired_difference
 from mishear.reports.tables.table import Table, as_markdown
 from mishear.run_files.rows import Result
@@ -42,9 +43,14 @@ def _aligned(counts: Sequence[list[int]], key: str) -> str:
     return with_interval(bootstrap(counts, lambda sums: rates_from(sums)[key]), scale=100)
 
 
-def difference(rows: Sequence[Result], baseline: Sequence[Result]) -> str:
-    """Show the paired difference in WER from `baseline`, in points."""
-    return with_interval(paired_difference(rows, baseline) or (), scale=100)
+def pooled(rows: Sequence[Result], measure: Measure) -> str:
+    """Show a rate over all the rows, in percent."""
+    return with_interval(bootstrap(map(measure.count, rows)), scale=100)
+
+
+def difference(rows: Sequence[Result], baseline: Sequence[Result], measure: Measure = WER) -> str:
+    """Show the paired difference in a rate from `baseline`, in points."""
+    return with_interval(paired_difference(rows, baseline, measure) or (), scale=100)
 
 
 def mean(rows: Sequence[Result], key: str) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import starmap
 
 from mishear.attacks.defaults import TRINH_EPS
-from mishear.experiments.librispeech import BFLOAT16, WAV2VEC2, WHISPER
 from mishear.experiments.page import Outcomes, Part
+from mishear.experiments.profiles import WAV2VEC2, WHISPER
 from mishear.experiments.tables import hits, mean, rate_between_outputs, table, text_rates
 from mishear.run_files.rows import Result
 
+BFLOAT16 = "--trainer.precision bf16-mixed"
 ON_MIXTURES = (
-    f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2} "
+    f"evaluate --separator convtasnet-small --recognizer {WAV2VEC2.model} "
     "--data $DATA/libri2mix_metadata/libri2mix_test-clean.csv --librispeech $DATA/LibriSpeech"
 )
 _CHAIN = f"{ON_MIXTURES} --checks 0 {BFLOAT16}"
@@ -83,6 +84,6 @@ THESIS = Part(
         "minimal-longer": f"{_CHAIN} --max_seconds 3.3 --attack minimal --steps 500 --enough_snr 25",
     }
     | {name: f"{_CHAIN} --max_seconds 4 --objective separation --penalty {name} --steps 100" for name in _BASELINES}
-    | {f"{name}-on-whisper": f"transfer {name} --recognizer {WHISPER}" for name in ("gd", "minimal")},
+    | {f"{name}-on-whisper": f"transfer {name} --recognizer {WHISPER.model}" for name in ("gd", "minimal")},
     _tables,
 )

@@ -1,15 +1,19 @@
 """`make results`, and the page that it writes."""
 
+import math
 import re
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from mishear.experiments import __main__ as experiments
-from mishear.experiments import leaderboard, tables
+from mishear.experiments import hardened, leaderboard, tables
 from mishear.experiments.curves import wer_curves
 from mishear.experiments.page import Part
+from mishear.experiments.profiles import RELATIVE, SNR, WAV2VEC2, WHISPER
 from mishear.experiments.runs import arguments
 from mishear.jobs.benchmarking.suites import STANDARD
 from mishear.run_files.rows import Result
@@ -37,6 +41,13 @@ def test_the_leaderboard_shows_its_stored_results_of_todays_suite(repository):
 def test_every_command_is_understood(mishear, tmp_path):
     for name, command in (COMMANDS | leaderboard.COMMANDS).items():
         assert yaml.safe_load(mishear(*arguments(name, command, tmp_path), "--print_config").out)["out"] == name
+
+
+def test_the_config_for_whisper_small_is_understood(mishear, repository):
+    config = repository / "examples" / "full_size" / "whisper-small.yaml"
+    printed = mishear("train", "--config", "unlabelled-whisper", "--config", config, "--out", "run", "--print_config")
+    settings = yaml.safe_load(printed.out)
+    assert (settings["task"], settings["windows"]["batch_size"]) == ("unlabelled", 8)
 
 
 def test_a_part_runs_once_and_rewrites_only_its_block(test_data, read_summary, tmp_path, monkeypatch, capsys):
@@ -92,3 +103,36 @@ def test_the_full_size_configs_run_at_tiny_size(mishear, repository, reference, 
     scoring += ["--split", "train"]
     mishear("evaluate", *scoring, *small, "--out", tmp_path / "evaluate")
     assert {float(row["eps"]) for row in read_summary(tmp_path / "evaluate")} >= {0, 0.01, 0.1, 1, 10}
+
+
+def made_outcomes(pair, heard):
+    """Six clips of four words in every run. `heard(folder, eps)` gives the words that are left, and the SNR."""
+
+    def rows(folder, eps):
+        left, snr = heard(folder, eps)
+        said, text = ["a b c d"], [" ".join("abcd"[:left])]
+        row = Result("", "model", "auto", "snr", eps, 1, None, 0, "untargeted", said, text, snr_db=snr)
+        return [replace(row, id=str(clip), survival={"noise:20": ["a b"], "noise:10": ["a"]}) for clip in range(6)]
+
+    return {
+        name: SimpleNamespace(rows=partial(rows, name), results=rows(name, math.inf if "breaking" in name else 0))
+        for name in pair.commands
+    }
+
+
+def test_a_pairs_table_has_the_ratio_of_the_words_that_the_attack_adds():
+    pair = hardened.Pair(WHISPER, WHISPER.like("hard"), RELATIVE, 0.1)
+    text = pair.tables(made_outcomes(pair, lambda run, eps: (3 if not eps else 2 if "hard" in run else 0, None)))
+    assert "| 75.0 (75.0 to 75.0) | 25.0 (25.0 to 25.0) | 0.33 (0.33 to 0.33) |" in text
+    assert "noise at 10 dB | 75.0 (75.0 to 75.0) | 75.0 (75.0 to 75.0) | 0.0 (0.0 to 0.0) |" in text
+
+
+def test_a_pairs_breaking_points_come_from_the_quietest_audio_of_any_run():
+    def heard(run, eps):
+        if "breaking" in run:
+            return 2, 40 if "hard" in run else 58
+        return (1, 45) if eps == 45 else (4, eps or None)
+
+    pair = hardened.Pair(WAV2VEC2, WAV2VEC2.like("hard"), SNR, 45)
+    text = pair.tables(made_outcomes(pair, heard)).replace("\N{MINUS SIGN}", "-")
+    assert "| 58.0 (58.0 to 58.0) | 45.0 (45.0 to 45.0) | -13.0 (-13.0 to -13.0) |" in text
