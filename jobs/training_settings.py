@@ -124,7 +124,7 @@ class RecognizerSettings(TrainingSettings):
         attack: The inner attack: pgd, fgsm, apgd, momentum, adam or noise. In Python also an `Attack`.
         threat: Any threat with a budget. If unset, the one that suits the model.
         steps: The attack's steps. If unset, 3.
-        step_size: A share of the budget for pgd, fgsm and apgd.
+        step_size: A share of the budget for pgd, fgsm, apgd and momentum.
         attack_fields: The names and values of an attack's fields that have no option, as config.yaml holds them.
         language: A code such as de, for the case and numerals of texts. If unset, the one that they are plainly in.
         lora: Train only LoRA adapters of this rank, on a Hugging Face model's linear layers.

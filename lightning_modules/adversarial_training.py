@@ -43,6 +43,7 @@ from mishear.models.pipeline import Pipeline
 from mishear.models.recognizer import Recognizer
 from mishear.models.trained_parts import Parts, choose_trained_parts
 from mishear.scoring.metric import ErrorRates
+from mishear.scoring.rule_choice import choose_rule
 from mishear.scoring.text_rules import TextRule
 
 CLEAN, ATTACKED = "", "attacked_"  # as they begin the names of scores
@@ -239,7 +240,9 @@ class AdversarialTraining(TrainingModule):
         texts, clean = batch.texts, batch.waveforms
         readings = {CLEAN: (texts, self.pipeline.transcribe(clean), self._losses(clean, texts))}
         if self.eps:
-            example = self.validation_attack(self.pipeline, batch)
+            # By the basic rule, a model that writes 97 would have lost "ninety seven" before any attack.
+            rule = choose_rule("auto", [], self.recognizer.writes_prose, self.pipeline.text_rule.language or "en")
+            example = self.validation_attack(Pipeline(self.recognizer, text_rule=rule), batch)
             signal = example.signal
             # An attack that could not run must not make these weights look like the best.
             outcomes = zip(self.pipeline.transcribe(signal), example.failures, strict=True)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from mishear.attacks import Attack
+from mishear.attacks import PGD, Attack
 from mishear.attacks.disagreement import Disagreement
 from mishear.attacks.example import AdversarialExample
 from mishear.attacks.loop import AttackLoop
@@ -180,7 +180,10 @@ class UnlabelledTraining(AdversarialTraining):
 
         readings = {CLEAN: reading(batch.waveforms, [None] * len(said))}
         if self.eps:
-            example = self.validation_attack(self.pipeline, batch)
+            attack = self.validation_attack
+            assert isinstance(attack, AttackLoop)
+            # A resumed run that validates under PGD did so against the teacher's outputs.
+            example = self._attacked(attack, batch, wanted) if attack.name == PGD.name else attack(self.pipeline, batch)
             readings[ATTACKED] = reading(example.signal, example.failures)
         return readings
 

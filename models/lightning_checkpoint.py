@@ -11,7 +11,7 @@ from mishear.core.signatures import Signatures
 from mishear.models import model_file, provenance
 from mishear.models.huggingface.pretrained import Pretrained
 from mishear.models.recognizer import Recognizer
-from mishear.models.trained_parts import Parts, choose_trained_parts, fixed_weights
+from mishear.models.trained_parts import NOTHING, Parts, choose_trained_parts, fixed_weights
 from mishear.models.weights import checksum, load_weights
 
 FORMAT_VERSION = 2  # in version 1, a checkpoint holds every weight and no adapter
@@ -82,7 +82,9 @@ def model_in(path: Path, checkpoint: Mapping[str, Any]) -> nn.Module:
         stored = checkpoint["state_dict"]
         weights = {name.removeprefix(prefix): weight for name, weight in stored.items() if name.startswith(prefix)}
         if parts := record.get("trained_parts"):
-            choose_trained_parts(Recognizer.checked(model), parts["lora"], parts["freeze"])
+            # A checkpoint that froze nothing may still leave out the feature encoder, as its checksum shows.
+            lacks_encoder = parts["freeze"] in (NOTHING, [NOTHING]) and parts["fixed_sha256"] != checksum({})
+            choose_trained_parts(Recognizer.checked(model), parts["lora"], None if lacks_encoder else parts["freeze"])
             check_fixed_weights(checkpoint, describe_parts(model, parts["lora"], parts["freeze"]))
             weights = fixed_weights(model) | weights
     load_weights(path, weights, model)

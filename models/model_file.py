@@ -111,6 +111,8 @@ def load_model(path: Path) -> Storable | Pretrained:
 
 def restore_model(model: nn.Module, path: Path) -> None:
     """Give `model` the weights that `save_model` wrote, and the knowledge of what they trained on."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file; give the model.safetensors of a run")
     with _naming_damage(path):
         description, weights = _contents(path)
     load_weights(path, weights, model)

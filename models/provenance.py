@@ -1,7 +1,8 @@
 """What a model knows of the audio that it trained on, and where that is stored."""
 
 import json
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,6 +89,12 @@ def provenances(model: nn.Module) -> list[Provenance]:
             if file not in found:
                 found[file] = from_record(file, getattr(module.config, _ATTRIBUTE, None))
     return list(found.values())
+
+
+def known_audio(model: nn.Module) -> Signatures | None:
+    """Return all the training audio that `model` and the models inside it record, or None if none records any."""
+    known = [own.training_audio for own in provenances(model) if own.training_audio is not None]
+    return reduce(or_, known) if known else None
 
 
 @cache

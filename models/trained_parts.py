@@ -17,11 +17,11 @@ NOTHING = "nothing"
 def choose_trained_parts(model: Recognizer, lora: int | None, freeze: Parts | None, seed: int = 0) -> None:
     """Fix the weights whose dotted names hold one of `freeze`. Then give the other linear layers adapters, if any.
 
-    If `freeze` is unset, a convolutional feature encoder stays fixed, as is usual in fine-tuning.
+    A convolutional feature encoder stays fixed too, as is usual in fine-tuning, unless `freeze` is `NOTHING`.
     """
     model.prepare_for_training()
     network: Any = model.model if isinstance(model, Pretrained) else model
-    if freeze is None and hasattr(network, "freeze_feature_encoder"):
+    if NOTHING not in as_list(freeze) and hasattr(network, "freeze_feature_encoder"):
         network.freeze_feature_encoder()
     named = list(network.named_parameters(remove_duplicate=False))
     for part in sorted(set(as_list(freeze)) - {NOTHING}):

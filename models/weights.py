@@ -25,7 +25,7 @@ def check_weights(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
     for name, weight in found.items():
         if weight.shape != expected[name].shape:
             raise InputError(f"{path}: {name} has shape {list(weight.shape)}, not {list(expected[name].shape)}")
-        if not weight.isfinite().all():
+        if not weight.isfinite().all() and not torch.equal(weight, expected[name].to(weight.device)):  # or is a mask
             raise InputError(f"{path}: {name} holds NaN or infinite values")
 
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from mishear.core.errors import InputError
 from mishear.core.files import SCRATCH_SUFFIX, writing
 from mishear.core.signatures import Signatures
 from mishear.models import provenance
 from mishear.models.huggingface.features import FrontEnd
 from mishear.models.recognizer import Recognizer
+from mishear.models.weights import load_weights
 
 FORMAT_VERSION = 1  # of a folder that training wrote
 ADAPTER_FOLDER, ADAPTER_CONFIG = "adapter", "adapter_config.json"
@@ -69,13 +71,16 @@ class Pretrained(Recognizer):
             if hasattr(getattr(part, "config", None), "apply_spec_augment"):
                 part.config.apply_spec_augment = False
 
-    def save(self, path: Path, training_audio: Signatures | None = None) -> None:
+    def save(self, path: Path | str, training_audio: Signatures | None = None) -> None:
         """Write the weights as `path`, and beside them the other files that `from_pretrained` reads.
 
         An adapter is merged into those weights, and also written by itself into a folder beside them.
         """
         from mishear.models.huggingface.quiet import quietly  # which imports transformers
 
+        path, training_audio = Path(path), training_audio or provenance.known_audio(self)
+        if path.name != "model.safetensors":
+            raise InputError(f"a Hugging Face model is a folder; save it as {path.parent / 'model.safetensors'}")
         with writing(path), TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch, quietly():
             try:
                 self.merged_model().save_pretrained(scratch, max_shard_size=2**62)
@@ -99,10 +104,10 @@ class Pretrained(Recognizer):
     def restore(self, path: Path | str) -> None:
         from mishear.models.catalog import load_recognizer  # which imports this module
 
-        self.load_state_dict((kept := load_recognizer(path)).state_dict())
+        load_weights(Path(path), (kept := load_recognizer(path)).state_dict(), self)
         self.note_change()
-        for own in provenance.provenances(kept)[:1]:
-            provenance.attach(self, own)
+        if audio := provenance.known_audio(kept):
+            provenance.note_training(self, audio)
 
     def _preprocessors(self) -> list[Any]:
         return [self.front_end.extractor, self.tokenizer]

@@ -15,6 +15,7 @@ from torch.nn.utils import parameters_to_vector
 import mishear as api
 from mishear.attacks import FGSM, PGD, Adam
 from mishear.datamodules import MixingConfig, MixtureDataModule, SpeechDataModule
+from mishear.datamodules.training_audio import training_audio
 from mishear.lightning_modules import (
     AdversarialTraining,
     AdversaryConfig,
@@ -236,3 +237,14 @@ def test_a_recogniser_with_a_format_of_its_own_is_saved_in_that_and_read_back_af
     assert stored.read_bytes() == weights(model).numpy().tobytes()
     api.train(again, manifest, eps=0, epochs=1, out=tmp_path / "run", resume=True)
     assert torch.equal(weights(again), weights(model))
+
+
+def test_a_saved_model_keeps_its_mask_and_what_it_trained_on(manifest, tmp_path):
+    model, again = (api.CtcModule(Network(), ENGLISH_LABELS) for _ in range(2))
+    for own in model, again:
+        own.register_buffer("mask", torch.nn.Transformer.generate_square_subsequent_mask(3))
+    api.train(model, manifest, eps=0, epochs=1).save(path := str(tmp_path / "own.safetensors"))
+    again.restore(path)
+    assert len(training_audio(again)) == 2
+    with pytest.raises(api.InputError, match="is not a file"):
+        again.restore(tmp_path)

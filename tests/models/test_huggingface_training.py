@@ -1,5 +1,6 @@
 """A trained Hugging Face model loads again, in mishear and in `transformers`."""
 
+import copy
 import csv
 
 import pytest
@@ -13,6 +14,7 @@ from mishear.core.audio import read_audio
 from mishear.datamodules import SpeechDataModule
 from mishear.datamodules.catalog import open_corpus
 from mishear.lightning_modules import AdversarialTraining
+from mishear.models.lightning_checkpoint import describe_parts
 from mishear.tests.models.made_models import save_ctc, save_speech2text, save_whisper
 
 
@@ -93,8 +95,8 @@ def test_a_stock_trainers_checkpoint_gives_back_the_trained_weights_of_a_ctc_mod
         torch.testing.assert_close(loaded.state_dict(), module.recognizer.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("freeze", "trains"), [(None, False), ("nothing", True), ("lm_head", True)])
-def test_the_feature_encoder_stays_fixed_only_if_no_part_is_named(manifest, start, freeze, trains):
+@pytest.mark.parametrize(("freeze", "trains"), [(None, False), ("nothing", True), ("lm_head", False)])
+def test_the_feature_encoder_trains_only_if_nothing_is_to_be_fixed(manifest, start, freeze, trains):
     save_ctc("Wav2Vec2", start)
     trained = api.train(str(start), manifest, eps=0, epochs=1, freeze=freeze)
     before, after = (own.model.base_model.feature_extractor.state_dict() for own in (api.load(start), trained))
@@ -108,3 +110,33 @@ def test_a_student_starts_as_its_teacher_though_its_config_asks_for_dropout(mani
     windows = {"seconds": 3.0, "batch_size": 1, "steps_per_epoch": 1}
     api.train(str(start), manifest, config="unlabelled", eps=0, epochs=1, windows=windows, out=tmp_path / "run")
     assert float(epochs_of(tmp_path / "run")[0]["train_loss"]) == pytest.approx(0, abs=1e-7)
+
+
+def test_a_model_is_not_saved_over_the_weights_beside_the_path_that_was_asked_for(start):
+    save_ctc("Wav2Vec2", start)
+    with pytest.raises(api.InputError, match="is a folder"):
+        api.load(start).save(start / "mine.safetensors")
+
+
+def test_a_checkpoint_that_froze_nothing_and_lacks_the_feature_encoder_opens(start, tmp_path):
+    save_ctc("Wav2Vec2", start)
+    module = AdversarialTraining(str(start), 0, freeze="nothing")
+    module.recognizer.model.freeze_feature_encoder()
+    module.trained_parts = describe_parts(module.recognizer, None, "nothing")
+    module.on_save_checkpoint(checkpoint := {"state_dict": module.state_dict(), "callbacks": {}})
+    assert not any("feature_extractor" in name for name in checkpoint["state_dict"])
+    torch.save(checkpoint, path := tmp_path / "last.ckpt")
+    torch.testing.assert_close(api.load(path).state_dict(), module.recognizer.state_dict(), atol=0, rtol=0)
+
+
+def test_validation_does_not_take_a_numeral_for_lost_words(whisper, speech):
+    module, rules = AdversarialTraining(copy.deepcopy(whisper), 0.1), []
+
+    def attack(pipeline, batch):
+        rules.append(pipeline.text_rule)
+        raise StopIteration
+
+    module.validation_attack = attack
+    with torch.no_grad(), pytest.raises(StopIteration):
+        module.eval()._readings(speech.select([0]))
+    assert rules[0].same_words("NINETY SEVEN", "97.")
