@@ -40,7 +40,7 @@ EITHER = [
 ]
 TRAIN = [
     (["--attack", "minimal"], "untargeted attack with a budget"),
-    (["--attack", "auto"], "one of pgd, fgsm, apgd, adam, noise"),
+    (["--attack", "auto"], "one of pgd, fgsm, apgd, momentum, adam, noise"),
     (["--epochs", "0"], "max_epochs"),
     (["--config", "empty-epochs.yaml"], "max_epochs has no value"),
     (["--trainer.limit_train_batches", "0.1"], "limit_train_batches"),

@@ -11,6 +11,7 @@ import yaml
 from mishear.jobs.settings import RECIPES
 from mishear.lightning_modules.adversarial_training import AdversarialTraining
 from mishear.models.catalog import load_recognizer
+from mishear.run_files.config import read_config
 
 SMALL = ["--network.conv_channels", 2, "--network.rnn_layers", 1, "--network.hidden_size", 16]
 SMALL += ["--steps", 1, "--adversary.validation_steps", 1, "--trainer.accelerator", "cpu"]
@@ -30,7 +31,7 @@ def last_weights(folder):
     return state.get("current_model_state", state["state_dict"])
 
 
-@pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"separator", "dual-path", "unlabelled"}))
+@pytest.mark.parametrize("recipe", [name for name, path in RECIPES.items() if "task" not in read_config(path)])
 def test_every_recipe_trains_on_librispeech_with_a_falling_loss(mishear, test_data, tmp_path, recipe):
     data = test_data / "data" / "LibriSpeech" / "train-clean-5"
     options = ["--limit", 1, "--epochs", 4, "--optimizer.lr", 0.06, "--loader.workers", 0]

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from mishear.experiments import __main__ as experiments
-from mishear.experiments import hardened, leaderboard, tables
+from mishear.experiments import hardened, leaderboard, librispeech_grid, tables
 from mishear.experiments.curves import wer_curves
 from mishear.experiments.page import Part
 from mishear.experiments.profiles import RELATIVE, SNR, WAV2VEC2, WHISPER
@@ -105,7 +105,7 @@ def test_the_full_size_configs_run_at_tiny_size(mishear, repository, reference, 
     assert {float(row["eps"]) for row in read_summary(tmp_path / "evaluate")} >= {0, 0.01, 0.1, 1, 10}
 
 
-def made_outcomes(pair, heard):
+def made_outcomes(part, heard):
     """Six clips of four words in every run. `heard(folder, eps)` gives the words that are left, and the SNR."""
 
     def rows(folder, eps):
@@ -116,7 +116,7 @@ def made_outcomes(pair, heard):
 
     return {
         name: SimpleNamespace(rows=partial(rows, name), results=rows(name, math.inf if "breaking" in name else 0))
-        for name in pair.commands
+        for name in part.commands
     }
 
 
@@ -136,3 +136,11 @@ def test_a_pairs_breaking_points_come_from_the_quietest_audio_of_any_run():
     pair = hardened.Pair(WAV2VEC2, WAV2VEC2.like("hard"), SNR, 45)
     text = pair.tables(made_outcomes(pair, heard)).replace("\N{MINUS SIGN}", "-")
     assert "| 58.0 (58.0 to 58.0) | 45.0 (45.0 to 45.0) | -13.0 (-13.0 to -13.0) |" in text
+
+
+def test_the_grid_sets_each_trained_model_against_its_control():
+    def heard(run, eps):
+        return (4 if not eps else 3 if run.startswith("whisper-at-0.3") else 1 if "at-0-" in run else 0), None
+
+    text = librispeech_grid.GRID.tables(made_outcomes(librispeech_grid.GRID, heard)).replace("\N{MINUS SIGN}", "-")
+    assert "| Trained at 0.3, less the control | 0.0 (0.0 to 0.0) | -50.0 (-50.0 to -50.0) |" in text

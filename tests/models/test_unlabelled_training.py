@@ -25,7 +25,7 @@ from mishear.models.model_file import save_difference
 from mishear.run_files.config import dotted_settings
 from mishear.tests.jobs.test_resume import after_calls, terminate
 from mishear.tests.lightning_modules.test_memory_and_precision import gradients
-from mishear.tests.models.made_models import save_whisper
+from mishear.tests.models.made_models import save_ctc, save_whisper
 from mishear.tests.pretended_gpu import pretend
 
 DS2_PARTS = "convolutions", "recurrent", "output_norm", "output"
@@ -115,6 +115,18 @@ def test_a_ctc_model_comes_closer_under_attack_to_what_it_heard_on_clean_speech(
         UnlabelledTraining.load_from_checkpoint(run / "last.ckpt")
     module = UnlabelledTraining.load_from_checkpoint(run / "last.ckpt", recognizer="ds2-an4")
     torch.testing.assert_close(module.teacher.state_dict(), api.load("ds2-an4").state_dict())
+
+
+@pytest.mark.parametrize(("recipe", "eps"), [("unlabelled-whisper", 0.15), ("unlabelled-wav2vec2", 38)])
+def test_a_recipe_for_a_gpu_runs_at_tiny_size(mishear, start, recordings, tmp_path, recipe, eps):
+    if recipe.endswith("wav2vec2"):
+        (start := tmp_path / "start").mkdir()
+        save_ctc("Wav2Vec2", start)
+    options = ["--recognizer", start, "--data", recordings, *QUICK, "--epochs", 1, "--trainer.precision", "32-true"]
+    mishear("train", "--config", recipe, *options, "--out", run := tmp_path / "run")
+    (epoch,) = csv.DictReader((run / "metrics.csv").read_text().splitlines())
+    assert (float(epoch["eps"]), float(epoch["attack_failures"])) == (eps, 0)
+    assert float(epoch["train_attacked_loss"]) > float(epoch["train_clean_loss"])
 
 
 def test_an_adapter_resumes_exactly_and_loads_in_every_way(
