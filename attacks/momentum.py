@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mishear.attacks.attack import Attack
-from mishear.attacks.example import Attacker
+from mishear.attacks.loop import AttackLoop
 from mishear.attacks.rules.momentum import momentum_rule
 from mishear.attacks.threats import THREATS
 from mishear.models.pipeline import Pipeline
@@ -26,6 +26,6 @@ class Momentum(Attack):
     steps: int = 20
     relative_step_size: float = 2.0
 
-    def build(self, pipeline: Pipeline) -> Attacker:
+    def build(self, pipeline: Pipeline) -> AttackLoop:
         assert self.threat
         return self.loop(pipeline, momentum_rule(THREATS[self.threat], self.relative_step_size, decay=0.6))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from mishear.attacks.ctc_objectives import WordMargins
 from mishear.attacks.decoder_objectives import OwnWordMargins
 from mishear.attacks.example import Attacker
-from mishear.attacks.loop import AttackLoop
 from mishear.attacks.momentum import Momentum
 from mishear.models.ctc import CtcRecognizer
 from mishear.models.own_text import OwnTextReader
@@ -18,7 +17,6 @@ def validation_attack(pipeline: Pipeline, threat: str | None, eps: float, steps:
     The loss of a whole text piles up on what is already wrong, so PGD leaves many words standing that could be taken.
     """
     loop = Momentum(threat=threat, eps=eps, steps=steps, seed=seed).resolved([pipeline]).build(pipeline)
-    assert isinstance(loop, AttackLoop)
     if isinstance(pipeline.recognizer, CtcRecognizer):
         return replace(loop, objective=WordMargins())
     return replace(loop, objective=OwnWordMargins()) if isinstance(pipeline.recognizer, OwnTextReader) else loop

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from mishear.attacks import Auto
+from mishear.attacks.threats import RelativeAudio, Snr
 from mishear.experiments.page import Outcomes
 from mishear.experiments.tables import budget
 from mishear.run_files.rows import Result
 
 EXCERPT = "--data $DATA/LibriSpeech/test-clean"
 _TRAINING_SPEECH = "--data $DATA/LibriSpeech/train-clean-5"
-RELATIVE, SNR = "relative-audio", "snr"
+RELATIVE, SNR = RelativeAudio.name, Snr.name
 BUDGETS = {RELATIVE: (0.03, 0.1, 0.3), SNR: (55, 45)}
 NOISE_SNRS = (20, 10)
-_FIVE_TIMES_THE_STEPS = 440
+_FIVE_TIMES_THE_STEPS = 5 * Auto.steps
 _FLOAT32 = "--trainer.precision 32-true"  # on a GPU too, so that a pair may be measured on different devices
 
 
